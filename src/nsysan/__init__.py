@@ -1,0 +1,1 @@
+"""Why is my GPU not computing, and what would each fix buy?"""

@@ -1,0 +1,3 @@
+from nsysan._cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Find and run nsys. Knows nothing of the analysis."""

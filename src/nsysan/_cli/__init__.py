@@ -1,0 +1,1 @@
+"""One file per command. Each imports its machinery late, to keep `--help` quick."""

@@ -1,0 +1,61 @@
+"""The command table and the one error boundary."""
+
+import io
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from nsysan._errors import NsysanError, ProgramError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nsysan {version('nsysan')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Why is my GPU not computing, and what would each fix buy? Start with `nsysan demo`."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        app(prog_name="nsysan")
+    except ProgramError as error:
+        _fail(str(error), 1)
+    except NsysanError as error:
+        _fail(str(error), 2)
+    except MemoryError:
+        _fail("Out of memory. Analyse a part of the trace with --window START:END.", 2)
+    except OSError as error:
+        # Python would try the failed stream again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.", 2)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    from nsysan._render.console import say
+
+    say(f"error: {message}", "red")
+    sys.exit(code)

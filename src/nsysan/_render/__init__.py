@@ -1,0 +1,1 @@
+"""Results to text, JSON, CSV, HTML and Perfetto. No arithmetic on events."""
