@@ -1,0 +1,186 @@
+"""The last step of every reader: check, sort, and tie GPU work to its launches."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from nsysan._errors import NsysanError
+from nsysan._intervals import Array, is_sorted
+from nsysan._model import BEFORE_CAPTURE, NONE, Events, Notice, OpKind, Spans, Table
+
+MAX_SPAN_NS = 2**51  # 26 days; keeps sums over threads and devices inside int64
+_COLLECTIVE = re.compile(r"(void )?nccl", re.IGNORECASE)
+
+
+@dataclass
+class Draft:
+    """Events in any order.
+
+    `ops.call` and the call columns of `stream_waits` still hold correlation ids (NONE if absent),
+    `copies.op` and `load_grids` follow the present order of `ops`, and NCCL kernels are KERNEL.
+    """
+
+    events: Events
+    correlation: Array  # of each row of `calls`
+
+
+def assemble(draft: Draft) -> Events:
+    """Consumes the draft: columns are reordered one at a time, to keep the peak of memory low."""
+    events = draft.events
+    _check_times(events)
+    for spans in (events.os_calls, events.ranges, events.overheads):
+        _sort_spans(spans, events)
+    if (order := _sort_spans(events.calls, events)) is not None:
+        draft.correlation = draft.correlation[order]
+    del order
+    _sort_ops(events)
+    _link(events, draft.correlation)
+    draft.correlation = np.zeros(0, np.int64)
+    if (collective := events.names_where(_COLLECTIVE.match)).any():
+        ops = events.ops
+        ops.kind[collective[ops.name] & (ops.kind == OpKind.KERNEL)] = OpKind.COLLECTIVE
+    return events
+
+
+def _check_times(events: Events) -> None:
+    tables = [events.ops, events.calls, events.os_calls, events.ranges, events.overheads]
+    backwards = 0
+    for table in tables:
+        assert isinstance(table, Spans | type(events.ops))
+        if not len(table):
+            continue
+        if (
+            table.start.min() < -MAX_SPAN_NS
+            or max(table.start.max(), table.end.max()) > MAX_SPAN_NS
+        ):
+            raise NsysanError(
+                "The trace is damaged: its times span more than 26 days. Record or export it again."
+            )
+        if (wrong := table.end < table.start).any():
+            backwards += int(wrong.sum())
+            table.end[wrong] = table.start[wrong]
+    if backwards:
+        message = f"{backwards} events end before they start and are taken to have no length."
+        notices = (*events.capture.notices, Notice("damaged_events", message))
+        events.capture = replace(events.capture, notices=notices)
+
+
+def _sort_spans(spans: Spans, events: Events) -> Array | None:
+    order = _order(
+        spans.thread,
+        spans.start,
+        lambda rows: [_text_rank(events, spans.name[rows]), -spans.end[rows]],
+    )
+    _reorder(spans, order)
+    return order
+
+
+def _sort_ops(events: Events) -> None:
+    ops = events.ops
+    device = np.array([s.device for s in events.streams], np.int32)
+    device = device.astype(np.min_scalar_type(len(events.devices)))[ops.stream]
+    order = _order(device, ops.start, lambda r: [ops.stream[r], ops.end[r], ops.call[r]])
+    if order is not None:
+        _reorder(ops, order)
+        moved_to = np.empty(len(order), np.int32)
+        moved_to[order] = np.arange(len(order), dtype=np.int32)
+        events.copies.op = moved_to[events.copies.op]
+        if (load := events.load_grids) is not None:
+            events.load_grids = lambda: load()[order]
+    _reorder(events.copies, np.argsort(events.copies.op, kind="stable"))
+
+
+def _text_rank(events: Events, names: Array) -> Array:
+    known, inverse = np.unique(names, return_inverse=True)
+    texts = [events.strings[name] for name in known.tolist()]
+    return np.argsort(sorted(range(len(texts)), key=texts.__getitem__))[inverse]
+
+
+def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> Array | None:
+    """Sort by group, start and then `ties` (last key first), so that file order cannot matter."""
+    order = None
+    if len(group) < 2:
+        return None
+    if not is_sorted(group):
+        narrow = group.astype(np.min_scalar_type(int(group.max())), copy=False)  # a radix sort
+        order = np.argsort(narrow, kind="stable").astype(np.int32)
+        group = group[order]
+    edges = [0, *(np.flatnonzero(group[1:] != group[:-1]) + 1).tolist(), len(group)]
+    for first, last in zip(edges, edges[1:], strict=False):
+        times = start[first:last] if order is None else start[order[first:last]]
+        if (times[1:] > times[:-1]).all():
+            continue
+        if order is None:
+            order = np.arange(len(group), dtype=np.int32)
+        rows = order[first:last]
+        by_time = np.argsort(times, kind="stable")
+        rows[:] = rows[by_time]
+        times = times[by_time]
+        if (same := times[1:] == times[:-1]).any():
+            tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+            rows[tied] = rows[tied][np.lexsort([*ties(rows[tied]), times[tied]])]
+    return order
+
+
+def _reorder(table: Table, order: Array | None) -> None:
+    if order is not None:
+        for column in fields(table):
+            setattr(table, column.name, getattr(table, column.name)[order])
+
+
+def _link(events: Events, correlation: Array) -> None:
+    """Correlation ids are per process, so each process gets its own lookup."""
+    ops, waits = events.ops, events.stream_waits
+    process_of_stream = np.array([s.process for s in events.streams], np.int32)
+    process_of_thread = np.array([t.process for t in events.threads], np.int32)
+    active = np.unique(process_of_stream).tolist()
+    alone = len(active) == 1 and (process_of_thread == active[0]).all()
+    launches = np.full(len(ops), NONE, np.int32)
+    for process in active:
+        rows = (
+            None if alone else np.flatnonzero((process_of_thread == process)[events.calls.thread])
+        )
+        find = _call_finder(correlation, rows)
+        own = process_of_stream == process
+        mine = slice(None) if len(active) == 1 else own[ops.stream]
+        launches[mine] = find(ops.call[mine])
+        for column in (waits.call, waits.record_call):
+            column[own[waits.stream]] = find(column[own[waits.stream]])
+    ops.call = launches
+    events.stream_waits = waits[(waits.call >= 0) & (waits.record_call >= 0)]
+
+
+def _call_finder(correlation: Array, rows: Array | None) -> Callable[[Array], Array]:
+    """Map ids to rows of calls. Of nested calls with one id the outer is first, and wins."""
+    ids = correlation if rows is None else correlation[rows]
+    rows = np.arange(len(ids), dtype=np.int32) if rows is None else rows
+    if not (known := ids > 0).all():
+        ids, rows = ids[known], rows[known]
+    if not len(ids):
+        return lambda wanted: np.full(len(wanted), NONE)
+    low, high = int(ids.min()), int(ids.max())
+    if high - low < 8 * len(ids) + 2**20:
+        table = np.full(high - low + 1, NONE, np.int32)
+        for end in range(len(ids), 0, -(2**20)):
+            part = slice(max(0, end - 2**20), end)
+            table[ids[part][::-1] - low] = rows[part][::-1]
+
+        def lookup(wanted: Array) -> Array:
+            return np.asarray(table[np.clip(wanted, low, high) - low])
+    else:
+        by_id = np.argsort(ids, kind="stable")
+        ids, rows = ids[by_id], rows[by_id]
+
+        def lookup(wanted: Array) -> Array:
+            at = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
+            return np.where(ids[at] == wanted, rows[at], NONE)
+
+    def find(wanted: Array) -> Array:
+        found = lookup(wanted)
+        found[wanted < low] = BEFORE_CAPTURE
+        found[(wanted <= 0) | (wanted > high)] = NONE
+        return found
+
+    return find

@@ -1,0 +1,87 @@
+"""The hook's marks, as docs/marks.md defines them. Every version ever written stays readable."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from nsysan._model import NONE, Notice, Role, Site
+
+_DOMAIN = re.compile(r"nsysan\.v(\d{1,9})")
+_KNOWN_VERSIONS = (1,)
+_RANGES = {role.name.lower(): role for role in Role if role >= Role.STEP}
+_NAMES = {Role.SAVE: "torch.save", Role.GC: "garbage collection", Role.FETCH: "batch fetch"}
+_T = TypeVar("_T")
+
+
+@dataclass
+class Marks:
+    sites: dict[Site, int] = field(default_factory=dict)
+    notices: list[Notice] = field(default_factory=list)
+    _loaders: dict[tuple[int, int | None], int] = field(default_factory=dict)
+
+    def owns(self, domain: str) -> bool:
+        """Whether the NVTX domain is the hook's, in a version that this release can read."""
+        if not (match := _DOMAIN.fullmatch(domain)):
+            return False
+        if int(match[1]) not in _KNOWN_VERSIONS:
+            message = (
+                f"A newer nsysan marked this trace (format {match[1]}). Upgrade to use its marks."
+            )
+            self._note(Notice("newer_marks", message))
+            return False
+        return True
+
+    def instant(self, pid: int, text: str) -> None:
+        kind, details = _parse(text)
+        if kind == "loader":
+            self._loaders[pid, _get(details, "id", int)] = self._site(details)
+        elif kind == "note" and (message := _get(details, "message", str)):
+            self._note(Notice(_get(details, "id", str) or "hook", message))
+
+    def range(self, pid: int, text: str) -> tuple[Role, str, int]:
+        """The role, name and site of a range. Pass all instants in first."""
+        kind, details = _parse(text)
+        role = _RANGES.get(kind, Role.USER)
+        if role == Role.FETCH:
+            return role, _NAMES[role], self._loaders.get((pid, _get(details, "loader", int)), NONE)
+        name = _NAMES.get(role, kind)
+        if role == Role.STEP and (number := _get(details, "n", int)) is not None:
+            name = f"step {number}"
+        return role, _get(details, "call", str) or name, self._site(details)
+
+    def _site(self, details: dict[str, Any]) -> int:
+        file, line = _get(details, "file", str), _get(details, "line", int)
+        if not file or line is None:
+            return NONE
+        site = Site(
+            file,
+            line,
+            _get(details, "call", str),
+            _get(details, "num_workers", int),
+            _get(details, "pin_memory", bool),
+            _get(details, "prefetch_factor", int),
+        )
+        return self.sites.setdefault(site, len(self.sites))
+
+    def _note(self, notice: Notice) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
+
+
+def _parse(text: str) -> tuple[str, dict[str, Any]]:
+    kind, _, rest = text.partition(" ")
+    try:
+        details = json.loads(rest) if rest else {}
+    except (ValueError, RecursionError):
+        details = {}
+    return kind, details if isinstance(details, dict) else {}
+
+
+def _get(details: dict[str, Any], key: str, kind: type[_T]) -> _T | None:
+    value = details.get(key)
+    if isinstance(value, int) and abs(value) > 2**40:
+        return None
+    if isinstance(value, str):
+        value = value.encode(errors="replace").decode()  # JSON allows lone surrogates
+    return value if type(value) is kind else None

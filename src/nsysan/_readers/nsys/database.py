@@ -1,0 +1,184 @@
+"""A read-only SQLite file: SQLAlchemy for the schema and small tables, ADBC for bulk columns."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import quote
+
+import adbc_driver_manager as adbc
+import adbc_driver_sqlite
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+from numpy.typing import DTypeLike
+
+from nsysan._errors import NsysanError
+from nsysan._intervals import Array
+from nsysan._readers.codes import Coder
+
+Expression: TypeAlias = sa.ColumnElement[Any]
+Column: TypeAlias = tuple[Expression, DTypeLike | Coder]
+
+_BATCH_ROWS = 32_768
+_TASK_ROWS = 500_000
+_THREADS = min(8, os.cpu_count() or 1)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # `immutable` needs no lock or side file, so read-only folders work; but it ignores a WAL.
+        mode = "mode=ro" if Path(f"{path}-wal").exists() else "mode=ro&immutable=1"
+        self._uri = f"file:{quote(os.fsencode(path.absolute()))}?{mode}"
+        self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
+        self._tables: dict[str, sa.TableClause] = {}
+        with self._failures():
+            self.table_names = frozenset(sa.inspect(self._engine).get_table_names())
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def table(self, name: str, *required: str) -> sa.TableClause | None:
+        """The table, if it exists with these columns."""
+        if name not in self.table_names:
+            return None
+        if name not in self._tables:
+            info = sa.func.pragma_table_info(name).table_valued("name")
+            columns = [sa.column(str(column)) for (column,) in self.rows(sa.select(info.c.name))]
+            self._tables[name] = sa.table(name, *columns)
+        table = self._tables[name]
+        return table if all(column in table.c for column in required) else None
+
+    def event_table(self, name: str, *required: str) -> sa.TableClause | None:
+        """As `table`, for one that cannot be passed over without falsifying the result."""
+        table = self.table(name)
+        if table is not None and (missing := [c for c in required if c not in table.c]):
+            raise self.damaged(f"table {name} has no column {missing[0]}")
+        return table
+
+    def rows(self, query: sa.Select[Any]) -> list[Any]:
+        with self._failures(), self._engine.connect() as connection:
+            return list(connection.execute(query))
+
+    def row_span(self, table: sa.TableClause) -> range:
+        """The row ids, which bound the number of rows at no cost."""
+        rowid = sa.column("rowid")
+        ends = (sa.select(f(rowid)).select_from(table) for f in (sa.func.min, sa.func.max))
+        ((first, last),) = self.rows(sa.select(*(end.scalar_subquery() for end in ends)))
+        return range(0) if first is None else range(first, last + 1)
+
+    def columns(
+        self,
+        table: sa.TableClause,
+        wanted: Mapping[str, Column],
+        where: Expression | None = None,
+        spare: int = 0,
+    ) -> dict[str, Array]:
+        """Read integer columns in row order, NULL as -1, with `spare` unset rows at the end."""
+        query = sa.select(*(e.label(name) for name, (e, _) in wanted.items())).select_from(table)
+        if where is not None:
+            query = query.where(where)
+        tasks, capacity = self._plan(table, query)
+        kinds = {name: kind for name, (_, kind) in wanted.items()}
+        out = {
+            name: np.empty(capacity + spare, np.int32 if isinstance(kind, Coder) else kind)
+            for name, kind in kinds.items()
+        }
+
+        def run(task: tuple[int, sa.Select[Any]]) -> slice:
+            first = at = task[0]
+            for batch in self._batches(task[1]):
+                if at + len(batch[0]) > capacity:
+                    raise self.damaged(f"the rows of {table.name} are out of order")
+                for (name, kind), values in zip(kinds.items(), batch, strict=True):
+                    codes = kind.encode(values) if isinstance(kind, Coder) else values
+                    out[name][at : at + len(values)] = codes
+                at += len(batch[0])
+            return slice(first, at)
+
+        pool = ThreadPoolExecutor(_THREADS)
+        try:
+            filled = list(pool.map(run, tasks))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return {name: _close_up(column, filled, spare) for name, column in out.items()}
+
+    def damaged(self, reason: str) -> NsysanError:
+        return NsysanError(
+            f"{self.path} is damaged: {reason}. Copy it again, or export it again from its report."
+        )
+
+    def _plan(
+        self, table: sa.TableClause, query: sa.Select[Any]
+    ) -> tuple[list[tuple[int, sa.Select[Any]]], int]:
+        """Split a query by row id. Each part fills the output from its own offset."""
+        span = self.row_span(table)
+        if span.stop - span.start > self.path.stat().st_size // 8:  # too sparse to index by
+            ((count,),) = self.rows(sa.select(sa.func.count()).select_from(table))
+            return [(0, query)], count
+        rowid = sa.column("rowid")
+        return [
+            (first - span.start, query.where(rowid.between(first, first + _TASK_ROWS - 1)))
+            for first in span[::_TASK_ROWS]
+        ], len(span)
+
+    def _batches(self, query: sa.Select[Any]) -> Iterator[Sequence[Array]]:
+        sql = str(query.compile(self._engine, compile_kwargs={"literal_binds": True}))
+        with (
+            self._failures(),
+            adbc_driver_sqlite.connect(self._uri) as database,
+            adbc.AdbcConnection(database) as connection,
+            adbc.AdbcStatement(connection) as statement,
+        ):
+            statement.set_options(**{"adbc.sqlite.query.batch_rows": str(_BATCH_ROWS)})
+            statement.set_sql_query(sql)
+            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
+                for batch in reader:
+                    if batch.num_rows:
+                        yield [self._integers(column) for column in batch.columns]
+
+    def _integers(self, column: pa.Array) -> Array:
+        """View the buffers directly: `to_numpy` would import pandas and turn NULL into NaN."""
+        if column.type != pa.int64():
+            raise self.damaged("a column of integers holds something else")
+        present, data = column.buffers()
+        values = np.frombuffer(data, np.int64, len(column), column.offset * 8)
+        if not column.null_count:
+            return values
+        bits = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")
+        return np.where(bits[column.offset : column.offset + len(column)], values, -1)
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        return connection
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except sa.exc.DBAPIError as error:
+            raise self.damaged(str(error.orig)) from error
+        except (sqlite3.Error, adbc.Error, pa.ArrowException, OSError, UnicodeError) as error:
+            raise self.damaged(str(error).split("\n")[0]) from error
+
+
+def optional(table: sa.TableClause, name: str, default: int = -1) -> Expression:
+    """A column that older exports lack."""
+    return table.c[name] if name in table.c else sa.literal(default)
+
+
+def _close_up(column: Array, filled: list[slice], spare: int) -> Array:
+    size = 0
+    for part in filled:
+        if part.start != size:
+            column[size : size + part.stop - part.start] = column[part]
+        size += part.stop - part.start
+    kept = column[: size + spare]
+    return kept.copy() if 2 * len(kept) < len(column) else kept

@@ -1,0 +1,96 @@
+"""An export to events."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nsysan._errors import NsysanError
+from nsysan._intervals import Array
+from nsysan._model import Events
+from nsysan._readers.assemble import Draft, assemble
+from nsysan._readers.marks import Marks
+from nsysan._readers.nsys import facts, gpu, host, nvtx
+from nsysan._readers.nsys.database import Database
+from nsysan._readers.nsys.export import CUPTI, Export
+from nsysan._readers.nsys.identity import identify
+
+
+def read_export(path: Path, span: tuple[int, int] | None = None) -> Events:
+    """Read all of an export, or the events that touch `span`."""
+    db = Database(path)
+    try:
+        _check_kind(db)
+        return assemble(_draft(Export(db, span, facts.read_zero(db))))
+    finally:
+        db.close()
+
+
+def _check_kind(db: Database) -> None:
+    if "StringIds" in db.table_names:
+        if not any(db.row_span(t) for t in map(db.table, gpu.OP_TABLES.values()) if t is not None):
+            raise NsysanError(
+                f"No GPU activity was recorded in {db.path}. Record with `-t cuda` and check that "
+                "the program used the GPU during the capture; if it does so in forked children, "
+                "add --trace-fork-before-exec=true."
+            )
+    elif CUPTI + "CONCURRENT_KERNEL" in db.table_names or "StringTable" in db.table_names:
+        raise NsysanError(f"{db.path} is an nvprof database. Record again with `nsysan profile`.")
+    else:
+        raise NsysanError(
+            f"{db.path} is a SQLite file, but not a whole Nsight Systems export: it has no "
+            "StringIds table. Make one with `nsysan export REPORT.nsys-rep`."
+        )
+
+
+def _draft(export: Export) -> Draft:
+    marks = Marks()
+    ops, copies = gpu.read_ops(export)
+    if not len(ops):
+        raise NsysanError(f"{export.db.path} has no GPU activity in that window. Choose another.")
+    waits = gpu.read_stream_waits(export)
+    calls, correlation = host.read_calls(export)
+    calling_threads = np.arange(len(export.threads.keys))
+    os_calls = host.read_os_calls(export)
+    overheads = host.read_overheads(export)
+    end = facts.read_capture_end(export.db)
+    last_seen = int(max(ops.end.max(), calls.end.max(initial=0)))
+    ranges = nvtx.read_ranges(export, marks, None if end is None else max(end, last_seen))
+
+    ids = identify(export, calling_threads)
+    for spans in (calls, os_calls, overheads, ranges):
+        spans.thread = _translate(spans.thread, ids.thread_index)
+        spans.name = _translate(spans.name, ids.string_index)
+    ops.name = _translate(ops.name, ids.string_index)
+    ops.stream = _translate(ops.stream, ids.stream_index)
+    waits.stream = _translate(waits.stream, ids.stream_index)
+    waits.record_stream = _translate(waits.record_stream, ids.stream_index)
+    capture = facts.read_capture(export.db, export.zero)
+    path = export.db.path
+    events = Events(
+        replace(capture, notices=(*capture.notices, *ids.notices, *marks.notices)),
+        ids.strings,
+        ids.devices,
+        ids.processes,
+        ids.threads,
+        ids.streams,
+        ops,
+        copies,
+        calls,
+        os_calls,
+        ranges,
+        overheads,
+        waits,
+        list(marks.sites),
+        gpu.grid_loader(export, lambda: Export(Database(path)), len(ops)),
+    )
+    return Draft(events, correlation)
+
+
+def _translate(codes: Array, index: Array) -> Array:
+    """Also narrows the column: most traces have a few hundred names and a few threads."""
+    narrow = np.int16 if len(index) < 2**15 else np.int32
+    translated = np.empty(len(codes), narrow)
+    for first in range(0, len(codes), 2**18):  # indexing widens its index to int64
+        translated[first : first + 2**18] = index[codes[first : first + 2**18]]
+    return translated
