@@ -1,0 +1,56 @@
+"""Find nsys and the importer that belongs to it."""
+
+import glob
+import os
+import re
+import shutil
+from pathlib import Path
+
+from nsysan._errors import NsysanError
+
+INSTALL_HINT = (
+    "Install Nsight Systems (https://developer.nvidia.com/nsight-systems), "
+    "or name its nsys with --nsys or NSYSAN_NSYS."
+)
+# Stand-alone installs come first; the copy inside Nsight Compute is a last resort.
+_USUAL_PLACES = (
+    "/opt/nvidia/nsight-systems*/*/bin/nsys",
+    "/opt/nvidia/nsight-systems*/*/target-linux-*/nsys",
+    "/usr/local/cuda*/bin/nsys",
+    "/usr/local/cuda*/nsight-systems*/bin/nsys",
+    "/opt/nvidia/hpc_sdk/*/*/profilers/Nsight_Systems/bin/nsys",
+    "C:/Program Files/NVIDIA Corporation/Nsight Systems*/target-windows-x64/nsys.exe",
+    "$CONDA_PREFIX/nsight-compute*/host/target-linux-*/nsys",
+    "/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys",
+    "/usr/local/cuda*/nsight-compute*/host/target-linux-*/nsys",
+)
+
+
+def find_nsys(given: str | Path | None = None) -> Path:
+    """Try --nsys, NSYSAN_NSYS, PATH, then the usual folders. A wrong choice is never passed over."""
+    for origin, choice in (("--nsys", given), ("NSYSAN_NSYS", os.environ.get("NSYSAN_NSYS"))):
+        if choice:
+            found = shutil.which(os.path.expanduser(choice))
+            if found is None:
+                raise NsysanError(
+                    f"{origin} names {choice}, which is not a program. Point it at the nsys file."
+                )
+            return Path(found).absolute()
+    found = shutil.which("nsys") or _installed()
+    if found is None:
+        raise NsysanError(f"nsys was not found. {INSTALL_HINT}")
+    return Path(found).absolute()
+
+
+def find_importer(nsys: Path) -> Path | None:
+    """The program that turns a raw .qdstrm into a report, in a sibling of nsys's own folder."""
+    root = nsys.resolve().parent.parent
+    return next(iter(sorted(root.glob("*/QdstrmImporter"))), None)
+
+
+def _installed() -> str | None:
+    for pattern in _USUAL_PLACES:
+        programs = [path for path in glob.glob(os.path.expandvars(pattern)) if shutil.which(path)]
+        if programs:
+            return max(programs, key=lambda path: [int(n) for n in re.findall(r"\d+", path)])
+    return None

@@ -1,0 +1,45 @@
+"""Run a helper program to its end and keep what it said."""
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from nsysan._errors import NsysanError
+
+_PROGRESS = re.compile(
+    r"\[.*\d+%.*\]|^(Capture range|Collecting data|Generat(ing|ed)|Processing|Exporting)|^\t/"
+)
+
+
+def run_tool(*command: str | Path, timeout: float | None = None) -> tuple[int, str]:
+    """The exit code and both output streams."""
+    # Two nsys versions that share a temporary folder disturb each other.
+    with tempfile.TemporaryDirectory(prefix="nsysan-", ignore_cleanup_errors=True) as temp:
+        try:
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "TMPDIR": temp},
+                timeout=timeout,
+            )
+        except OSError as error:
+            raise NsysanError(f"Cannot run {command[0]}: {error.strerror}.") from error
+        except subprocess.TimeoutExpired as error:
+            raise NsysanError(f"{command[0]} gave no answer in {timeout:g} s.") from error
+    return done.returncode, done.stdout.decode(errors="replace")
+
+
+def nsys_version(nsys: Path) -> str | None:
+    code, output = run_tool(nsys, "--version", timeout=60)
+    found = re.search(r"version (\d[\w.]*)", output)
+    return found[1] if found and code == 0 else None
+
+
+def last_words(output: str, count: int = 6) -> str:
+    """The end of a program's output without its progress bars, indented to follow a message."""
+    lines = [line for line in output.splitlines() if line.strip() and not _PROGRESS.search(line)]
+    return "".join(f"\n  {line.strip()[:300]}" for line in lines[-count:])
