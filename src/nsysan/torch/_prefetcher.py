@@ -1,0 +1,68 @@
+"""Copy the next batch to the GPU while the current one is computed."""
+
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, Generic, TypeVar
+
+import torch
+
+from nsysan.torch._lookahead import one_ahead
+from nsysan.torch._nested import map_tensors
+
+Batch = TypeVar("Batch")
+
+
+class CudaPrefetcher(Generic[Batch]):
+    """Yields the batches of `loader` on `device`, each copied a step early on a side stream.
+
+        for images, labels in CudaPrefetcher(DataLoader(dataset, 64, pin_memory=True)):
+            ...
+
+    Tensors are found inside tuples, named tuples, lists and mappings; anything else is passed
+    on as it is. A batch is safe to use on the stream that is current when it is yielded.
+    Without pinned memory the copy still blocks the host. On a device other than CUDA there is
+    no side stream and no reading ahead.
+    """
+
+    def __init__(self, loader: Iterable[Batch], device: torch.device | str | int = "cuda") -> None:
+        self._loader = loader
+        self._device = torch.device(device)
+        self._stream = None
+        if self._device.type == "cuda":
+            # One stream for all epochs: the allocator caches memory per stream.
+            self._stream = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+
+    def __len__(self) -> int:
+        if not isinstance(self._loader, Sized):
+            raise TypeError(f"The loader, a {type(self._loader).__name__}, has no len()")
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._stream is None:
+            return (map_tensors(batch, lambda t: t.to(self._device)) for batch in self._loader)
+        return self._prefetch(self._stream)
+
+    def _prefetch(self, side: torch.cuda.Stream) -> Iterator[Batch]:
+        copies = (_start_copy(batch, side) for batch in self._loader)
+        for batch, tensors, copied in one_ahead(copies):
+            consumer = torch.cuda.current_stream(side.device)
+            consumer.wait_event(copied)
+            for tensor in tensors:
+                # Or a later copy could take this memory while queued kernels have yet to read it.
+                tensor.record_stream(consumer)
+            yield batch
+
+
+def _start_copy(batch: Any, side: torch.cuda.Stream) -> tuple[Any, list[torch.Tensor], Any]:
+    """The batch on the GPU, its tensors, and the event that ends their copy."""
+    tensors = []
+
+    def copy(tensor: torch.Tensor) -> torch.Tensor:
+        tensors.append(tensor.to(side.device, non_blocking=True))
+        return tensors[-1]
+
+    with (
+        torch.cuda.nvtx.range("copy batch"),
+        torch.profiler.record_function("copy batch"),
+        torch.cuda.stream(side),
+    ):
+        return map_tensors(batch, copy), tensors, side.record_event()
