@@ -1,0 +1,36 @@
+"""The capture ranges of one run.
+
+Nobody knows beforehand whether a program has steps or will start the profiler itself, and it
+cannot be run twice. So recording starts with the program, and starts afresh whenever something
+with a better claim turns up. nsys writes a report for each range; nsysan keeps the chosen one.
+"""
+
+from __future__ import annotations
+
+from .board import State
+from .marks import Marks
+
+# Claims, weakest first. Each can begin one range.
+STARTUP, BATCHES, UPDATES, PROGRAM = 1, 2, 3, 4
+RANGES = 4
+
+
+def begin(state: State, marks: Marks, claim: int) -> None:
+    end(state, marks)
+    marks.start_recording()
+    state.ranges += 1
+    state.recording, state.chosen, state.claim, state.members = True, state.ranges, claim, []
+
+
+def end(state: State, marks: Marks) -> None:
+    if state.recording:
+        marks.stop_recording()
+        state.recording = False
+
+
+def use_up(state: State, marks: Marks) -> None:
+    """nsys writes its reports only after the last range it was promised, or when the job ends."""
+    end(state, marks)
+    while state.ranges < RANGES:
+        marks.stop_recording()
+        state.ranges += 1

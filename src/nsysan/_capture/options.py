@@ -1,0 +1,79 @@
+"""What to record, and the nsys command line that does it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from nsysan._capture.hook.marks import DOMAIN, TRIGGER
+from nsysan._capture.hook.ranges import RANGES
+from nsysan._capture.tool import run_tool
+from nsysan._errors import NsysanError
+
+_SHORT = {"-t": "--trace", "-s": "--sample", "-o": "--output", "-f": "--force-overwrite"}
+_SHORT |= {"-c": "--capture-range", "-p": "--nvtx-capture", "-d": "--duration", "-y": "--delay"}
+_RESERVED = (
+    "--output",
+    "--force-overwrite",
+    "--capture-range",
+    "--capture-range-end",
+    "--nvtx-capture",
+    "--duration",
+    "--delay",
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    hook: bool = True
+    whole: bool = False
+    warmup: int | None = None
+    steps: int | None = None
+    stop_after_capture: bool = False
+    nsys_args: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        counted = self.warmup is not None or self.steps is not None or self.stop_after_capture
+        if counted and (self.whole or not self.hook):
+            raise NsysanError(
+                "--warmup, --steps and --stop-after-capture need the hook to choose the steps: "
+                "they do not go with --whole or --no-hook."
+            )
+        for argument in self.nsys_args:
+            if not argument.startswith("-"):
+                raise NsysanError(f"--nsys-arg takes one whole option, as --name=value: {argument}")
+            if _name(argument) in _RESERVED:
+                raise NsysanError(
+                    f"nsysan decides {_name(argument)}. Use -o, --warmup, --steps or --whole, "
+                    "or run nsys yourself and pass its report to `nsysan diagnose`."
+                )
+
+
+def can_discard_environment(nsys: Path) -> bool:
+    """Version numbers do not tell; an nsys that lacks the flag refuses to run with it."""
+    return "--discard-environment" in run_tool(nsys, "profile", "--help", timeout=60)[1]
+
+
+def profile_arguments(options: Options, output: Path, *, discard_environment: bool) -> list[str]:
+    flags = {
+        "--trace": "cuda,nvtx,osrt",
+        "--sample": "none",
+        "--cpuctxsw": "none",
+        "--wait": "primary",  # The default waits for ever for a child left behind.
+    }
+    if discard_environment:
+        flags["--discard-environment"] = "true"
+    if options.hook and not options.whole:
+        flags["--capture-range"] = "nvtx"
+        flags["--nvtx-capture"] = f"{TRIGGER}@{DOMAIN}"
+        flags["--capture-range-end"] = f"repeat:{RANGES}"
+    elif not options.whole:
+        flags["--capture-range"] = "cudaProfilerApi"
+        flags["--capture-range-end"] = "stop"  # The default kills the program.
+    given = {_name(argument) for argument in options.nsys_args}
+    own = [f"{name}={value}" for name, value in flags.items() if name not in given]
+    return ["profile", *own, *options.nsys_args, "-o", str(output).replace("%", "%%")]
+
+
+def _name(argument: str) -> str:
+    name = re.split("[= ]", argument)[0]
+    return name if name.startswith("--") else _SHORT.get(name[:2], name)

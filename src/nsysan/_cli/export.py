@@ -1,0 +1,80 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    sqlite = "sqlite"
+    perfetto = "perfetto"
+
+
+def export(
+    trace: Annotated[Path, typer.Argument(metavar="TRACE", help="The trace to convert.")],
+    to: Annotated[Format, typer.Option(help="The format to write.")] = Format.sqlite,
+    scrub: Annotated[
+        bool,
+        typer.Option("--scrub", help="Leave out the environment, arguments, paths and names."),
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="[default: named after TRACE, in this folder]"
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    nsys: Annotated[str | None, typer.Option(metavar="PATH", help="The nsys to use.")] = None,
+) -> None:
+    """Convert a trace to SQLite or Perfetto, or make a copy that is safe to share."""
+    import re
+    import shlex
+
+    from nsysan._capture.export import export_sqlite, kind_of
+    from nsysan._errors import NsysanError
+    from nsysan._render.console import say
+
+    if scrub and to is not Format.sqlite:
+        raise NsysanError("--scrub writes SQLite. Scrub first, then convert the scrubbed file.")
+    kind = kind_of(trace)
+    ending = (
+        ".scrubbed.sqlite" if scrub else ".sqlite" if to is Format.sqlite else ".perfetto.json.gz"
+    )
+    name = (
+        re.sub(r"(\.pt\.trace)?\.(nsys-rep|qdrep|sqlite|json)(\.[gx]z)?$", "", trace.name) + ending
+    )
+    target = output / name if output and output.is_dir() else output or Path(name)
+    if to is Format.sqlite and kind == "other":
+        raise NsysanError(f"{trace} is neither an nsys report nor its SQLite export.")
+    if to is Format.sqlite and kind == "sqlite" and not scrub:
+        raise NsysanError(f"{trace} is SQLite already. Did you mean --scrub or --to perfetto?")
+    if target.exists():
+        if target.samefile(trace):
+            raise NsysanError(f"{target} is the trace itself. Choose another name with -o.")
+        if not target.is_file():
+            raise NsysanError(f"{target} is not a plain file. Choose another name with -o.")
+        if not force:
+            raise NsysanError(
+                f"{target} exists. Replace it with --force, or choose a name with -o."
+            )
+
+    quoted = shlex.quote(str(target))
+    if to is Format.perfetto:
+        from nsysan._cli.outcome import export_perfetto
+
+        export_perfetto(trace, target, nsys)
+        say(f"Wrote {target}. Open it at https://ui.perfetto.dev")
+    elif scrub:
+        from nsysan._capture.scrub import export_scrubbed
+
+        export_scrubbed(trace, target, nsys)
+        say(f"Wrote {target} without environment, arguments, output, paths, user and host names.")
+        say("It still names your kernels, NVTX ranges and marked source lines.")
+    else:
+        export_sqlite(trace, target, nsys)
+        say(f"Wrote {target}. Next: nsysan diagnose {quoted}")
+        say(
+            "It can hold the program's whole environment, tokens included.\n"
+            f"To share it: nsysan export --scrub {quoted}",
+            "yellow",
+        )
