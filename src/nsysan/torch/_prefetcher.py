@@ -1,7 +1,7 @@
 """Copy the next batch to the GPU while the current one is computed."""
 
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import torch
 
@@ -39,30 +39,33 @@ class CudaPrefetcher(Generic[Batch]):
     def __iter__(self) -> Iterator[Batch]:
         if self._stream is None:
             return (map_tensors(batch, lambda t: t.to(self._device)) for batch in self._loader)
-        return self._prefetch(self._stream)
-
-    def _prefetch(self, side: torch.cuda.Stream) -> Iterator[Batch]:
-        copies = (_start_copy(batch, side) for batch in self._loader)
-        for batch, tensors, copied in one_ahead(copies):
-            consumer = torch.cuda.current_stream(side.device)
-            consumer.wait_event(copied)
-            for tensor in tensors:
-                # Or a later copy could take this memory while queued kernels have yet to read it.
-                tensor.record_stream(consumer)
-            yield batch
+        copies = (_Copy(batch, self._stream) for batch in self._loader)
+        return (copy.hand_over() for copy in one_ahead(copies))
 
 
-def _start_copy(batch: Any, side: torch.cuda.Stream) -> tuple[Any, list[torch.Tensor], Any]:
-    """The batch on the GPU, its tensors, and the event that ends their copy."""
-    tensors = []
+class _Copy(Generic[Batch]):
+    """A batch on its way to the GPU."""
 
-    def copy(tensor: torch.Tensor) -> torch.Tensor:
-        tensors.append(tensor.to(side.device, non_blocking=True))
-        return tensors[-1]
+    def __init__(self, batch: Batch, side: torch.cuda.Stream) -> None:
+        self._device = side.device
+        self._tensors: list[torch.Tensor] = []
+        with (
+            torch.cuda.nvtx.range("copy batch"),
+            torch.profiler.record_function("copy batch"),
+            torch.cuda.stream(side),
+        ):
+            self._batch: Batch = map_tensors(batch, self._start)
+            self._done = side.record_event()
 
-    with (
-        torch.cuda.nvtx.range("copy batch"),
-        torch.profiler.record_function("copy batch"),
-        torch.cuda.stream(side),
-    ):
-        return map_tensors(batch, copy), tensors, side.record_event()
+    def _start(self, tensor: torch.Tensor) -> torch.Tensor:
+        self._tensors.append(tensor.to(self._device, non_blocking=True))
+        return self._tensors[-1]
+
+    def hand_over(self) -> Batch:
+        """Make the batch safe to use on the current stream, without blocking the host."""
+        consumer = torch.cuda.current_stream(self._device)
+        consumer.wait_event(self._done)
+        for tensor in self._tensors:
+            # Or a later copy could take this memory while queued kernels have yet to read it.
+            tensor.record_stream(consumer)
+        return self._batch
