@@ -1,0 +1,145 @@
+"""Rewrite the tables of predicted against measured steps/s in docs/accuracy.md.
+
+A table goes between `<!-- NAME:start -->` and `<!-- NAME:end -->`. `recorded` holds the
+predictions that record.py saved; `reference` is predicted now, from the traces of --truth.
+"""
+
+import argparse
+import json
+import lzma
+import re
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from commands import CommandError, predict
+
+HERE = Path(__file__).resolve().parent
+HEADER = """\
+| trace | fixes | before | predicted | range | measured | error | in range |
+|---|---|--:|--:|--:|--:|--:|---|"""
+
+
+@dataclass(frozen=True)
+class Row:
+    trace: str
+    fixes: list[str]
+    before: float | None
+    predicted: dict[str, float | None] | None  # None if the recording or the command failed
+    measured: float | None
+
+    @property
+    def error(self) -> float | None:
+        expected = self.predicted and self.predicted["expected"]
+        return expected / self.measured - 1 if expected and self.measured else None
+
+    @property
+    def in_range(self) -> bool:
+        if self.error is None:
+            return False
+        return self.predicted["low"] <= self.measured <= self.predicted["high"]
+
+    def markdown(self) -> str:
+        if self.predicted is None:
+            guess = ["failed", "–"]
+        elif self.predicted["expected"] is None:
+            guess = ["cannot predict", "–"]
+        else:
+            expected, low, high = (rate(self.predicted[key]) for key in ("expected", "low", "high"))
+            guess = [expected, f"{low} to {high}"]
+        score = ["–", "–"]
+        if self.error is not None:
+            score = [f"{self.error:+.1%}", "yes" if self.in_range else "**no**"]
+        fixes = " + ".join(f"`{fix}`" for fix in self.fixes)
+        cells = [f"`{self.trace}`", fixes, rate(self.before), *guess, rate(self.measured), *score]
+        return f"| {' | '.join(cells)} |"
+
+
+def rate(steps_per_s: float | None) -> str:
+    if steps_per_s is None:
+        return "–"
+    return f"{steps_per_s:,.0f}" if steps_per_s >= 1000 else f"{steps_per_s:.2f}"
+
+
+def table(rows: list[Row]) -> str:
+    summary = f"{sum(row.in_range for row in rows)} of {len(rows)} within the predicted range."
+    errors = [abs(row.error) for row in rows if row.error is not None]
+    if errors:
+        summary += (
+            f" Over the {len(errors)} with both figures, the median error is"
+            f" {statistics.median(errors):.1%} and the largest {max(errors):.1%}."
+        )
+    return "\n".join([HEADER, *(row.markdown() for row in rows), "", f"In steps/s. {summary}"])
+
+
+def recorded(path: Path) -> str:
+    results = json.loads(path.read_text())
+    runs = results["runs"]
+    rows = [
+        Row(
+            pair["trace"],
+            pair["fixes"],
+            runs[pair["trace"]]["steps_per_s"],
+            pair["predicted"],
+            runs[pair["measured_in"]]["steps_per_s"],
+        )
+        for pair in results["pairs"].values()
+    ]
+    gpus = sorted({run["gpu"] for run in runs.values() if run["gpu"]})
+    return table(rows) + (f" Recorded on {', '.join(gpus)}." if gpus else "")
+
+
+def reference(path: Path) -> Iterator[Row]:
+    truth = json.loads(path.read_text())
+    for pair in truth["predictions"]:
+        facts = truth["traces"][pair["trace"]]
+        source = path.parent / facts["file"]
+        with tempfile.TemporaryDirectory() as folder:
+            trace = Path(folder, source.name.removesuffix(".xz"))
+            read = lzma.open if source.suffix == ".xz" else open
+            with read(source, "rb") as packed, trace.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+            try:
+                guess = predict(trace, pair["fixes"])
+            except CommandError as error:
+                print(f"{pair['trace']}: {error}", file=sys.stderr)
+                guess = None
+        yield Row(pair["trace"], pair["fixes"], facts["steps_per_s"], guess, pair["steps_per_s"])
+
+
+def splice(page: str, name: str, text: str) -> str:
+    start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
+    page, found = re.subn(f"(?s){start}.*?{end}", lambda _: f"{start}\n\n{text}\n\n{end}", page)
+    if not found:
+        sys.exit(f"The page lacks the lines {start} and {end}.")
+    return page
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("results", nargs="*", type=Path, help="default: each results*.json beside this script")
+    add("--truth", type=Path, help="a truth.json; without one its table is left as it is")
+    add("--page", type=Path, default=HERE.parents[1] / "docs" / "accuracy.md")
+    options = parser.parse_args()
+    results = options.results or sorted(HERE.glob("results*.json"), key=lambda path: path.stem)
+    if not results and not options.truth:
+        parser.error("There are no results. Run record.py, or give --truth.")
+
+    try:
+        page = options.page.read_text(encoding="utf-8")
+        if results:
+            page = splice(page, "recorded", "\n\n".join(map(recorded, results)))
+        if options.truth:
+            page = splice(page, "reference", table(list(reference(options.truth))))
+        options.page.write_text(page, encoding="utf-8")
+    except OSError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
