@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 
 import numpy as np
 
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array, is_sorted
-from nsysan._model import BEFORE_CAPTURE, NONE, Events, Notice, OpKind, Spans, Table
+from nsysan._model import BEFORE_CAPTURE, NONE, Events, Notice, OpKind, Ops, Spans, Table
+from nsysan._readers.limits import MAX_SPAN_NS
 
-MAX_SPAN_NS = 2**51  # 26 days; keeps sums over threads and devices inside int64
 _COLLECTIVE = re.compile(r"(void )?nccl", re.IGNORECASE)
 
 
@@ -45,10 +46,10 @@ def assemble(draft: Draft) -> Events:
 
 
 def _check_times(events: Events) -> None:
-    tables = [events.ops, events.calls, events.os_calls, events.ranges, events.overheads]
+    tables: list[Ops | Spans] = [events.ops, events.calls, events.os_calls]
+    tables += [events.ranges, events.overheads]
     backwards = 0
     for table in tables:
-        assert isinstance(table, Spans | type(events.ops))
         if not len(table):
             continue
         if (
@@ -108,7 +109,7 @@ def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> 
         order = np.argsort(narrow, kind="stable").astype(np.int32)
         group = group[order]
     edges = [0, *(np.flatnonzero(group[1:] != group[:-1]) + 1).tolist(), len(group)]
-    for first, last in zip(edges, edges[1:], strict=False):
+    for first, last in pairwise(edges):
         times = start[first:last] if order is None else start[order[first:last]]
         if (times[1:] > times[:-1]).all():
             continue
@@ -149,7 +150,8 @@ def _link(events: Events, correlation: Array) -> None:
         for column in (waits.call, waits.record_call):
             column[own[waits.stream]] = find(column[own[waits.stream]])
     ops.call = launches
-    events.stream_waits = waits[(waits.call >= 0) & (waits.record_call >= 0)]
+    waits = waits[(waits.call >= 0) & (waits.record_call >= 0)]
+    events.stream_waits = waits[np.argsort(waits.call, kind="stable")]
 
 
 def _call_finder(correlation: Array, rows: Array | None) -> Callable[[Array], Array]:

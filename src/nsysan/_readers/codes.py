@@ -1,10 +1,13 @@
 """Small dense codes for the ids of threads, streams and strings."""
 
 from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 
 from nsysan._intervals import Array
+
+_Key = TypeVar("_Key", str, tuple[int, int], tuple[int, int, int])
 
 
 class Coder:
@@ -54,3 +57,10 @@ class Strings:
 
     def add(self, text: str) -> int:
         return self._index.setdefault(text, len(self._index))
+
+
+def ranked(keys: list[_Key]) -> tuple[list[_Key], Array]:
+    """The distinct keys in order, and where each of `keys` is among them."""
+    distinct = sorted(set(keys))
+    rank = {key: index for index, key in enumerate(distinct)}
+    return distinct, np.array([rank[key] for key in keys], np.int32)

@@ -1,38 +1,47 @@
-"""Tell a file's kind by its content."""
+"""From a path to the reader for it."""
 
-from enum import Enum
+from dataclasses import replace
 from pathlib import Path
 
 from nsysan._errors import NsysanError
-from nsysan._model import Events
+from nsysan._model import Events, Notice
+from nsysan._readers import folders
+from nsysan._readers.sniffing import Kind, sniff, unreadable
 
-
-class Kind(Enum):
-    EXPORT = "export"
-    REPORT = "report"  # needs nsys to become an export
-    PYTORCH = "pytorch"
-
-
-def sniff(path: Path) -> Kind:
-    try:
-        with path.open("rb") as file:
-            head = file.read(4096)
-    except OSError as error:
-        raise NsysanError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if head.startswith(b"SQLite format 3\0"):
-        return Kind.EXPORT
-    if head.startswith(b"NVIDIA Tegra Profiler Report"):
-        return Kind.REPORT
-    raise NsysanError(f"{path} is not a trace. Give a .sqlite, .nsys-rep or PyTorch .json file.")
+__all__ = ["Kind", "locate", "read", "sniff"]
 
 
 def locate(path: Path) -> Path:
     """The trace file that a path stands for."""
-    return path
+    return _choose(path)[0]
 
 
 def read(path: Path, span: tuple[int, int] | None = None) -> Events:
-    """Read anything but a REPORT. Events that do not touch `span` may be left out."""
-    from nsysan._readers.nsys.reader import read_export
+    """Read anything but a REPORT. Events that do not touch `span` may be left out.
 
-    return read_export(path, span)
+    Given the folder itself, the events carry a notice of which trace was chosen.
+    """
+    path, notices = _choose(path)
+    kind = sniff(path)
+    # Imported late: each reader has libraries of its own to load.
+    if kind is Kind.EXPORT:
+        from nsysan._readers.nsys.reader import read_export
+
+        return read_export(path, span)
+    if kind is Kind.REPORT:
+        raise NsysanError(f"{path} is a report, not an export. Run `nsysan export` on it first.")
+    from nsysan._readers.pytorch.reader import read_trace
+
+    try:
+        events = read_trace(path)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    events.capture = replace(events.capture, notices=(*notices, *events.capture.notices))
+    return events
+
+
+def _choose(path: Path) -> tuple[Path, list[Notice]]:
+    try:
+        return folders.choose(path) if path.is_dir() else (path, [])
+    except OSError as error:
+        raise unreadable(path, error) from error

@@ -19,10 +19,15 @@ from numpy.typing import DTypeLike
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array
 from nsysan._readers.codes import Coder
+from nsysan._readers.limits import MAX_SQLITE_VALUE, MIB
+from nsysan._readers.sniffing import has_log
 
 Expression: TypeAlias = sa.ColumnElement[Any]
 Column: TypeAlias = tuple[Expression, DTypeLike | Coder]
 
+NULL = -1
+ROWID = sa.column("rowid", sa.Integer)
+_NEVER_NULL = ("start", "end", "stream", "bytes")  # no stand-in for these would be true
 _BATCH_ROWS = 32_768
 _TASK_ROWS = 500_000
 _THREADS = min(8, os.cpu_count() or 1)
@@ -32,12 +37,20 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         # `immutable` needs no lock or side file, so read-only folders work; but it ignores a WAL.
-        mode = "mode=ro" if Path(f"{path}-wal").exists() else "mode=ro&immutable=1"
+        mode = "mode=ro" if has_log(path) else "mode=ro&immutable=1"
         self._uri = f"file:{quote(os.fsencode(path.absolute()))}?{mode}"
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
         self._tables: dict[str, sa.TableClause] = {}
-        with self._failures():
-            self.table_names = frozenset(sa.inspect(self._engine).get_table_names())
+        master = sa.table("sqlite_master", *map(sa.column, ("name", "type", "rootpage")))
+        query = sa.select(master.c.name, master.c.rootpage)
+        try:
+            pages = dict(self.rows(query.where(master.c.type.in_(["table", "view"]))))
+        except NsysanError:
+            self.close()
+            raise
+        self.table_names = frozenset(name for name in pages if isinstance(name, str))
+        # Views and virtual tables run the file's own code, which need never end.
+        self._computed = {name for name, page in pages.items() if not page}
 
     def close(self) -> None:
         self._engine.dispose()
@@ -46,10 +59,12 @@ class Database:
         """The table, if it exists with these columns."""
         if name not in self.table_names:
             return None
+        if name in self._computed:
+            raise self.damaged(f"{name} is a view or a virtual table, which nsys never writes")
         if name not in self._tables:
             info = sa.func.pragma_table_info(name).table_valued("name")
-            columns = [sa.column(str(column)) for (column,) in self.rows(sa.select(info.c.name))]
-            self._tables[name] = sa.table(name, *columns)
+            columns = [str(column) for (column,) in self.rows(sa.select(info.c.name))]
+            self._tables[name] = sa.table(name, *map(sa.column, columns))
         table = self._tables[name]
         return table if all(column in table.c for column in required) else None
 
@@ -64,12 +79,20 @@ class Database:
         with self._failures(), self._engine.connect() as connection:
             return list(connection.execute(query))
 
+    def row_batches(self, query: sa.Select[Any]) -> Iterator[Sequence[Any]]:
+        """As `rows`, for texts too many to hold at once."""
+        with self._failures(), self._engine.connect() as connection:
+            yield from connection.execute(query).partitions(_BATCH_ROWS)
+
     def row_span(self, table: sa.TableClause) -> range:
         """The row ids, which bound the number of rows at no cost."""
-        rowid = sa.column("rowid")
-        ends = (sa.select(f(rowid)).select_from(table) for f in (sa.func.min, sa.func.max))
+        ends = (sa.select(f(ROWID)).select_from(table) for f in (sa.func.min, sa.func.max))
         ((first, last),) = self.rows(sa.select(*(end.scalar_subquery() for end in ends)))
-        return range(0) if first is None else range(first, last + 1)
+        if first is None:
+            return range(0)
+        if not (isinstance(first, int) and isinstance(last, int) and first <= last):
+            raise self.damaged(f"the rows of {table.name} are out of order")
+        return range(first, last + 1)
 
     def columns(
         self,
@@ -78,7 +101,7 @@ class Database:
         where: Expression | None = None,
         spare: int = 0,
     ) -> dict[str, Array]:
-        """Read integer columns in row order, NULL as -1, with `spare` unset rows at the end."""
+        """Read integer columns in row order, with `spare` unset rows at the end."""
         query = sa.select(*(e.label(name) for name, (e, _) in wanted.items())).select_from(table)
         if where is not None:
             query = query.where(where)
@@ -89,10 +112,10 @@ class Database:
             for name, kind in kinds.items()
         }
 
-        def run(task: tuple[int, sa.Select[Any]]) -> slice:
-            first = at = task[0]
-            for batch in self._batches(task[1]):
-                if at + len(batch[0]) > capacity:
+        def run(task: tuple[range, sa.Select[Any]]) -> slice:
+            first = at = task[0].start
+            for batch in self._batches(task[1], table.name):
+                if at + len(batch[0]) > task[0].stop:
                     raise self.damaged(f"the rows of {table.name} are out of order")
                 for (name, kind), values in zip(kinds.items(), batch, strict=True):
                     codes = kind.encode(values) if isinstance(kind, Coder) else values
@@ -114,19 +137,18 @@ class Database:
 
     def _plan(
         self, table: sa.TableClause, query: sa.Select[Any]
-    ) -> tuple[list[tuple[int, sa.Select[Any]]], int]:
-        """Split a query by row id. Each part fills the output from its own offset."""
+    ) -> tuple[list[tuple[range, sa.Select[Any]]], int]:
+        """Split a query by row id. Each part fills its own rows of the output."""
         span = self.row_span(table)
         if span.stop - span.start > self.path.stat().st_size // 8:  # too sparse to index by
             ((count,),) = self.rows(sa.select(sa.func.count()).select_from(table))
-            return [(0, query)], count
-        rowid = sa.column("rowid")
+            return [(range(count), query)], count
+        parts = [range(len(span))[at : at + _TASK_ROWS] for at in range(0, len(span), _TASK_ROWS)]
         return [
-            (first - span.start, query.where(rowid.between(first, first + _TASK_ROWS - 1)))
-            for first in span[::_TASK_ROWS]
+            (part, query.where(ROWID.between(span[part[0]], span[part[-1]]))) for part in parts
         ], len(span)
 
-    def _batches(self, query: sa.Select[Any]) -> Iterator[Sequence[Array]]:
+    def _batches(self, query: sa.Select[Any], table: str) -> Iterator[Sequence[Array]]:
         sql = str(query.compile(self._engine, compile_kwargs={"literal_binds": True}))
         with (
             self._failures(),
@@ -139,21 +161,26 @@ class Database:
             with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
                 for batch in reader:
                     if batch.num_rows:
-                        yield [self._integers(column) for column in batch.columns]
+                        yield [
+                            self._integers(batch[name], table, name) for name in batch.schema.names
+                        ]
 
-    def _integers(self, column: pa.Array) -> Array:
+    def _integers(self, column: pa.Array, table: str, name: str) -> Array:
         """View the buffers directly: `to_numpy` would import pandas and turn NULL into NaN."""
         if column.type != pa.int64():
-            raise self.damaged("a column of integers holds something else")
+            raise self.damaged(f"a row of {table} has a {name} that is not an integer")
         present, data = column.buffers()
         values = np.frombuffer(data, np.int64, len(column), column.offset * 8)
         if not column.null_count:
             return values
+        if name in _NEVER_NULL:
+            raise self.damaged(f"a row of {table} has no {name}")
         bits = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")
-        return np.where(bits[column.offset : column.offset + len(column)], values, -1)
+        return np.where(bits[column.offset : column.offset + len(column)], values, NULL)
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_SQLITE_VALUE)
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         return connection
 
@@ -164,12 +191,16 @@ class Database:
         except MemoryError:
             raise
         except sa.exc.DBAPIError as error:
+            if isinstance(error.orig, sqlite3.DataError):
+                raise self.damaged(
+                    f"it holds a text of over {MAX_SQLITE_VALUE // MIB} MiB"
+                ) from error
             raise self.damaged(str(error.orig)) from error
         except (sqlite3.Error, adbc.Error, pa.ArrowException, OSError, UnicodeError) as error:
-            raise self.damaged(str(error).split("\n")[0]) from error
+            raise self.damaged(str(error).split("\n")[0][:200]) from error
 
 
-def optional(table: sa.TableClause, name: str, default: int = -1) -> Expression:
+def optional(table: sa.TableClause, name: str, default: int = NULL) -> Expression:
     """A column that older exports lack."""
     return table.c[name] if name in table.c else sa.literal(default)
 

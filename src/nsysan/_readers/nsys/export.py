@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from nsysan._readers.codes import Coder
-from nsysan._readers.nsys.database import Database, Expression, optional
+from nsysan._readers.nsys.database import NULL, Database, Expression, optional
 
 CUPTI = "CUPTI_ACTIVITY_KIND_"
 ID_MASK = 0xFFFFFF  # a global id holds the thread in its low 24 bits, the process in the next 24
@@ -16,7 +16,7 @@ MARKS_IN_TEXT = -(2**32)  # name keys below this stand for texts that are not in
 class Export:
     db: Database
     span: tuple[int, int] | None = None  # keep only the events that touch it
-    zero: int = 0  # subtracted from times, where the export was shifted to the wall clock
+    zero: int = 0  # subtracted from times, where the export shifted them
     names: Coder = field(default_factory=Coder)
     threads: Coder = field(default_factory=Coder)
     streams: Coder = field(default_factory=Coder)
@@ -42,8 +42,9 @@ class Export:
         """Only the strings asked for: the table also holds the environment and the output."""
         table = self.db.event_table("StringIds", "id", "value")
         found: dict[int, str] = {}
-        for first in range(0, len(ids) if table is not None else 0, 20_000):
-            assert table is not None
+        if table is None:
+            return found
+        for first in range(0, len(ids), 20_000):
             some = sa.bindparam(
                 "ids", ids[first : first + 20_000], sa.Integer, literal_execute=True
             )
@@ -60,7 +61,8 @@ def stream_key(table: sa.TableClause) -> Expression:
     """Process, device and stream in one integer: each column costs a pass through ADBC."""
     process = sa.func.coalesce(optional(table, "globalPid", 0), 0).bitwise_and(ID_MASK << 24)
     device = table.c.deviceId.bitwise_and(127).bitwise_lshift(32)
-    return process.bitwise_lshift(15).bitwise_or(device).bitwise_or(table.c.streamId)
+    stream = table.c.streamId.bitwise_and(0xFFFFFFFF)
+    return process.bitwise_lshift(15).bitwise_or(device).bitwise_or(stream)
 
 
 def split_stream(key: int) -> tuple[int, int, int]:
@@ -70,4 +72,4 @@ def split_stream(key: int) -> tuple[int, int, int]:
 
 def split_thread(key: int) -> tuple[int, int]:
     """Process id and thread id."""
-    return ((key >> 24) & ID_MASK, key & ID_MASK) if key >= 0 else (0, 0)
+    return ((key >> 24) & ID_MASK, key & ID_MASK) if key != NULL else (0, 0)

@@ -1,20 +1,26 @@
 """What an export says about its own recording."""
 
+import re
 from typing import Any
 
 import sqlalchemy as sa
 
+from nsysan._intervals import LATEST
 from nsysan._model import Capture, Notice
 from nsysan._readers.nsys.database import Database
 from nsysan._readers.nsys.export import text_of
 from nsysan._readers.nsys.gpu import OP_TABLES
 
 _WALL_CLOCK_NS = 10**17  # three years: no capture is so long
+_CAPTURE_RANGE = ("Profiling started due to", "Starting the profiling session using")
 _LOSS = ("CUPTI dropped", "CUPTI events might be missing", "incomplete CUPTI events dropped")
 
 
 def read_zero(db: Database) -> int:
-    """What `export --ts-normalize` added to every time."""
+    """What `export --ts-normalize` or `--ts-shift` added to every time."""
+    shift = _about(db).get("EXPORT_CONFIG_TIME_SHIFT", "")
+    if re.fullmatch(r"-?[0-9]{1,19}", shift) and 0 < abs(int(shift)) < LATEST:
+        return int(shift)
     for name in OP_TABLES.values():
         first = _integer(db, name, "start")
         if first is not None and first > _WALL_CLOCK_NS:
@@ -28,27 +34,26 @@ def read_capture_end(db: Database) -> int | None:
 
 
 def read_capture(db: Database, zero: int) -> Capture:
-    diagnostics = [text for (text,) in _texts(db, "DIAGNOSTIC_EVENT", "text")]
+    diagnostics = _diagnostics(db)
     settings = _texts(db, "META_DATA_CAPTURE", "name", "value")
-    about = dict(_texts(db, "META_DATA_EXPORT", "name", "value"))
-    about |= dict(_texts(db, "EXPORT_META_DATA", "name", "value"))
+    os_calls = db.table("OSRT_API")
     cores = dict(_texts(db, "TARGET_INFO_SYSTEM_ENV", "name", "value")).get("CpuCores", "")
     workers = sum(name == "pt_data_worker" for (name,) in _texts(db, "PROCESSES", "name"))
     return Capture(
         format="nsys",
-        ranged=any(text.startswith("Profiling started due to") for text in diagnostics),
-        has_os_calls="OSRT_API" in db.table_names
-        and bool(db.row_span(sa.table("OSRT_API")))
+        ranged=any(text.startswith(_CAPTURE_RANGE) for text in diagnostics),
+        has_os_calls=(os_calls is not None and bool(db.row_span(os_calls)))
         or ("CAPTURE_EVENT_TYPE", "OSRuntime") in settings,
-        epoch_ns=zero or _session_start(db),
-        version=about.get("EXPORT_PRODUCT_VERSION"),
+        epoch_ns=_session_start(db) or (zero if zero > _WALL_CLOCK_NS else None),
+        version=_about(db).get("EXPORT_PRODUCT_VERSION"),
         cpu_cores=int(cores) if cores.isdecimal() and len(cores) < 9 else None,
         loader_processes=workers or None,
-        notices=tuple(_notices(diagnostics)),
+        notices=tuple(read_notices(db)),
     )
 
 
-def _notices(diagnostics: list[str]) -> list[Notice]:
+def read_notices(db: Database) -> list[Notice]:
+    diagnostics = _diagnostics(db)
     notices = []
     if any(sign in text for text in diagnostics for sign in _LOSS):
         message = (
@@ -62,8 +67,18 @@ def _notices(diagnostics: list[str]) -> list[Notice]:
     return notices
 
 
+def _about(db: Database) -> dict[str, str]:
+    names = ("META_DATA_EXPORT", "EXPORT_META_DATA")
+    return dict(row for name in names for row in _texts(db, name, "name", "value"))
+
+
+def _diagnostics(db: Database) -> list[str]:
+    return [text for (text,) in _texts(db, "DIAGNOSTIC_EVENT", "text")]
+
+
 def _session_start(db: Database) -> int | None:
-    return _integer(db, "TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
+    start = _integer(db, "TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
+    return start if start and 0 < start < LATEST else None
 
 
 def _integer(db: Database, name: str, column: str) -> int | None:

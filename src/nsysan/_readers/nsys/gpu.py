@@ -1,4 +1,4 @@
-"""Kernels, graph replays, copies, memsets, and the waits of one stream for another."""
+"""Kernels, graph replays, copies and memsets."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from nsysan._intervals import Array
-from nsysan._model import Copies, Direction, Memory, OpKind, Ops, StreamWaits
-from nsysan._readers.nsys.database import Column, Expression, optional
+from nsysan._model import Copies, Direction, Memory, OpKind, Ops
+from nsysan._readers.limits import MAX_COPY_BYTES
+from nsysan._readers.nsys.database import Column, optional
 from nsysan._readers.nsys.export import CUPTI, Export, stream_key
 
 OP_TABLES = {
@@ -32,14 +33,14 @@ _MEMORY_KINDS = {
     Memory.DEVICE: (2, 3, 5),
     Memory.MANAGED: (4, 6),
 }
-_STREAM_WAITS_FOR_EVENT = 2
 
 
 def read_ops(export: Export) -> tuple[Ops, Copies]:
     """Kernels come first. They are read last, into columns with room for the rest."""
     others, copies = [], Copies.empty()
     for kind in (OpKind.MEMCPY, OpKind.MEMSET, OpKind.GRAPH):
-        if (table := export.db.event_table(OP_TABLES[kind], *_REQUIRED)) is None:
+        required = (*_REQUIRED, "bytes") if kind == OpKind.MEMCPY else _REQUIRED
+        if (table := export.db.event_table(OP_TABLES[kind], *required)) is None:
             continue
         extra = _copy_columns(table) if kind == OpKind.MEMCPY else {}
         read = export.db.columns(table, _op_columns(export, table) | extra, export.in_span(table))
@@ -48,6 +49,8 @@ def read_ops(export: Export) -> tuple[Ops, Copies]:
         read["name"] = export.names.encode(np.full(size, export.literal(_LABELS[kind])))
         others.append(_ops(read))
         if extra:
+            if ((read["bytes"] < 0) | (read["bytes"] > MAX_COPY_BYTES)).any():
+                raise export.db.damaged("a copy has an impossible size")
             copies = _copies(read)
     rest = Ops.concatenate(others)
     if (table := export.db.event_table(OP_TABLES[OpKind.KERNEL], *_REQUIRED)) is None:
@@ -80,38 +83,6 @@ def grid_loader(export: Export, reopen: Callable[[], Export], size: int) -> Call
     return load
 
 
-def read_stream_waits(export: Export) -> StreamWaits:
-    needed = ("deviceId", "streamId", "correlationId", "globalPid", "eventId", "eventSyncId")
-    syncs = export.db.table(CUPTI + "SYNCHRONIZATION", "syncType", *needed)
-    records = export.db.table(CUPTI + "CUDA_EVENT", *needed)
-    if syncs is None or records is None:
-        return StreamWaits.empty()
-
-    def read(table: sa.TableClause, where: Expression | None = None) -> dict[str, Array]:
-        event = table.c.globalPid.bitwise_lshift(15).bitwise_or(table.c.eventSyncId)
-        wanted: dict[str, Column] = {
-            "call": (table.c.correlationId, "int64"),
-            "stream": (stream_key(table), "int64"),
-            "event": (event, "int64"),
-        }
-        return export.db.columns(table, wanted, where)
-
-    waits = read(syncs, syncs.c.syncType == _STREAM_WAITS_FOR_EVENT)
-    if not len(waits["call"]) or not len((recorded := read(records))["call"]):
-        return StreamWaits.empty()
-    order = np.argsort(recorded["event"])
-    at = order[np.searchsorted(recorded["event"][order], waits["event"]) % len(order)]
-    used = export.streams.keys  # a stream without work has no place in the model
-    keep = (recorded["event"][at] == waits["event"]) & (waits["event"] != -1)
-    keep &= np.isin(waits["stream"], used) & np.isin(recorded["stream"][at], used)
-    return StreamWaits(
-        waits["call"][keep],
-        export.streams.encode(waits["stream"][keep]),
-        recorded["call"][at[keep]],
-        export.streams.encode(recorded["stream"][at[keep]]),
-    )
-
-
 def _op_columns(export: Export, table: sa.TableClause) -> dict[str, Column]:
     return {
         **export.times(table),
@@ -138,5 +109,5 @@ def _copies(read: dict[str, Array]) -> Copies:
     for memory_value, kinds in _MEMORY_KINDS.items():
         memory[np.isin(host_side, kinds)] = memory_value
     memory[np.isin(read["copyKind"], _UNIFIED_COPY_KINDS)] = Memory.MANAGED
-    count = np.maximum(read["copyCount"], 1)
+    count = np.clip(read["copyCount"], 1, 2**31)
     return Copies(np.arange(len(direction)), read["bytes"], direction, memory, count)

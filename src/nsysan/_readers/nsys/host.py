@@ -1,5 +1,7 @@
 """CUDA calls, OS calls and overhead."""
 
+import re
+
 import numpy as np
 import sqlalchemy as sa
 
@@ -7,17 +9,14 @@ from nsysan._intervals import Array
 from nsysan._model import OsCalls, Overheads, Spans, Wait
 from nsysan._readers.nsys.database import Column, optional
 from nsysan._readers.nsys.export import CUPTI, Export
+from nsysan._readers.overhead import is_full_queue, is_loading
 
 _REQUIRED = ("start", "end", "globalTid", "nameId")
 # Symbols that give a wait away, and how far up the stack to look. Later rows win.
 _STACKS = [
-    (Wait.PEER, 12, ["c10d::*Work*::wait", "gloo::", "TCPStore::", "MPI_"]),
-    (Wait.AUTOGRAD, 4, ["ReadyQueue::pop"]),
-    (
-        Wait.GIL,
-        3,
-        ["PyEval_RestoreThread", "PyEval_AcquireThread", "take_gil", "PyGILState_Ensure"],
-    ),
+    (Wait.PEER, 12, r"c10d::.{0,80}Work.{0,40}::wait|gloo::|TCPStore::|MPI_"),
+    (Wait.AUTOGRAD, 4, "ReadyQueue::pop"),
+    (Wait.GIL, 3, "PyEval_RestoreThread|PyEval_AcquireThread|take_gil|PyGILState_Ensure"),
 ]
 _CUDAS_OWN_TYPES = (2, 6, 7)  # JIT, module loading, lazy function loading
 _COMMAND_BUFFER_FULL = 8
@@ -53,18 +52,12 @@ def read_overheads(export: Export) -> Overheads:
         kind = read.pop("type")
         keys = np.array(export.names.keys, np.int64)[read["name"]]
         texts = export.texts(np.unique(keys).tolist())
-        loading = np.isin(keys, [key for key, text in texts.items() if _is_loading(text)])
-        full = np.isin(keys, [key for key, text in texts.items() if "buffer full" in text.lower()])
+        # Older exports give no type, only a name.
+        loading = np.isin(keys, [key for key, text in texts.items() if is_loading(text)])
+        full = np.isin(keys, [key for key, text in texts.items() if is_full_queue(text)])
         part = Overheads(by_profiler=~(loading | np.isin(kind, _CUDAS_OWN_TYPES)), **read)
         parts.append(part[~full & (kind != _COMMAND_BUFFER_FULL)])
     return Overheads.concatenate(parts)
-
-
-def _is_loading(text: str) -> bool:
-    """Older exports give no type, only a name."""
-    if text.startswith("dlopen("):
-        return "Injection" not in text
-    return any(word in text.lower() for word in ("module loading", "function loading", "jit"))
 
 
 def _span_columns(export: Export, table: sa.TableClause) -> dict[str, Column]:
@@ -78,13 +71,14 @@ def _span_columns(export: Export, table: sa.TableClause) -> dict[str, Column]:
 def _waits(export: Export, stack: Array) -> Array:
     wait = np.full(len(stack), Wait.UNKNOWN, np.int8)
     frames = export.db.table("OSRT_CALLCHAINS", "id", "symbol", "stackDepth")
-    strings = export.db.table("StringIds", "id", "value")
-    if frames is None or strings is None:
+    if frames is None:
         return wait
-    symbols = []
-    for _, _, patterns in _STACKS:
-        matches = sa.or_(*(strings.c.value.op("GLOB")(f"*{p}*") for p in patterns))
-        symbols.append([id_ for (id_,) in export.db.rows(sa.select(strings.c.id).where(matches))])
+    distinct = export.db.rows(sa.select(frames.c.symbol).distinct())
+    texts = export.texts([id_ for (id_,) in distinct if isinstance(id_, int)])
+    symbols = [
+        [id_ for id_, text in texts.items() if re.search(pattern, text)]
+        for _, _, pattern in _STACKS
+    ]
     if not any(symbols):
         return wait
     wanted: dict[str, Column] = {c: (frames.c[c], "int64") for c in ("id", "symbol", "stackDepth")}

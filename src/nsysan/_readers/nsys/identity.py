@@ -7,8 +7,11 @@ import sqlalchemy as sa
 
 from nsysan._intervals import Array
 from nsysan._model import Device, Notice, Process, Stream, Thread
+from nsysan._readers.codes import ranked
 from nsysan._readers.nsys.database import optional
 from nsysan._readers.nsys.export import Export, split_stream, split_thread, text_of
+
+_OTHER_MAKERS = ("Intel", "Microsoft", "AMD", "Radeon")  # Windows lists every display adapter
 
 
 @dataclass
@@ -39,9 +42,9 @@ def identify(export: Export, calling_threads: Array) -> Identities:
     names = _thread_names(export)
     texts = export.texts([key for key in export.names.keys if key >= 0])
     texts |= {key: text for text, key in export.literals.items()}
-    strings, string_index = _ranked([texts.get(key, "(unnamed)") for key in export.names.keys])
-    thread_keys, thread_index = _ranked(threads)
-    stream_keys, stream_index = _ranked(placed)
+    strings, string_index = ranked([texts.get(key, "(unnamed)") for key in export.names.keys])
+    thread_keys, thread_index = ranked(threads)
+    stream_keys, stream_index = ranked(placed)
     return Identities(
         devices,
         [Process(pid) for pid in pids],
@@ -58,12 +61,6 @@ def identify(export: Export, calling_threads: Array) -> Identities:
     )
 
 
-def _ranked(keys: list) -> tuple[list, Array]:  # type: ignore[type-arg]
-    distinct = sorted(set(keys))
-    rank = {key: index for index, key in enumerate(distinct)}
-    return distinct, np.array([rank[key] for key in keys], np.int32)
-
-
 def _devices(
     export: Export, used: list[tuple[int, int]]
 ) -> tuple[list[Device], dict[tuple[int, int], int], list[Notice]]:
@@ -71,17 +68,19 @@ def _devices(
     physical = {}
     if (table := export.db.table("TARGET_INFO_CUDA_DEVICE", "pid", "cudaId", "gpuId")) is not None:
         rows = export.db.rows(sa.select(table.c.pid, table.c.cudaId, table.c.gpuId))
-        physical = {(pid, cuda): gpu for pid, cuda, gpu in rows if isinstance(gpu, int)}
+        physical = {
+            (pid, cuda): gpu for pid, cuda, gpu in rows if isinstance(gpu, int) and gpu >= 0
+        }
     names = {}
     if (table := export.db.table("TARGET_INFO_GPU", "id", "name")) is not None:
         rows = export.db.rows(sa.select(table.c.id, text_of(table.c.name)))
-        names = {id_: name for id_, name in rows if not name.startswith(("Intel", "Microsoft"))}
+        names = {id_: name for id_, name in rows if not name.startswith(_OTHER_MAKERS)}
     if all(key in physical for key in used):
         ids = sorted({physical[key] for key in used})
         devices = [Device(id_, names.get(id_) or None) for id_ in ids]
         return devices, {key: ids.index(physical[key]) for key in used}, []
     models = set(names.values())
-    name = models.pop() or None if len(models) == 1 else None
+    name = (models.pop() or None) if len(models) == 1 else None
     distinct = len({cuda for _, cuda in used}) == len(used)
     used = sorted(used, key=lambda key: key[::-1])
     devices = [Device(cuda if distinct else n, name) for n, (_, cuda) in enumerate(used)]

@@ -5,10 +5,11 @@ import re
 import numpy as np
 import sqlalchemy as sa
 
-from nsysan._intervals import LATEST, Array
+from nsysan._intervals import LATEST, Array, is_sorted
 from nsysan._model import NONE, Ranges, Role
+from nsysan._readers.codes import Strings
 from nsysan._readers.marks import Marks
-from nsysan._readers.nsys.database import Column, optional
+from nsysan._readers.nsys.database import ROWID, Column, optional
 from nsysan._readers.nsys.export import ID_MASK, Export, text_of
 
 _RANGE_TYPES = (59, 60, 70, 71)
@@ -20,14 +21,14 @@ _LIBRARY = re.compile(r"(aten|autograd|cub|thrust|c10d|torch|cudnn|cutlass)::|nc
 _LIBRARY_DOMAINS = {"nccl", "cccl", "cub", "cublas", "cudnn"}
 
 
-def read_ranges(export: Export, marks: Marks, capture_end: int | None) -> Ranges:
+def read_ranges(export: Export, marks: Marks, capture_end: int | None, last_cuda: int) -> Ranges:
     table = export.db.event_table("NVTX_EVENTS", "start", "end", "eventType", "globalTid")
     if table is None:
         return Ranges.empty()
     wanted: dict[str, Column] = {
         "start": export.times(table)["start"],
         "end": (sa.func.coalesce(export.times(table)["end"][0], LATEST), "int64"),
-        "row": (sa.column("rowid"), "int64"),
+        "row": (ROWID, "int64"),
         "type": (table.c.eventType, "int64"),
         "thread": (table.c.globalTid, "int64"),
         "domain": (optional(table, "domainId"), "int64"),
@@ -36,6 +37,9 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None) -> Ranges
     }
     used = table.c.eventType.in_([*_RANGE_TYPES, _MARK, _DOMAIN_NAME])
     read = export.db.columns(table, wanted, used)
+    if not is_sorted(read["row"]):  # SQLite went by an index that someone added
+        order = np.argsort(read["row"])
+        read = {name: column[order] for name, column in read.items()}
     texts, text = _texts(export, table, read)
     pid = (read["thread"] >> 24) & ID_MASK
     domain = pid << 32 | (read["domain"] & 0xFFFFFFFF)
@@ -50,7 +54,7 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None) -> Ranges
         marks.instant(int(pid[row]), texts[text[row]])
 
     # Ranges left open carry no end, or a raw clock value in place of one.
-    last = capture_end if capture_end is not None else _last_time(read)
+    last = max(last_cuda, capture_end if capture_end is not None else _last_time(read))
     keep = np.isin(read["type"], _RANGE_TYPES) & (read["start"] <= last)
     source = (text[keep] << 25) | np.where(hook, pid | 1 << 24, 0)[keep]
     distinct, inverse = np.unique(source, return_inverse=True)
@@ -87,18 +91,21 @@ def _texts(
     registered = export.texts(ids.tolist())
     texts = [registered.get(id_, "(unnamed)") for id_ in ids.tolist()]
     if "text" in table.c and len(index):
-        query = sa.select(sa.column("rowid"), text_of(table.c.text)).where(
-            table.c.text.is_not(None)
-        )
-        inline: dict[str, int] = {}
-        rows = export.db.rows(query)
-        codes = np.array([inline.setdefault(text, len(inline)) for _, text in rows], np.int64)
-        row_ids = np.array([row for row, _ in rows], np.int64)
-        at = np.searchsorted(read["row"], row_ids) % len(index)
-        wanted = read["row"][at] == row_ids
-        index[at[wanted]] = len(texts) + codes[wanted]
-        texts += inline
+        query = sa.select(ROWID, text_of(table.c.text)).where(table.c.text != "")
+        inline = Strings()
+        for rows in export.db.row_batches(query):
+            codes = np.array([inline.add(_without_counters(text)) for _, text in rows], np.int64)
+            row_ids = np.array([row for row, _ in rows], np.int64)
+            at = np.searchsorted(read["row"], row_ids) % len(index)
+            wanted = read["row"][at] == row_ids
+            index[at[wanted]] = len(texts) + codes[wanted]
+        texts += inline.texts
     return texts, index
+
+
+def _without_counters(text: str) -> str:
+    """Else each of millions of per-operator ranges would keep a text of its own."""
+    return _OPERATOR_DETAIL.sub(", seq = ", text) if " = " in text and "{" not in text else text
 
 
 def _last_time(read: dict[str, Array]) -> int:

@@ -14,6 +14,9 @@ from nsysan._readers.nsys import facts, gpu, host, nvtx
 from nsysan._readers.nsys.database import Database
 from nsysan._readers.nsys.export import CUPTI, Export
 from nsysan._readers.nsys.identity import identify
+from nsysan._readers.nsys.waits import read_stream_waits
+
+_WRITTEN_FIRST = {"StringIds", "ANALYSIS_FILE", "ProcessStreams"}
 
 
 def read_export(path: Path, span: tuple[int, int] | None = None) -> Events:
@@ -27,20 +30,26 @@ def read_export(path: Path, span: tuple[int, int] | None = None) -> Events:
 
 
 def _check_kind(db: Database) -> None:
-    if "StringIds" in db.table_names:
-        if not any(db.row_span(t) for t in map(db.table, gpu.OP_TABLES.values()) if t is not None):
+    if "StringIds" not in db.table_names:
+        if db.table_names & {CUPTI + "CONCURRENT_KERNEL", "StringTable"}:
             raise NsysanError(
-                f"No GPU activity was recorded in {db.path}. Record with `-t cuda` and check that "
-                "the program used the GPU during the capture; if it does so in forked children, "
-                "add --trace-fork-before-exec=true."
+                f"{db.path} is an nvprof database. Record again with `nsysan profile`."
             )
-    elif CUPTI + "CONCURRENT_KERNEL" in db.table_names or "StringTable" in db.table_names:
-        raise NsysanError(f"{db.path} is an nvprof database. Record again with `nsysan profile`.")
-    else:
         raise NsysanError(
             f"{db.path} is a SQLite file, but not a whole Nsight Systems export: it has no "
             "StringIds table. Make one with `nsysan export REPORT.nsys-rep`."
         )
+    if db.table_names <= _WRITTEN_FIRST:
+        raise NsysanError(
+            f"{db.path} is a partial export: nsys stopped before it wrote any events. Export the "
+            "report again, with an nsys at least as new as the one that recorded it."
+        )
+    if not any(db.row_span(t) for t in map(db.table, gpu.OP_TABLES.values()) if t is not None):
+        advice = " ".join(notice.message for notice in facts.read_notices(db)) or (
+            "Record with `-t cuda` and check that the program used the GPU during the capture; "
+            "if it does so in forked children, add --trace-fork-before-exec=true."
+        )
+        raise NsysanError(f"No GPU activity was recorded in {db.path}. {advice}")
 
 
 def _draft(export: Export) -> Draft:
@@ -48,14 +57,14 @@ def _draft(export: Export) -> Draft:
     ops, copies = gpu.read_ops(export)
     if not len(ops):
         raise NsysanError(f"{export.db.path} has no GPU activity in that window. Choose another.")
-    waits = gpu.read_stream_waits(export)
+    waits = read_stream_waits(export)
     calls, correlation = host.read_calls(export)
     calling_threads = np.arange(len(export.threads.keys))
     os_calls = host.read_os_calls(export)
     overheads = host.read_overheads(export)
     end = facts.read_capture_end(export.db)
     last_seen = int(max(ops.end.max(), calls.end.max(initial=0)))
-    ranges = nvtx.read_ranges(export, marks, None if end is None else max(end, last_seen))
+    ranges = nvtx.read_ranges(export, marks, end, last_seen)
 
     ids = identify(export, calling_threads)
     for spans in (calls, os_calls, overheads, ranges):
@@ -66,7 +75,7 @@ def _draft(export: Export) -> Draft:
     waits.stream = _translate(waits.stream, ids.stream_index)
     waits.record_stream = _translate(waits.record_stream, ids.stream_index)
     capture = facts.read_capture(export.db, export.zero)
-    path = export.db.path
+    path = export.db.path.absolute()
     events = Events(
         replace(capture, notices=(*capture.notices, *ids.notices, *marks.notices)),
         ids.strings,
