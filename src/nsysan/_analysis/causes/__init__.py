@@ -1,0 +1,1 @@
+"""Why the GPU was idle: what the launching thread was doing, and what drained the queue."""

@@ -1,0 +1,220 @@
+"""A cause for every idle nanosecond, worked out a chunk of the window at a time."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from nsysan._analysis import vocabulary as words
+from nsysan._analysis.batches import batch_copies
+from nsysan._analysis.causes.drains import Triggers, find_drains
+from nsysan._analysis.causes.host import HostStates
+from nsysan._analysis.study import Study
+from nsysan._analysis.vocabulary import Cause
+from nsysan._intervals import Array, Intervals, cut, subtract, sum_by
+from nsysan._model import BEFORE_CAPTURE, NONE, Table, Wait
+
+CHUNK = 2**16  # stretches of lost time
+_WRITING_SHARE = 0.1
+_T = TypeVar("_T")
+
+
+def _mask(*causes: Cause) -> Array:
+    return np.isin(np.arange(len(Cause)), causes)
+
+
+_MAY_BE_INPUT = _mask(
+    Cause.HOST_COMPUTE, Cause.HOST_SLEEP, Cause.FILE_IO, Cause.HOST_WAIT, Cause.LAUNCH_OVERHEAD
+)
+
+
+@dataclass
+class IdleGaps(Table):
+    """The host is to blame up to `host_end`; from there on the cause is `rest`."""
+
+    start: Array
+    end: Array
+    host_end: Array
+    rest: Array
+    stretch: Array  # in `Chunk.stretches`
+    op: Array  # the operation that ends the gap, or NONE
+    thread: Array
+    quick: Array  # the host's part is no longer than ordinary dispatch
+
+
+@dataclass
+class Pieces(Table):
+    """Parts of gaps, each with one cause."""
+
+    start: Array
+    end: Array
+    gap: Array
+    cause: Array
+    state: Array  # in `HostStates.states`, or NONE where the host is not to blame
+
+
+@dataclass(frozen=True)
+class Chunk:
+    start: int
+    end: int
+    stretches: Intervals  # no compute runs; each is whole, unless the window cuts it
+    gaps: IdleGaps
+    host: Pieces
+
+    def all_pieces(self) -> Pieces:
+        """The host's pieces, then the rest of each gap."""
+        gaps = self.gaps
+        rows = np.flatnonzero(gaps.end > gaps.host_end)
+        none = np.full(len(rows), NONE)
+        rest = Pieces(gaps.host_end[rows], gaps.end[rows], rows, gaps.rest[rows], none)
+        return Pieces.concatenate([self.host, rest])
+
+    def totals(self) -> Array:
+        """Nanoseconds for each `Cause`."""
+        host = sum_by(self.host.cause, self.host.end - self.host.start, len(Cause))
+        rest = sum_by(self.gaps.rest, self.gaps.end - self.gaps.host_end, len(Cause))
+        return np.asarray(host + rest)
+
+
+class Attribution:
+    def __init__(self, study: Study) -> None:
+        self.study, self.events = study, study.events
+        self.drains = find_drains(study)
+        self.host = HostStates(study, self.drains)
+        self.states = self.host.states
+        self.writing = np.append(self.events.names_where(words.WRITING_CALL.match), False)
+        self.process_of_thread = np.array([*(t.process for t in self.events.threads), NONE])
+        self._triggers = {
+            device: {
+                launcher.process: Triggers(self.events, self.drains, launcher, study.activity[device])
+                for launcher in study.launchers_on(device)
+            }
+            for device in study.devices
+        }
+        self.batches = self._inferred_batches()
+
+    def chunk_spans(self, device: int) -> list[tuple[int, int]]:
+        """The window, cut where compute begins so that no gap is split."""
+        start, end = self.study.span(device)
+        compute = self.study.activity[device].compute
+        cuts = compute[compute.touching(start, end)].start[CHUNK::CHUNK].tolist()
+        return list(pairwise([start, *cuts, end]))
+
+    def map(self, device: int, digest: Callable[[Chunk], _T]) -> list[_T]:
+        """Digest the window's chunks on two threads. Results come in order."""
+        spans = self.chunk_spans(device)
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(lambda span: digest(self.chunk(device, *span)), spans))
+
+    def chunk(self, device: int, start: int, end: int) -> Chunk:
+        activity = self.study.activity[device]
+        stretches = activity.compute.complement(start, end)
+        transfers = activity.transfers[activity.transfers.touching(start, end)]
+        idle = subtract(stretches, transfers)
+        stretch = np.arange(len(idle))
+        if len(transfers):
+            stretch = np.searchsorted(stretches.start, idle.start, "right") - 1
+        gaps = self._gaps(device, idle, stretch)
+        return Chunk(start, end, stretches, gaps, self._host_pieces(gaps))
+
+    def triggers(self, device: int, chunk: Chunk, rows: Array) -> tuple[Array, Array, Array]:
+        """As `Triggers.of`, for some gaps of a chunk."""
+        found = tuple(np.full(len(rows), fill) for fill in (NONE, 0, NONE))
+        process = self.process_of_thread[chunk.gaps.thread[rows]]
+        for each, triggers in self._triggers[device].items():
+            own = process == each
+            at = rows[own]
+            parts = triggers.of(chunk.stretches.start[chunk.gaps.stretch[at]], chunk.gaps.start[at])
+            for column, part in zip(found, parts, strict=True):
+                column[own] = part
+        return found[0], found[1], found[2]
+
+    def _gaps(self, device: int, idle: Intervals, stretch: Array) -> IdleGaps:
+        op = self._ending_ops(device, idle)
+        call = np.where(op >= 0, self.events.ops.call[op], NONE)
+        calls, known = self.events.calls, call >= 0
+        thread, host_end = np.full(len(idle), NONE), idle.start.copy()
+        if len(calls):
+            launch = call.clip(0)
+            thread = np.where(known, calls.thread[launch], NONE)
+            host_end = np.where(known, np.clip(calls.end[launch], idle.start, idle.end), idle.start)
+        queued = (call == BEFORE_CAPTURE) & (idle.end - idle.start < self.study.quick_ns)
+        rest = np.where(known | queued, Cause.DEVICE_GAP, Cause.UNKNOWN).astype(np.int8)
+        if len(op) and op[-1] == NONE and (last := self._stepping_thread(device)) is not None:
+            thread[-1], host_end[-1] = last, idle.end[-1]
+        quick = host_end - idle.start < self.study.quick_ns
+        return IdleGaps(idle.start, idle.end, host_end, rest, stretch, op, thread, quick)
+
+    def _ending_ops(self, device: int, idle: Intervals) -> Array:
+        rows, ops = self.study.activity[device].rows, self.events.ops
+        if not len(idle):
+            return np.zeros(0, np.int64)
+        starts = ops.start[rows]
+        first, last = np.searchsorted(starts, idle.end[[0, -1]])
+        op = np.searchsorted(starts[first:last], idle.end) + (first + rows.start)
+        # An operation of no length ends nothing.
+        todo = np.flatnonzero(op < rows.stop)
+        while (todo := todo[ops.end[op[todo]] == ops.start[op[todo]]]).size:
+            op[todo] += 1
+            todo = todo[op[todo] < rows.stop]
+        return np.where(op < rows.stop, op, NONE)
+
+    def _stepping_thread(self, device: int) -> int | None:
+        steps = self.study.steps_on(device)
+        if steps and steps.thread is not None:
+            return steps.thread
+        return next((each.main for each in self.study.launchers_on(device)), None)
+
+    def _host_pieces(self, gaps: IdleGaps) -> Pieces:
+        rows = np.flatnonzero(gaps.host_end > gaps.start)
+        if not len(rows):
+            return Pieces.empty()
+        offset = self.host.offset[gaps.thread[rows]]
+        source, state, start, end = cut(
+            gaps.start[rows] + offset, gaps.host_end[rows] + offset, self.host.edges
+        )
+        gap, offset = rows[source], offset[source]
+        cause = self.states.cause[state]
+        is_input = self.states.input[state] >= 0
+        if self.batches.size:
+            is_input |= self._inferred_input(gaps, gap, state, end - start)
+        is_input &= _MAY_BE_INPUT[cause]
+        cause[(cause == Cause.HOST_COMPUTE) & gaps.quick[gap]] = Cause.LAUNCH_OVERHEAD
+        cause[is_input] = Cause.INPUT_PIPELINE
+        return Pieces(start - offset, end - offset, gap, cause, state)
+
+    def _inferred_input(self, gaps: IdleGaps, gap: Array, state: Array, length: Array) -> Array:
+        slow = np.flatnonzero(~gaps.quick)
+        loading = np.zeros(len(gaps), bool)
+        loading[slow] = np.isin(gaps.op[slow], self.batches)
+        at = np.flatnonzero(loading[gap])
+        states = self.states[state[at]]
+        # A loader reads. A gap that writes much is a checkpoint that happens to precede a batch.
+        written = sum_by(gap[at], length[at] * self.writing[states.call], len(gaps))[gap[at]]
+        inferred = np.zeros(len(gap), bool)
+        inferred[at] = (
+            (written < _WRITING_SHARE * (gaps.host_end - gaps.start)[gap[at]])
+            & (states.wait != Wait.PEER)
+            & (states.mark == NONE)
+        )
+        return inferred
+
+    def _inferred_batches(self) -> Array:
+        """Batch copies of the processes that have no input ranges, if they recur with the steps."""
+        found = [np.zeros(0, np.int64)]
+        for launcher in self.study.launchers:
+            if launcher.process in self.host.named_input:
+                continue
+            rows = batch_copies(self.events, launcher)
+            steps = next((s for s in self.study.all_steps if s.launcher is launcher), None)
+            if steps is None:
+                recurs = len(rows) >= 3
+            else:
+                fed = np.diff(np.searchsorted(np.sort(self.events.ops.end[rows]), steps.edges, "right"))
+                recurs = bool(np.mean(fed > 0) >= 0.5 or fed.sum() >= 0.8 * len(steps))
+            if recurs:
+                found.append(rows)
+        return np.concatenate(found)

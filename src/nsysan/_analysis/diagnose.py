@@ -1,0 +1,108 @@
+"""One verdict."""
+
+from nsysan._analysis.blind_spots import UNRELIABLE_IDLE, cause_notices, study_notices
+from nsysan._analysis.findings.ownership import Owner
+from nsysan._analysis.findings.survey import Survey
+from nsysan._analysis.gaps import causes_by_id
+from nsysan._analysis.kernels import kernel_totals
+from nsysan._analysis.overlap import device_overlap
+from nsysan._analysis.replay.plan import make_plan
+from nsysan._analysis.study import Study
+from nsysan._model import Notice
+from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis, Finding
+from nsysan._units import percent, plural
+
+VERDICT_SHARE = 0.03
+_TOP_KERNELS = 10
+_STALLED_SHARE = 0.01
+_DEFAULT_PREFETCH = 2
+
+
+def diagnose(found: Survey, *, plan: bool = True) -> Diagnosis:
+    study = found.attribution.study
+    devices = [
+        DeviceDiagnosis(
+            **vars(study.budget(device)),
+            causes=causes_by_id(tally.causes),
+            copies=device_overlap(study, device).copies,
+            unexplained_ns=tally.cost(Owner.UNEXPLAINED),
+        )
+        for device, tally in found.tallies.items()
+    ]
+    warnings = study_notices(study) + cause_notices(found.attribution, devices) + _caveats(found)
+    verdict, reason = _verdict(found.findings, devices, warnings)
+    steps, no_plan = make_plan(found) if plan and verdict not in ("healthy", "inconclusive") else ([], None)
+    if no_plan:
+        warnings.append(Notice("no_plan", f"There is no plan. {no_plan}"))
+    compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
+    who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
+    return Diagnosis(
+        study.info,
+        study.window,
+        warnings,
+        verdict=verdict,
+        summary=f"{who} {percent(compute)} of the time. {reason}",
+        devices=devices,
+        findings=found.findings,
+        plan=steps,
+        ceiling_steps_per_s=_ceiling(study),
+        top_kernels=kernel_totals(study, study.devices)[:_TOP_KERNELS],
+    )
+
+
+def _verdict(
+    findings: list[Finding], devices: list[DeviceDiagnosis], warnings: list[Notice]
+) -> tuple[str, str]:
+    top = next((finding for finding in findings if finding.share >= VERDICT_SHARE), None)
+    # Work that went unrecorded looks just like a queue that ran dry.
+    unreliable = any(warning.id in UNRELIABLE_IDLE for warning in warnings)
+    if top and unreliable and top.id in (Owner.HOST_BOUND.id, Owner.LAUNCH_BOUND.id):
+        return "inconclusive", "Inconclusive: GPU work went unrecorded, so idle time may not be idle."
+    if top:
+        return top.id, top.summary
+    unexplained = max(d.unexplained_ns / max(d.total_ns, 1) for d in devices)
+    if unexplained >= VERDICT_SHARE:
+        return "inconclusive", f"Inconclusive: {percent(unexplained)} is lost to something that no finding explains."
+    if not any(d.compute_ns for d in devices):
+        return "inconclusive", "Inconclusive: no kernel ran in this window."
+    return "healthy", f"Healthy: nothing that can be fixed costs {VERDICT_SHARE:.0%} of it."
+
+
+def _ceiling(study: Study) -> float | None:
+    if study.steps is None:
+        return None
+    busiest = max(study.activity[d].budget(*study.steps.span).compute_ns for d in study.devices)
+    return len(study.steps) * 1e9 / busiest if busiest else None
+
+
+def _caveats(found: Survey) -> list[Notice]:
+    study, notices = found.attribution.study, []
+    costly = {finding.id for finding in found.findings if finding.share >= VERDICT_SHARE}
+    stalled = max(
+        tally.stalled_ns / max(study.budget(device).total_ns, 1) for device, tally in found.tallies.items()
+    )
+    if stalled >= _STALLED_SHARE:
+        why = "wait for another GPU, or the GPU is" if len(study.events.devices) > 1 else "suggest that the GPU is"
+        message = (
+            f"Queued operations did not start for {percent(stalled)} of the window. They {why} shared "
+            "with a process that is not in this trace. Check `nvidia-smi`, or record with "
+            "--gpuctxsw=true."
+        )
+        notices.append(Notice("shared_gpu", message))
+    if Owner.LAUNCH_BOUND.id in costly:
+        message = (
+            "The profiler itself slows every launch, so without it the job runs faster than "
+            "this. Time it unprofiled before and after a fix."
+        )
+        notices.append(Notice("profiler_slows_launches", message))
+    loader = found.practices[study.main_device].loader
+    if loader and loader.workers and study.steps and Owner.INPUT_PIPELINE.id not in costly:
+        depth = (loader.site and loader.site.prefetch_factor) or _DEFAULT_PREFETCH
+        if len(study.steps) < (ready := loader.workers * depth):
+            message = (
+                f"{plural(loader.workers, 'worker')} may have had {ready} batches ready, more than "
+                f"the {plural(len(study.steps), 'step')} captured, so a slow loader would not show "
+                f"yet. Capture more: --steps {2 * ready}."
+            )
+            notices.append(Notice("too_few_steps", message))
+    return notices

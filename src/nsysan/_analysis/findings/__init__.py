@@ -1,0 +1,1 @@
+"""From causes to things that a person can fix."""

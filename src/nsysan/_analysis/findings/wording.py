@@ -1,0 +1,120 @@
+"""A finding in words."""
+
+from dataclasses import dataclass
+
+from nsysan._analysis.findings.advice import Practice
+from nsysan._analysis.findings.evidence import CopyTime, Evidence, HostTime, Trigger
+from nsysan._analysis.findings.ownership import Owner
+from nsysan._analysis.findings.rhythm import Rhythm
+from nsysan._analysis.vocabulary import Cause
+from nsysan._model import Wait
+from nsysan._units import duration, figure, plural, size
+
+_SUBJECTS = {
+    Owner.WAITING_ON_PEER: "Waiting for another rank",
+    Owner.EXPOSED_COMMUNICATION: "Communication with no compute beside it",
+    Owner.BLOCKING_IO: "Blocking file I/O",
+    Owner.INPUT_PIPELINE: "Waiting for the next batch",
+    Owner.ALLOCATOR_CHURN: "Freeing and allocating CUDA memory",
+    Owner.BLOCKING_H2D_COPY: "A blocking copy from pageable memory",
+    Owner.BLOCKING_D2H_COPY: "A blocking copy to the host",
+    Owner.UNOVERLAPPED_COPY: "A copy with no compute beside it",
+    Owner.LAUNCH_BOUND: "Launching kernels more slowly than the GPU runs them",
+    Owner.HOST_SYNC: "Host work after a sync, with the queue empty,",
+    Owner.HOST_BOUND: "Host work that outlasts the GPU's",
+}
+_DOING = {
+    Cause.HOST_COMPUTE: "in CPU code",
+    Cause.LAUNCH_OVERHEAD: "dispatching operations",
+    Cause.HOST_SLEEP: "asleep",
+}
+_WAITS = {Wait.GIL: "waiting for the GIL", Wait.PEER: "waiting for a peer"}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Times and sizes are given per step where there are steps."""
+
+    steps: int | None
+
+    def time(self, ns: float) -> str:
+        return f"{duration(ns / self.steps)} a step" if self.steps else duration(ns)
+
+    def bytes(self, count: float) -> str:
+        return f"{size(count / self.steps)} a step" if self.steps else size(count)
+
+
+def summary(
+    owner: Owner, cost: str, evidence: Evidence, practice: Practice, rhythm: Rhythm | None
+) -> str:
+    subject = _SUBJECTS[owner]
+    site = evidence.sites[0] if evidence.sites else None
+    if owner == Owner.BLOCKING_H2D_COPY and practice.uploads_pinned:
+        subject = "A blocking copy to the GPU"
+    if owner == Owner.HOST_SYNC and site and site.call:
+        subject = f"Host work after `{site.call}` at {site.location}"
+    elif owner == Owner.INPUT_PIPELINE and evidence.inferred:
+        subject = "Waiting for the next batch (inferred)"
+    elif site and owner != Owner.INPUT_PIPELINE:
+        subject = subject.rstrip(",") + (f" (`{site.call}` at {site.location})" if site.call else f" at {site.location}")
+    sentence = f"{subject} costs {cost}"
+    if rhythm and rhythm.period:
+        sentence += f" on average: it is periodic, {duration(rhythm.each_ns)} every {rhythm.period} steps"
+    elif rhythm:
+        times = "once" if rhythm.stalls == 1 else f"{rhythm.stalls} times"
+        sentence += f" on average: it struck {times}, for {duration(rhythm.each_ns)}"
+    if owner == Owner.INPUT_PIPELINE and (needs := _workers(practice)):
+        sentence += f". {needs}"
+    return sentence + "."
+
+
+def evidence_lines(owner: Owner, evidence: Evidence, scale: Scale) -> list[str]:
+    timed = [(copy.ns, _copy(copy, scale)) for copy in evidence.copies]
+    timed += [(host.ns, _host(host, scale)) for host in evidence.host]
+    lines = [line for _, line in sorted(timed, key=lambda pair: -pair[0])]
+    lines += [_trigger(trigger) for trigger in evidence.triggers]
+    if evidence.inferred:
+        lines.append(
+            "Inferred, not seen: each of these gaps ends with the copy of a batch, but logging just "
+            "before that copy would look the same. A range named `get batch` would settle it"
+        )
+    if owner == Owner.EXPOSED_COMMUNICATION:
+        lines.append("NCCL kernels run while no other kernel does")
+    return lines
+
+
+def _workers(practice: Practice) -> str | None:
+    loader = practice.loader
+    if loader is None or loader.workers is None or practice.workers_needed is None:
+        return None
+    who = f"The DataLoader at {loader.site.location}" if loader.site else "The loader"
+    verb = "has" if loader.site else "seems to have"
+    has = plural(loader.workers, "worker") if loader.workers else "no workers"
+    return f"{who} {verb} {has} and needs about {practice.workers_needed}"
+
+
+def _host(host: HostTime, scale: Scale) -> str:
+    doing = _DOING.get(Cause.LAUNCH_OVERHEAD if host.cause == Cause.LAUNCH_OVERHEAD else host.mechanism)
+    doing = _WAITS.get(host.wait, doing)
+    if host.call:
+        doing = f"{doing} ({host.call})" if doing else f"in {host.call}"
+    where = f"on the {host.thread}" if host.thread.startswith("main") else f"on {host.thread}"
+    inside = f', in "{host.range}"' if host.range else ""
+    return f"{scale.time(host.ns)} idle: {doing or 'in CPU code'} {where}{inside}"
+
+
+def _copy(copy: CopyTime, scale: Scale) -> str:
+    facts = [copy.direction.name.lower().replace("_", " "), copy.memory.name.lower()]
+    if copy.bytes is not None:
+        facts.insert(0, scale.bytes(copy.bytes))
+    if copy.bytes_per_s:
+        facts.append(f"{figure(copy.bytes_per_s / 1e9)} GB/s")
+    return f"{scale.time(copy.ns)} copying: {', '.join(facts)}"
+
+
+def _trigger(trigger: Trigger) -> str:
+    if site := trigger.site:
+        what = f"`{site.call}`" if site.call else "the call"
+        return f"The queue was drained by {what} at {site.location} ({trigger.call})"
+    reading = ", reading a scalar as `.item()` does" if trigger.scalar else ""
+    return f"The queue was drained by {trigger.call}{reading}"

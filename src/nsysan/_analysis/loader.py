@@ -1,0 +1,82 @@
+"""A process's input pipeline, seen from the host: hidden behind the GPU or not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nsysan._analysis.causes.attribution import Attribution
+from nsysan._analysis.launches import Launcher, in_chunks
+from nsysan._analysis.vocabulary import Cause
+from nsysan._intervals import Intervals, intersect, subtract, union
+from nsysan._model import NONE, Site
+
+# A worker makes a batch more slowly than the training process does: it has one thread, and
+# must move the batch into shared memory. Low, usual and high.
+WORKER_SLOWDOWN = (1.0, 1.8, 2.0)
+_HEADROOM = 1.1
+
+
+@dataclass(frozen=True)
+class Loader:
+    busy: Intervals  # the host makes or awaits a batch
+    named: bool
+    has_workers: bool
+    workers: int | None
+    site: Site | None
+
+    def workers_needed(self, load_ns: float, step_ns: float, target_ns: float) -> int | None:
+        """To have a batch ready every `target_ns`, given a step's loading time and length now."""
+        if not self.has_workers:
+            return max(2, math.ceil(WORKER_SLOWDOWN[1] * load_ns / target_ns))
+        if self.workers is None:
+            return None
+        return max(self.workers + 1, math.ceil(_HEADROOM * self.workers * step_ns / target_ns))
+
+
+def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
+    events, window = attribution.events, attribution.study.window
+    named = launcher.process in attribution.host.named_input
+    states = attribution.host.of(launcher.main)
+    site, names = None, ""
+    if named:
+        rows = np.unique(attribution.states.input[np.isin(attribution.states.thread, launcher.threads)])
+        ranges = events.ranges[rows[rows >= 0]]
+        busy = union(ranges.start, ranges.end)
+        names = " ".join(events.strings[name] for name in np.unique(ranges.name).tolist())
+        if (sited := ranges[ranges.site != NONE]).start.size:
+            site = events.sites[int(np.bincount(sited.site, sited.end - sited.start).argmax())]
+    else:
+        busy = _before_batches(attribution, launcher)
+    busy = subtract(busy, states.during(Cause.MEMORY_UNMAP, Cause.SYNC_LATENCY, Cause.CUDA_ALLOC))
+    seen = busy.clip(window.start_ns, window.end_ns)
+    if not seen.total:
+        return None
+    if site is not None and site.num_workers is not None:
+        return Loader(busy, named, site.num_workers > 0, site.num_workers, site)
+    waiting = intersect(seen, states.during(Cause.HOST_WAIT)).total
+    running = events.capture.loader_processes
+    has_workers = "_MultiProcessing" in names or (
+        "_SingleProcess" not in names
+        and (waiting > 0.5 * seen.total or (running is not None and seen.total < 0.1 * (window.end_ns - window.start_ns)))
+    )
+    # The host's list of processes holds every job's workers, so it is trusted for a lone job only.
+    alone = len(attribution.study.launchers) == 1 and events.capture.ranged
+    return Loader(busy, named, has_workers, (running if alone else None) if has_workers else 0, site)
+
+
+def _before_batches(attribution: Attribution, launcher: Launcher) -> Intervals:
+    """From the thread's last dealing with the GPU to each copy of a batch."""
+    events, calls = attribution.events, attribution.events.calls
+    batches = attribution.batches[launcher.streams[events.ops.stream[attribution.batches]]]
+    call = events.ops.call[batches]
+    dealing = np.zeros(len(calls), bool)
+    if len(call):
+        for ops in in_chunks(events.ops):
+            dealing[ops.call[ops.call >= 0]] = True
+        dealing[attribution.drains.call] = True
+    rows = np.flatnonzero(dealing)
+    before = rows[np.searchsorted(rows, call) - 1]
+    has_before = (before < call) & (calls.thread[before] == calls.thread[call])
+    first_step = min((s.host_edges[0] for s in attribution.study.all_steps), default=0)
+    return union(np.where(has_before, calls.end[before], first_step), calls.start[call])

@@ -1,0 +1,1 @@
+"""Predict a fix by replaying the dependencies of the trace with that fix applied."""

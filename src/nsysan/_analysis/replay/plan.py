@@ -1,0 +1,2 @@
+def make_plan(found):
+    return [], None

@@ -1,0 +1,1 @@
+"""Typed results. Their fields are the JSON keys, and so a promise."""

@@ -1,0 +1,124 @@
+"""Results that judge and foretell: the diagnosis and the prediction."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from nsysan._results.base import DeviceBudget, Result
+from nsysan._results.measures import CopyGroup, Kernel, field_names
+from nsysan._units import figure
+
+
+@dataclass(frozen=True)
+class Advice:
+    fix: str | None  # the id that `predict` takes, if it can model this
+    text: str
+    code: str | None
+
+
+@dataclass(frozen=True)
+class Span:
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    device: int
+    cost_ns: int  # measured lost time, not a predicted gain
+    cost_per_step_ns: int | None
+    share: float  # of the window
+    summary: str
+    evidence: list[str]
+    locations: list[str]
+    fixes: list[str]
+    advice: list[Advice]
+    inferred: bool
+    period_steps: int | None
+    worst_step: str | None
+    look_at: Span
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    """The speed with this fix and all before it."""
+
+    fix: str
+    title: str
+    steps_per_s: float
+    low: float
+    high: float
+    bottleneck: str
+    advice: Advice
+
+
+@dataclass(frozen=True)
+class DeviceDiagnosis(DeviceBudget):
+    causes: dict[str, int]
+    copies: list[CopyGroup]
+    unexplained_ns: int
+
+
+@dataclass(frozen=True)
+class Diagnosis(Result):
+    verdict: str
+    summary: str
+    devices: list[DeviceDiagnosis]
+    findings: list[Finding]
+    plan: list[PlanStep]
+    ceiling_steps_per_s: float | None  # if nothing but compute took time
+    top_kernels: list[Kernel]
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [
+            asdict(f) | {"locations": " ".join(f.locations), "fixes": " ".join(f.fixes)}
+            for f in self.findings
+        ]
+
+    def _columns(self) -> list[str]:
+        return ["id", "device", "cost_ns", "cost_per_step_ns", "share", "summary", "locations", "fixes"]
+
+    def _headline(self) -> str:
+        return self.summary
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """All None where no prediction can be made."""
+
+    expected: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class FixEffect:
+    fix: str
+    applies: bool
+    gain: float | None  # the speed with it over the speed with only the others
+    note: str | None
+
+
+@dataclass(frozen=True)
+class Prediction(Result):
+    steps_per_s: Estimate
+    summary: str
+    fixes: list[FixEffect]
+    assumptions: list[str]
+    bottleneck: str | None
+    cannot_predict: str | None  # the reason
+    replay_error: float | None  # of the unchanged replay against the trace
+    replayed_steps: int | None
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [asdict(effect) for effect in self.fixes]
+
+    def _columns(self) -> list[str]:
+        return field_names(FixEffect)
+
+    def _headline(self) -> str:
+        return self.summary
+
+
+def rate_range(low: float, high: float) -> str:
+    return f"{figure(low)} to {figure(high)}"
