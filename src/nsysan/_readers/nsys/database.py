@@ -75,11 +75,11 @@ class Database:
             raise self.damaged(f"table {name} has no column {missing[0]}")
         return table
 
-    def rows(self, query: sa.Select[Any]) -> list[Any]:
+    def rows(self, query: sa.Executable) -> list[Any]:
         with self._failures(), self._engine.connect() as connection:
             return list(connection.execute(query))
 
-    def row_batches(self, query: sa.Select[Any]) -> Iterator[Sequence[Any]]:
+    def row_batches(self, query: sa.Executable) -> Iterator[Sequence[Any]]:
         """As `rows`, for texts too many to hold at once."""
         with self._failures(), self._engine.connect() as connection:
             yield from connection.execute(query).partitions(_BATCH_ROWS)
@@ -105,7 +105,7 @@ class Database:
         query = sa.select(*(e.label(name) for name, (e, _) in wanted.items())).select_from(table)
         if where is not None:
             query = query.where(where)
-        tasks, capacity = self._plan(table, query)
+        tasks, capacity = self._plan(table, query.order_by(ROWID))
         kinds = {name: kind for name, (_, kind) in wanted.items()}
         out = {
             name: np.empty(capacity + spare, np.int32 if isinstance(kind, Coder) else kind)

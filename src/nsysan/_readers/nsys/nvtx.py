@@ -5,7 +5,7 @@ import re
 import numpy as np
 import sqlalchemy as sa
 
-from nsysan._intervals import LATEST, Array, is_sorted
+from nsysan._intervals import LATEST, Array
 from nsysan._model import NONE, Ranges, Role
 from nsysan._readers.codes import Strings
 from nsysan._readers.marks import Marks
@@ -37,9 +37,6 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None, last_cuda
     }
     used = table.c.eventType.in_([*_RANGE_TYPES, _MARK, _DOMAIN_NAME])
     read = export.db.columns(table, wanted, used)
-    if not is_sorted(read["row"]):  # SQLite went by an index that someone added
-        order = np.argsort(read["row"])
-        read = {name: column[order] for name, column in read.items()}
     texts, text = _texts(export, table, read)
     pid = (read["thread"] >> 24) & ID_MASK
     domain = pid << 32 | (read["domain"] & 0xFFFFFFFF)
