@@ -27,7 +27,7 @@ _USUAL_PLACES = (
 
 
 def find_nsys(given: str | Path | None = None) -> Path:
-    """Try --nsys, NSYSAN_NSYS, PATH, then the usual folders. A wrong choice is never passed over."""
+    """Try --nsys, NSYSAN_NSYS, PATH, then the usual folders. A wrong choice is an error."""
     for origin, choice in (("--nsys", given), ("NSYSAN_NSYS", os.environ.get("NSYSAN_NSYS"))):
         if choice:
             found = shutil.which(os.path.expanduser(choice))

@@ -39,8 +39,8 @@ def _module_table(
 _get_module_table = CFUNCTYPE(c_int, c_int, POINTER(c_void_p), POINTER(c_uint))(_module_table)
 _set_version = CFUNCTYPE(None, c_uint32)(lambda version: None)
 _exports = {
-    _CALLBACKS: (c_size_t * 2)(16, ctypes.cast(_get_module_table, c_void_p).value),
-    _VERSION_INFO: (c_size_t * 3)(24, 3, ctypes.cast(_set_version, c_void_p).value),
+    _CALLBACKS: (c_size_t * 2)(16, ctypes.cast(_get_module_table, c_void_p).value or 0),
+    _VERSION_INFO: (c_size_t * 3)(24, 3, ctypes.cast(_set_version, c_void_p).value or 0),
 }
 _get_export = CFUNCTYPE(c_void_p, c_uint32)(
     lambda which: ctypes.addressof(_exports[which]) if which in _exports else None

@@ -1,0 +1,42 @@
+"""Patch each watched module once it is imported."""
+
+from __future__ import annotations
+
+import os
+from types import ModuleType
+
+from . import dynamo, loaders, program, stalls, training
+from .board import own_board
+from .runtime import Hook
+
+_hook: Hook | None = None
+_waiting: list[ModuleType] = []
+
+
+def attach(module: ModuleType) -> None:
+    global _hook
+    _waiting.append(module)
+    if _hook is None and module.__name__ == "torch":
+        try:
+            _hook = Hook(module, own_board())
+        except Exception as error:
+            own_board().say(f"The hook could not start: {error!r}. Steps are not marked.")
+            return
+        # nsys does not follow a fork, and the capture stays the parent's business.
+        os.register_at_fork(after_in_child=_hook.forked)
+    while _hook and _waiting:
+        _hook.safely(_patch, _hook, _waiting.pop())
+
+
+def _patch(hook: Hook, module: ModuleType) -> None:
+    if module.__name__ == "torch":
+        loaders.patch(hook)
+        training.patch(hook)
+        stalls.patch(hook)
+        program.patch(hook)
+    elif module.__name__ == "torch._dynamo":
+        dynamo.hide_hook(module)
+    elif module.__name__ == "nvtx":
+        program.patch_nvtx(hook, module)
+    elif module.__name__ == "safetensors.torch":
+        stalls.patch_safetensors(hook, module)

@@ -1,0 +1,59 @@
+"""Wait for torch to be imported. A process that never imports it pays for nothing else."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False  # Importing typing would cost more than all of this file.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+_WATCHED = ("torch", "torch._dynamo", "nvtx", "safetensors.torch")
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self._searching: set[str] = set()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _WATCHED or name in self._searching:
+            return None
+        self._searching.add(name)  # Another finder may delegate in turn.
+        try:
+            for finder in sys.meta_path:
+                spec = (
+                    finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+                )
+                if spec is not None:
+                    _attach_after_loading(spec)
+                    return spec
+            return None
+        finally:
+            self._searching.discard(name)
+
+
+def _attach_after_loading(spec: ModuleSpec) -> None:
+    loader = spec.loader
+    if loader is None or isinstance(loader, type) or not hasattr(loader, "__dict__"):
+        return
+    load = loader.exec_module
+
+    def exec_module(module: ModuleType) -> None:
+        vars(loader).pop("exec_module", None)
+        load(module)
+        try:
+            from .attach import attach
+
+            attach(module)
+        except Exception:  # `attach` reports its own failures, unless the run's folder is gone.
+            pass
+
+    vars(loader)["exec_module"] = exec_module
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Watcher())

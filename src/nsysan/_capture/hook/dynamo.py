@@ -1,0 +1,32 @@
+"""Keep torch.compile from taking the hook's frames for the program's after a graph break."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+
+def hide_hook(dynamo: Any) -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith(f"{__package__}."):
+            for code in _codes(vars(module), name):
+                dynamo.eval_frame.skip_code(code)
+
+
+def _codes(namespace: Any, module: str) -> Iterator[CodeType]:
+    for value in list(namespace.values()):
+        if getattr(value, "__module__", None) != module:
+            continue
+        if isinstance(value, type):
+            yield from _codes(vars(value), module)
+        elif isinstance(value, FunctionType):
+            yield from _with_inner(value.__code__)
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)

@@ -1,0 +1,131 @@
+"""Describe each DataLoader and mark its fetches."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from .marks import event
+from .places import Place
+from .runtime import After, Hook
+
+
+class _Loader:
+    def __init__(self, number: int, place: Place | None) -> None:
+        self.number, self.place = number, place
+        self.fetch = event("fetch", loader=number)
+        self.start = event("fetch", loader=number, start=True)
+        self.settings: dict[str, object] = {}
+        self.described_in = -1
+        self.length: int | None = None
+        self.fetched = self.backwards_at_start = 0
+
+
+class _Loaders:
+    def __init__(self, hook: Hook) -> None:
+        self._hook = hook
+        self._numbers = itertools.count()
+        # By id, and nothing is stored on the objects: they get pickled, copied and compared.
+        self._known: dict[int, _Loader] = {}
+        self._made_for: dict[int, Place] = {}
+        self._fetching = False
+
+    def create(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        loader, dataset = args[0], args[1] if len(args) > 1 else kwargs.get("dataset")
+        place = self._hook.places.here()
+        if place.via:  # accelerate and Lightning rebuild the user's loader around its dataset
+            place = self._made_for.get(id(dataset), place)
+        else:
+            self._remember(self._made_for, id(dataset), place, loader)
+        self._remember(self._known, id(loader), _Loader(next(self._numbers), place), loader)
+
+    def create_iterator(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        iterator, loader = args[0], args[1] if len(args) > 1 else kwargs["loader"]
+        self._remember(self._known, id(iterator), self._reset(loader), iterator)
+
+    def start(self, args: tuple[Any, ...], _: object) -> After | None:
+        if not self._in_loop():
+            return None
+        known = self._reset(args[0])
+        self._hook.steps.fetch(known.number, batch=False, grad=False)
+        return self._mark(known, start=True)
+
+    def fetch(self, args: tuple[Any, ...], _: object) -> After | None:
+        known, steps = self._known.get(id(args[0])), self._hook.steps
+        if known is None or not self._in_loop():
+            return None
+        if known.fetched == 0:
+            known.backwards_at_start = steps.backwards
+            known.length = _length(args[0])
+        if known.length is not None and known.fetched == known.length:
+            used = steps.backwards - known.backwards_at_start
+            steps.exhausted(known.number, unused=known.fetched - used)
+        else:
+            steps.fetch(known.number, batch=True, grad=self._hook.torch.is_grad_enabled())
+        known.fetched += 1
+        return self._mark(known, start=False)
+
+    def _in_loop(self) -> bool:
+        """Not a prefetching thread, a worker, or a loader inside another's dataset."""
+        hook = self._hook
+        return (
+            not self._fetching
+            and hook.on_loop_thread()
+            and hook.torch.utils.data.get_worker_info() is None
+        )
+
+    def _reset(self, loader: Any) -> _Loader:
+        if id(loader) not in self._known:  # unpickled or copied
+            self._remember(self._known, id(loader), _Loader(next(self._numbers), None), loader)
+        known = self._known[id(loader)]
+        known.fetched = 0
+        values = vars(loader)
+        known.settings = {
+            name: values.get(name)
+            for name in ("num_workers", "pin_memory", "prefetch_factor", "batch_size")
+            if isinstance(values.get(name), (int, type(None)))
+        }
+        size = getattr(values.get("batch_sampler"), "batch_size", None)
+        if isinstance(size, int):
+            known.settings["batch_size"] = size
+        return known
+
+    def _mark(self, known: _Loader, *, start: bool) -> After | None:
+        hook = self._hook
+        self._fetching = True
+        if not hook.capture.marking:
+            return self._done
+        if known.described_in != hook.capture.generation:
+            known.described_in = hook.capture.generation
+            place = hook.places.fields(known.place) if known.place else {}
+            hook.marks.mark(event("loader", id=known.number, **place, **known.settings))
+        hook.marks.push(known.start if start else known.fetch)
+        return self._pop
+
+    def _pop(self) -> None:
+        self._hook.marks.pop()
+        self._fetching = False
+
+    def _done(self) -> None:
+        self._fetching = False
+
+    @staticmethod
+    def _remember(table: dict[int, Any], key: int, value: object, owner: object) -> None:
+        weakref.finalize(owner, table.pop, key, None).atexit = False
+        table[key] = value
+
+
+def _length(iterator: Any) -> int | None:
+    with suppress(Exception):  # endless and unsized samplers refuse in many ways
+        return len(iterator._index_sampler)
+    return None
+
+
+def patch(hook: Hook) -> None:
+    module, loaders = hook.torch.utils.data.dataloader, _Loaders(hook)
+    hook.wrap(module.DataLoader, "__init__", loaders.create)
+    hook.wrap(module.DataLoader, "__iter__", loaders.start)
+    hook.wrap(module._BaseDataLoaderIter, "__init__", loaders.create_iterator)
+    hook.wrap(module._BaseDataLoaderIter, "__next__", loaders.fetch)

@@ -1,0 +1,47 @@
+"""Notice what the program does for the profiler by itself."""
+
+from __future__ import annotations
+
+import re
+from types import ModuleType
+from typing import Any
+
+from .runtime import After, Before, Hook
+
+_STEP_NAME = re.compile(r"((?:\w*[ _])?(?:batch|step|iter|iteration))[ _:#=-]*\d+", re.IGNORECASE)
+_PART_OF_STEP = re.compile(r"get|copy|load|fetch|next|micro|optim|val|eval", re.IGNORECASE)
+
+
+def patch(hook: Hook) -> None:
+    torch = hook.torch
+
+    def start(*_: object) -> None:
+        hook.capture.program_starts()
+
+    def stop(*_: object) -> After:
+        return hook.capture.program_stops
+
+    # Both are common, and the first calls the second.
+    hook.wrap(torch.cuda.profiler, "start", start)
+    hook.wrap(torch.cuda.profiler, "stop", stop)
+    runtime = getattr(torch._C, "_cudart", None)
+    hook.wrap(runtime, "cudaProfilerStart", start)
+    hook.wrap(runtime, "cudaProfilerStop", stop)
+    for name in ("range_push", "range_start"):
+        hook.wrap(torch.cuda.nvtx, name, _watch(hook, 0, "msg"))
+
+
+def patch_nvtx(hook: Hook, nvtx: ModuleType) -> None:
+    for name in ("push_range", "start_range"):
+        hook.wrap(nvtx, name, _watch(hook, 0, "message"), getattr(nvtx, "nvtx", None))
+    hook.wrap(getattr(nvtx, "annotate", None), "__init__", _watch(hook, 1, "message"))
+
+
+def _watch(hook: Hook, position: int, keyword: str) -> Before:
+    def before(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        name = args[position] if len(args) > position else kwargs.get(keyword)
+        found = _STEP_NAME.fullmatch(name) if isinstance(name, str) else None
+        if found and not _PART_OF_STEP.search(found[1]) and hook.on_loop_thread():
+            hook.steps.own_range(found[1])
+
+    return before

@@ -1,0 +1,94 @@
+"""What the patches share, and the two rules they all keep: never raise, never be compiled."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .board import Board
+from .capture import Capture
+from .marks import Marks
+from .places import Places
+from .steps import Steps
+
+After = Callable[[], object]
+Before = Callable[..., "After | None"]
+
+
+class Hook:
+    def __init__(self, torch: Any, board: Board) -> None:
+        self.torch = torch
+        self.board = board
+        self.alive = True
+        with board.edit() as state:
+            state.saw_torch = True
+        self.marks = Marks()
+        self.places = Places(state.cwd, os.path.dirname(torch.__file__))
+        self.capture = Capture(state, board, self.marks, self.places, self._synchronize)
+        self.steps = Steps(self.capture)
+        self._thread = threading.main_thread().ident
+        self.is_compiling: Callable[[], bool] = getattr(
+            getattr(torch, "compiler", None), "is_dynamo_compiling", None
+        ) or getattr(torch._utils, "is_compiling", bool)
+        atexit.register(self.safely, self.steps.exit)
+
+    def safely(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """After its first failure the hook stands aside for good."""
+        if not self.alive:
+            return None
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            self.alive = False
+            with suppress(Exception):
+                self.capture.note(
+                    "hook_failed",
+                    f"The hook failed ({type(error).__name__} in {function.__name__}) and marked "
+                    "no more. The job was not affected.",
+                )
+            with suppress(Exception):
+                self.capture.abandon()
+            return None
+
+    def wrap(self, owner: Any, name: str, before: Before, *aliases: Any) -> None:
+        """Call `before` with the same arguments ahead of `owner.name`, and its result after."""
+        original = getattr(owner, name, None)
+        if original is None:
+            return
+        safely, is_compiling = self.safely, self.is_compiling
+
+        @functools.wraps(original)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if is_compiling():
+                return original(*args, **kwargs)
+            after = safely(before, args, kwargs)
+            try:
+                return original(*args, **kwargs)
+            finally:
+                if after is not None:
+                    safely(after)
+
+        for holder in (owner, *aliases):
+            if getattr(holder, name, None) is original:
+                setattr(holder, name, wrapper)
+
+    def on_loop_thread(self) -> bool:
+        return threading.get_ident() == self._thread
+
+    def adopt_thread(self) -> None:
+        """The loop is where the weights are updated, which need not be the main thread."""
+        if not self.steps.updates:
+            self._thread = threading.get_ident()
+
+    def forked(self) -> None:
+        self.alive = False
+
+    def _synchronize(self) -> None:
+        cuda = self.torch.cuda
+        if cuda.is_initialized() and not cuda.is_current_stream_capturing():
+            self.torch._C._cuda_synchronize()

@@ -1,0 +1,36 @@
+"""What the loaded code might do later. Only ever a hint: it changes when the trace is written."""
+
+from __future__ import annotations
+
+import re
+import sys
+from contextlib import suppress
+
+from .places import LIBRARY, USER, Places
+
+_PROFILER = re.compile(rb"cudaProfilerStart|cuda\.profiler\b|torch\.cuda import [^\n]*profiler")
+_TRAINING = re.compile(rb"torch\.optim|import optim|Trainer\(|\.fit\(")
+
+
+def starts_profiler(places: Places) -> str | None:
+    return _first_with(_PROFILER, places, USER)
+
+
+def library_starts_profiler(places: Places) -> bool:
+    return _first_with(_PROFILER, places, LIBRARY) is not None
+
+
+def trains(places: Places) -> str | None:
+    return _first_with(_TRAINING, places, USER)
+
+
+def _first_with(pattern: re.Pattern[bytes], places: Places, owner: int) -> str | None:
+    for module in list(sys.modules.values()):
+        with suppress(AttributeError, OSError):
+            # Plain attribute access would wake lazy modules.
+            path = object.__getattribute__(module, "__dict__").get("__file__")
+            if isinstance(path, str) and path.endswith(".py") and places.owner(path) == owner:
+                with open(path, "rb") as file:
+                    if pattern.search(file.read()):
+                        return places.shown(path)
+    return None

@@ -1,0 +1,111 @@
+"""Catch the Tensor methods that wait for the GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from .runtime import After, Hook
+
+_READS = {
+    "item": ".item()",
+    "tolist": ".tolist()",
+    "cpu": ".cpu()",
+    "nonzero": ".nonzero()",
+    "__bool__": "bool(tensor)",
+    "__float__": "float(tensor)",
+    "__int__": "int(tensor)",
+}
+Blocks = Callable[[Any, "tuple[Any, ...]", "dict[str, Any]"], bool]
+
+
+class _Method:
+    """Stands in for a method on plain tensors only.
+
+    `torch.Tensor.to` itself stays the original: lazy modules, tv_tensors and other subclasses
+    keep it in tables, and would take a wrapper for a method they do not know.
+    """
+
+    def __init__(self, original: Any, stand_in: Any, wanted: Callable[[Any], bool]) -> None:
+        self.original, self._stand_in, self._wanted = original, stand_in, wanted
+
+    def __get__(self, tensor: Any, owner: type | None = None) -> Any:
+        if tensor is not None and self._wanted(tensor):
+            return MethodType(self._stand_in, tensor)
+        return self.original.__get__(tensor, owner)
+
+
+def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
+    torch, capture, safely, is_compiling = hook.torch, hook.capture, hook.safely, hook.is_compiling
+    plain, cuda = (torch.Tensor, torch.nn.Parameter), torch.cuda
+
+    def is_plain(tensor: Any) -> bool:
+        return type(tensor) in plain
+
+    def is_read(tensor: Any) -> bool:
+        # A run without CUDA has its reads marked too, so that it shows what a GPU run would.
+        return type(tensor) in plain and (
+            tensor.is_cuda or (capture.in_loop and not cuda._initialized)
+        )
+
+    def moves(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        target = args[0] if args else kwargs.get("device")
+        if isinstance(target, str):
+            to_gpu = target.startswith("cuda")
+        elif isinstance(target, torch.device):
+            to_gpu = target.type == "cuda"
+        elif isinstance(target, int) or type(target) in plain:
+            to_gpu = getattr(target, "is_cuda", True)
+        else:
+            return False
+        return to_gpu != tensor.is_cuda and _is_blocking(args[1:], kwargs)
+
+    def uploads(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return not tensor.is_cuda and _is_blocking(args[1:], kwargs)
+
+    def copies(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return bool(args) and type(args[0]) in plain and moves(tensor, args, kwargs)
+
+    def method(name: str, call: str, blocks: Blocks | None) -> _Method:
+        original = getattr(torch.Tensor, name)
+
+        def before(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> After | None:
+            if blocks is None:
+                return enter("sync", call, direct_only=not tensor.is_cuda)
+            return enter("sync", call) if blocks(tensor, args, kwargs) else None
+
+        def stand_in(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+            after = None if is_compiling() else safely(before, tensor, args, kwargs)
+            try:
+                return original(tensor, *args, **kwargs)
+            finally:
+                if after is not None:
+                    safely(after)
+
+        stand_in.__name__ = name
+        return _Method(original, stand_in, is_plain if blocks else is_read)
+
+    methods = {name: method(name, call, None) for name, call in _READS.items()}
+    for name, blocks in (("to", moves), ("cuda", uploads), ("copy_", copies)):
+        methods[name] = method(name, f".{name}(...)", blocks)
+    inherited = {name for name in methods if name not in vars(torch.Tensor)}
+
+    def switch(marking: bool) -> None:
+        """A method that the program has patched meanwhile is left as the program wants it."""
+        for name, ours in methods.items():
+            current = vars(torch.Tensor).get(name, ours.original)
+            if marking and current is ours.original:
+                setattr(torch.Tensor, name, ours)
+            elif not marking and current is ours and name in inherited:
+                delattr(torch.Tensor, name)
+            elif not marking and current is ours:
+                setattr(torch.Tensor, name, ours.original)
+
+    capture.on_marking = switch
+    switch(True)
+
+
+def _is_blocking(rest: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    flags = [value for value in rest if isinstance(value, bool)]
+    return kwargs.get("non_blocking", flags[0] if flags else False) is not True

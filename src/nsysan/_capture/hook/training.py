@@ -1,0 +1,129 @@
+"""Mark backward passes and updates of the weights."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import Any
+
+from .marks import event
+from .runtime import After, Hook
+
+_BACKWARD, _OPTIMIZER = event("backward"), event("optimizer")
+
+
+class _Training:
+    def __init__(self, hook: Hook) -> None:
+        self._hook = hook
+        self._in_backward = self._marked_backward = False
+        self._stepping: FrameType | None = None
+        self._range: int | None = None
+        self._graphed = False
+
+    def create(self, *_: object) -> None:
+        self._hook.steps.has_optimizer = True
+
+    def backward(self, *_: object) -> After | None:
+        hook = self._hook
+        if self._in_backward:  # activation checkpointing
+            return None
+        if hook.steps.has_optimizer:
+            hook.adopt_thread()
+        if not hook.on_loop_thread():
+            return None
+        if not self._capturing_graph():
+            hook.steps.backward()
+        self._in_backward, self._marked_backward = True, hook.capture.marking
+        if self._marked_backward:
+            hook.marks.push(_BACKWARD)
+        return self._after_backward
+
+    def _after_backward(self) -> None:
+        self._in_backward = False
+        if self._marked_backward:
+            self._hook.marks.pop()
+        if self._stepping is not None:
+            self._open_range()
+
+    def before_step(self, frame: FrameType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self._in_backward:  # an optimizer for each parameter, run by gradient hooks
+            return
+        self._hook.adopt_thread()
+        if not self._hook.on_loop_thread() or self._inside_step(frame):
+            return
+        self._close_range()
+        self._stepping = frame
+        # A closure, as in Lightning, runs forward and backward first.
+        if not any(map(callable, (*args[1:], kwargs.get("closure")))):
+            self._open_range()
+
+    def after_step(self, frame: FrameType, optimizer: object) -> None:
+        if frame is self._stepping:
+            self._stepping = None
+            self._close_range()
+            if self._capturing_graph():
+                self._graphed = True
+            else:
+                self._hook.steps.update(id(optimizer))
+
+    def scaled_step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> After | None:
+        """GradScaler skips the optimizer when it finds an overflow. That is still a step."""
+        steps, before = self._hook.steps, self._hook.steps.updates
+        optimizer = args[1] if len(args) > 1 else kwargs.get("optimizer")
+
+        def count_skipped() -> None:
+            if steps.updates == before and not self._capturing_graph():
+                steps.update(id(optimizer))
+
+        return count_skipped if self._hook.on_loop_thread() else None
+
+    def replay(self, args: tuple[Any, ...], _: object) -> After | None:
+        """Once an update has been captured in a CUDA graph, replays are the updates."""
+        if not self._graphed or not self._hook.on_loop_thread():
+            return None
+        return lambda: self._hook.steps.update(id(args[0]))
+
+    def _inside_step(self, frame: FrameType | None) -> bool:
+        """One optimizer may call another. A flag would stay set after a step that raised."""
+        while self._stepping is not None and frame is not None:
+            if frame is self._stepping:
+                return True
+            frame = frame.f_back
+        return False
+
+    def _capturing_graph(self) -> bool:
+        cuda = self._hook.torch.cuda
+        return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
+
+    def _open_range(self) -> None:
+        if self._range is None and self._hook.capture.marking:
+            self._range = self._hook.marks.start(_OPTIMIZER)
+
+    def _close_range(self) -> None:
+        if self._range is not None:
+            self._hook.marks.end(self._range)
+            self._range = None
+
+
+def patch(hook: Hook) -> None:
+    torch, training = hook.torch, _Training(hook)
+    safely, is_compiling = hook.safely, hook.is_compiling
+
+    def before_step(optimizer: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if not is_compiling():
+            safely(training.before_step, sys._getframe(1), args, kwargs)
+
+    def after_step(optimizer: object, args: object, kwargs: object) -> None:
+        if not is_compiling():
+            safely(training.after_step, sys._getframe(1), optimizer)
+
+    optimizers = sys.modules["torch.optim.optimizer"]
+    optimizers.register_optimizer_step_pre_hook(before_step)
+    optimizers.register_optimizer_step_post_hook(after_step)
+    hook.wrap(optimizers.Optimizer, "__init__", training.create)
+    # TorchScript knows the public `backward` by its identity, so prefer the function under it.
+    private = hasattr(torch.autograd, "_engine_run_backward")
+    hook.wrap(torch.autograd, "_engine_run_backward" if private else "backward", training.backward)
+    scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+    hook.wrap(scaler, "step", training.scaled_step)
+    hook.wrap(torch.cuda.CUDAGraph, "replay", training.replay)

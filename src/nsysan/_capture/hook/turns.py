@@ -1,0 +1,63 @@
+"""One process's part in a capture that all the ranks under one nsys share."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from . import ranges
+from .board import Board
+from .marks import Marks
+
+_PATIENCE_S = 10
+
+
+class Turns:
+    def __init__(self, board: Board, marks: Marks) -> None:
+        self._board, self._marks = board, marks
+
+    def pause(self, claim: int) -> None:
+        with self._board.edit() as state:
+            if state.claim < claim:
+                ranges.end(state, self._marks)
+
+    def join(self, claim: int) -> bool:
+        """The first to arrive starts afresh. False if too late, or if another claim is better."""
+        with self._board.edit() as state:
+            if state.claim < claim and state.ranges < ranges.RANGES:
+                ranges.begin(state, self._marks, claim)
+                state.sealed = state.stop_now = False
+            if state.claim != claim or not state.recording:
+                return False
+            state.members.append(os.getpid())
+            return True
+
+    def leave(self) -> None:
+        with self._board.edit() as state:
+            state.members = [pid for pid in state.members if pid != os.getpid()]
+
+    def await_others(self, claim: int) -> bool:
+        """Whether this process may end the capture. If not, a slower one will.
+
+        Running ahead could leave a collective waiting for a rank that nsys is holding.
+        """
+        self.leave()
+        deadline = time.monotonic() + _PATIENCE_S
+        while time.monotonic() < deadline:
+            state = self._board.read()
+            if state.claim != claim:
+                return False
+            if not any(os.path.exists(f"/proc/{pid}") for pid in state.members):
+                with self._board.edit() as state:
+                    if state.claim == claim:
+                        ranges.end(state, self._marks)
+                return True
+            time.sleep(0.01)
+        return False
+
+    def finish(self, claim: int, *, seal: bool, stop: bool) -> None:
+        """`seal`: no better claim is expected, so the reports can be written."""
+        with self._board.edit() as state:
+            if state.claim == claim:
+                ranges.end(state, self._marks)
+                state.sealed, state.stop_now = seal, stop
