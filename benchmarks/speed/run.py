@@ -1,0 +1,142 @@
+"""Time nsysan beside `nsys analyze` on long traces. Exits 1 if a target is missed.
+
+With --write, the tables replace those between the markers in docs/performance.md.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import inputs
+import psutil
+import targets
+from measure import Cost, measure, typical
+
+from nsysan._capture.locate import find_nsys
+from nsysan._errors import NsysanError
+
+HERE = Path(__file__).resolve().parent
+DOC = HERE.parents[1] / "docs" / "performance.md"
+LARGE = ["resnet", "launch-bound"]
+NSYSAN = [sys.executable, "-m", "nsysan"]
+
+
+class Bench:
+    def __init__(self, folder: Path, scratch: Path, nsys: Path) -> None:
+        self.folder, self.scratch, self.nsys = folder, scratch, nsys
+        self.cache = scratch / "cache"
+        self.costs: dict[tuple[str, str | None], list[Cost]] = defaultdict(list)
+
+    def round(self) -> None:
+        """Each command once, so that a slow minute falls on all of them alike."""
+        for name in LARGE:
+            path = inputs.build(name, self.folder)
+            self._time(targets.PEER, name, [self.nsys, "analyze", "-r", "gpu_gaps:gap=0", path])
+            for command in targets.FIRST_RUNS:
+                self._first_run(command, f"{name}-tenth")
+                self._first_run(command, name)
+                if command == "gaps":  # so `overlap` and `steps` have not been asked before
+                    for again in targets.LATER_RUNS:
+                        self._time(targets.later(again), name, [*NSYSAN, again, path])
+        for command, name in targets.SMALL_RUNS:
+            self._first_run(command, name)
+
+    def stages(self, command: str, name: str) -> dict[str, float]:
+        shutil.rmtree(self.cache, ignore_errors=True)
+        watched = [sys.executable, HERE / "stages.py", found := self.scratch / "stages.json"]
+        measure([*watched, *self._arguments(command, name)], self.cache)
+        return json.loads(found.read_text())
+
+    def _first_run(self, command: str, name: str | None) -> None:
+        shutil.rmtree(self.cache, ignore_errors=True)
+        self._time(command, name, [*NSYSAN, *self._arguments(command, name)])
+
+    def _arguments(self, command: str, name: str | None) -> list[str | Path]:
+        output = ["-o", self.scratch / "report.html"] if command == "report" else []
+        return [command, *([inputs.build(name, self.folder)] if name else []), *output]
+
+    def _time(self, label: str, name: str | None, command: list[str | Path]) -> None:
+        self.costs[label, name].append(cost := measure(command, self.cache))
+        print(f"{name or '':20}{label:15}{cost.seconds:6.2f} s", file=sys.stderr)
+
+
+def setting(bench: Bench, rounds: int) -> list[str]:
+    cpu = platform.processor() or platform.machine()
+    if (info := Path("/proc/cpuinfo")).exists():
+        cpu = next(iter(re.findall(r"model name\s*: (.+)", info.read_text())), cpu)
+    version = subprocess.check_output([bench.nsys, "--version"], text=True).split()[-1]
+    lines = [
+        f"Measured on {os.cpu_count()} cores of an {cpu} with "
+        f"{psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}, Python "
+        f"{platform.python_version()} and nsys {version.split('-')[0]}.",
+        f"Times are the median of {rounds} runs, and peaks the highest.",
+        "",
+        "| input | kernels | CUDA calls | MB |",
+        "|---|--:|--:|--:|",
+    ]
+    for name in LARGE:
+        path = inputs.build(name, bench.folder)
+        kernels, calls = (inputs.rows(path, table) for table in (inputs.KERNEL, inputs.RUNTIME))
+        lines.append(f"| {name} | {kernels:,} | {calls:,} | {path.stat().st_size / 1e6:.0f} |")
+    return lines
+
+
+def tables(bench: Bench, rounds: int) -> dict[str, str]:
+    for name in inputs.INPUTS:
+        inputs.build(name, bench.folder)
+    os.sync()  # else the first round shares the machine with the writing of its inputs
+    for _ in range(rounds):
+        bench.round()
+    costs = {key: typical(each) for key, each in bench.costs.items()}
+    stages = {(c, name): bench.stages(c, name) for c in targets.FIRST_RUNS for name in LARGE}
+    parts = [
+        setting(bench, rounds),
+        targets.against_peer(costs, LARGE),
+        targets.growth(costs, LARGE),
+        targets.small(costs),
+    ]
+    return {
+        "speed": "\n\n".join("\n".join(lines) for lines in parts),
+        "profile": "\n".join(targets.profile(stages)),
+    }
+
+
+def rewrite(text: str, found: dict[str, str]) -> str:
+    for name, table in found.items():
+        start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
+        text = f"{text[: text.index(start)]}{start}\n{table}\n{text[text.index(end) :]}"
+    return text
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each command (3)")
+    parser.add_argument("--inputs", type=Path, help="keep the inputs here for next time (2 GB)")
+    parser.add_argument("--nsys", help="the nsys to compare with")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    try:
+        nsys = find_nsys(options.nsys)
+    except NsysanError as error:
+        parser.error(str(error))
+    with tempfile.TemporaryDirectory(prefix="nsysan-speed-") as scratch:
+        (folder := options.inputs or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        found = tables(Bench(folder, Path(scratch), nsys), options.rounds)
+    print("\n\n".join(found.values()))
+    if options.write:
+        DOC.write_text(rewrite(DOC.read_text(encoding="utf-8"), found), encoding="utf-8")
+    return int(targets.MISSED in found["speed"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
