@@ -30,7 +30,9 @@ def batch_copies(events: Events, launcher: Launcher) -> Array:
     apart |= np.diff(events.calls.thread[calls]) != 0
     # A thread that only copies has no kernels to go by; there the same size recurs instead.
     largest = uploads.bytes[:-1] * 2 < uploads.bytes[1:]
-    only_copies = [t for t in launcher.threads if not launches_kernel[events.calls.rows_of(t)].any()]
+    only_copies = [
+        t for t in launcher.threads if not launches_kernel[events.calls.rows_of(t)].any()
+    ]
     apart |= np.isin(events.calls.thread[calls[1:]], only_copies) & largest
     first = np.flatnonzero(np.append(True, apart))
     if len(first) < _MIN_RECURRENCE:

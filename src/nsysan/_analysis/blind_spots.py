@@ -35,7 +35,9 @@ def study_notices(study: Study) -> list[Notice]:
     if span := study.options.span:
         start, end = study.window.start_ns, study.window.end_ns
         if -(2**60) < span[0] < min(start, 0) or end < span[1] < 2**60:
-            notices.append(Notice("window_clipped", "The window is cut to the part that was recorded."))
+            notices.append(
+                Notice("window_clipped", "The window is cut to the part that was recorded.")
+            )
     return notices + _graph_notices(study)
 
 
@@ -47,7 +49,9 @@ def _graph_notices(study: Study) -> list[Notice]:
             "--cuda-graph-trace=node shows them, but slows the replays."
         )
         notices.append(Notice("graph_replays", message))
-    is_launch = events.names_where(lambda name: name.startswith(("cudaGraphLaunch", "cuGraphLaunch")))
+    is_launch = events.names_where(
+        lambda name: name.startswith(("cudaGraphLaunch", "cuGraphLaunch"))
+    )
     if not is_launch.any():
         return notices
     launches = np.flatnonzero(is_launch[events.calls.name])
@@ -57,11 +61,15 @@ def _graph_notices(study: Study) -> list[Notice]:
     for ops in in_chunks(events.ops):
         ran[ops.call[ops.call >= 0]] = True
     # A driver call inside a runtime call is not a second launch, and the last may not have run yet.
-    nested = np.isin(launches - 1, launches) & (events.calls.end[launches] <= events.calls.end[launches - 1])
+    nested = np.isin(launches - 1, launches) & (
+        events.calls.end[launches] <= events.calls.end[launches - 1]
+    )
     nested &= events.calls.thread[launches] == events.calls.thread[launches - 1]
     ran[launches[nested] - 1] |= ran[launches[nested]]
     started = events.calls.start[launches]
-    due = (started >= min(study.window.start_ns, int(events.ops.start.min()))) & (started < study.window.end_ns)
+    due = (started >= min(study.window.start_ns, int(events.ops.start.min()))) & (
+        started < study.window.end_ns
+    )
     if missing := int((~ran[launches] & ~nested & due).sum()):
         message = (
             f"No GPU work was recorded for {plural(missing, 'CUDA graph replay')}, so idle time is "
@@ -71,7 +79,9 @@ def _graph_notices(study: Study) -> list[Notice]:
     return notices
 
 
-def cause_notices(attribution: Attribution, devices: Sequence[DeviceGaps | DeviceDiagnosis]) -> list[Notice]:
+def cause_notices(
+    attribution: Attribution, devices: Sequence[DeviceGaps | DeviceDiagnosis]
+) -> list[Notice]:
     """For the commands that name causes."""
     capture, notices = attribution.events.capture, []
 
@@ -79,8 +89,14 @@ def cause_notices(attribution: Attribution, devices: Sequence[DeviceGaps | Devic
         return max(d.causes.get(cause, 0) / max(d.total_ns, 1) for d in devices)
 
     if not capture.has_os_calls:
-        how = "Record with `nsysan profile`." if capture.format == "pytorch" else "Add `osrt` to `-t` (Linux only)."
-        message = f"The trace has no OS calls, so sleeps, I/O, waits and munmap read as CPU work. {how}"
+        how = (
+            "Record with `nsysan profile`."
+            if capture.format == "pytorch"
+            else "Add `osrt` to `-t` (Linux only)."
+        )
+        message = (
+            f"The trace has no OS calls, so sleeps, I/O, waits and munmap read as CPU work. {how}"
+        )
         notices.append(Notice("no_os_calls", message))
     if share("unknown") >= _WORTH_SAYING:
         message = (
@@ -102,6 +118,8 @@ def cause_notices(attribution: Attribution, devices: Sequence[DeviceGaps | Devic
         notices.append(Notice("profiler_overhead", message))
     pattern = attribution.study.options.input_name
     if pattern is not None and not (attribution.states.input >= 0).any():
-        message = f"No range of a launching thread matches --input-name {pattern}, so nothing counts as input."
+        message = (
+            f"No range of a launching thread matches --input-name {pattern}, so none is input."
+        )
         notices.append(Notice("input_name_unmatched", message))
     return notices

@@ -1,11 +1,14 @@
 """One verdict."""
 
+from collections.abc import Callable
+
 from nsysan._analysis.blind_spots import UNRELIABLE_IDLE, cause_notices, study_notices
 from nsysan._analysis.findings.ownership import Owner
 from nsysan._analysis.findings.survey import Survey
 from nsysan._analysis.gaps import causes_by_id
 from nsysan._analysis.kernels import kernel_totals
 from nsysan._analysis.overlap import device_overlap
+from nsysan._analysis.replay.forecaster import Forecaster
 from nsysan._analysis.replay.plan import make_plan
 from nsysan._analysis.study import Study
 from nsysan._model import Notice
@@ -18,7 +21,8 @@ _STALLED_SHARE = 0.01
 _DEFAULT_PREFETCH = 2
 
 
-def diagnose(found: Survey, *, plan: bool = True) -> Diagnosis:
+def diagnose(found: Survey, forecaster: Callable[[], Forecaster] | None = None) -> Diagnosis:
+    """Without a forecaster there is no plan."""
     study = found.attribution.study
     devices = [
         DeviceDiagnosis(
@@ -31,7 +35,9 @@ def diagnose(found: Survey, *, plan: bool = True) -> Diagnosis:
     ]
     warnings = study_notices(study) + cause_notices(found.attribution, devices) + _caveats(found)
     verdict, reason = _verdict(found.findings, devices, warnings)
-    steps, no_plan = make_plan(found) if plan and verdict not in ("healthy", "inconclusive") else ([], None)
+    steps, no_plan = [], None
+    if forecaster and verdict not in ("healthy", "inconclusive"):
+        steps, no_plan = make_plan(forecaster())
     if no_plan:
         warnings.append(Notice("no_plan", f"There is no plan. {no_plan}"))
     compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
@@ -57,12 +63,18 @@ def _verdict(
     # Work that went unrecorded looks just like a queue that ran dry.
     unreliable = any(warning.id in UNRELIABLE_IDLE for warning in warnings)
     if top and unreliable and top.id in (Owner.HOST_BOUND.id, Owner.LAUNCH_BOUND.id):
-        return "inconclusive", "Inconclusive: GPU work went unrecorded, so idle time may not be idle."
+        return (
+            "inconclusive",
+            "Inconclusive: GPU work went unrecorded, so idle time may not be idle.",
+        )
     if top:
         return top.id, top.summary
     unexplained = max(d.unexplained_ns / max(d.total_ns, 1) for d in devices)
     if unexplained >= VERDICT_SHARE:
-        return "inconclusive", f"Inconclusive: {percent(unexplained)} is lost to something that no finding explains."
+        return (
+            "inconclusive",
+            f"Inconclusive: {percent(unexplained)} is lost to something that no finding explains.",
+        )
     if not any(d.compute_ns for d in devices):
         return "inconclusive", "Inconclusive: no kernel ran in this window."
     return "healthy", f"Healthy: nothing that can be fixed costs {VERDICT_SHARE:.0%} of it."
@@ -79,13 +91,18 @@ def _caveats(found: Survey) -> list[Notice]:
     study, notices = found.attribution.study, []
     costly = {finding.id for finding in found.findings if finding.share >= VERDICT_SHARE}
     stalled = max(
-        tally.stalled_ns / max(study.budget(device).total_ns, 1) for device, tally in found.tallies.items()
+        tally.stalled_ns / max(study.budget(device).total_ns, 1)
+        for device, tally in found.tallies.items()
     )
     if stalled >= _STALLED_SHARE:
-        why = "wait for another GPU, or the GPU is" if len(study.events.devices) > 1 else "suggest that the GPU is"
+        why = (
+            "wait for another GPU, or the GPU is"
+            if len(study.events.devices) > 1
+            else "suggest that the GPU is"
+        )
         message = (
-            f"Queued operations did not start for {percent(stalled)} of the window. They {why} shared "
-            "with a process that is not in this trace. Check `nvidia-smi`, or record with "
+            f"Queued operations did not start for {percent(stalled)} of the window. They {why} "
+            "shared with a process that is not in this trace. Check `nvidia-smi`, or record with "
             "--gpuctxsw=true."
         )
         notices.append(Notice("shared_gpu", message))

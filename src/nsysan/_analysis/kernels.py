@@ -12,7 +12,9 @@ from nsysan._results.measures import Kernel, Kernels
 
 
 def find_kernels(study: Study) -> Kernels:
-    return Kernels(study.info, study.window, study_notices(study), kernel_totals(study, study.devices))
+    return Kernels(
+        study.info, study.window, study_notices(study), kernel_totals(study, study.devices)
+    )
 
 
 def kernel_totals(study: Study, devices: list[int]) -> list[Kernel]:

@@ -49,8 +49,10 @@ def in_chunks(ops: Ops, launcher: Launcher | None = None) -> Iterator[Ops]:
     """A little at a time, so that temporaries stay small and in the CPU's cache."""
     for first in range(0, len(ops), _CHUNK):
         part = ops[first : first + _CHUNK]
-        yield part if launcher is None or launcher.streams.all() else (
-            part[launcher.streams[part.stream]]
+        yield (
+            part
+            if launcher is None or launcher.streams.all()
+            else (part[launcher.streams[part.stream]])
         )
 
 

@@ -40,7 +40,9 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     states = attribution.host.of(launcher.main)
     site, names = None, ""
     if named:
-        rows = np.unique(attribution.states.input[np.isin(attribution.states.thread, launcher.threads)])
+        rows = np.unique(
+            attribution.states.input[np.isin(attribution.states.thread, launcher.threads)]
+        )
         ranges = events.ranges[rows[rows >= 0]]
         busy = union(ranges.start, ranges.end)
         names = " ".join(events.strings[name] for name in np.unique(ranges.name).tolist())
@@ -58,11 +60,16 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     running = events.capture.loader_processes
     has_workers = "_MultiProcessing" in names or (
         "_SingleProcess" not in names
-        and (waiting > 0.5 * seen.total or (running is not None and seen.total < 0.1 * (window.end_ns - window.start_ns)))
+        and (
+            waiting > 0.5 * seen.total
+            or (running is not None and seen.total < 0.1 * (window.end_ns - window.start_ns))
+        )
     )
     # The host's list of processes holds every job's workers, so it is trusted for a lone job only.
     alone = len(attribution.study.launchers) == 1 and events.capture.ranged
-    return Loader(busy, named, has_workers, (running if alone else None) if has_workers else 0, site)
+    return Loader(
+        busy, named, has_workers, (running if alone else None) if has_workers else 0, site
+    )
 
 
 def _before_batches(attribution: Attribution, launcher: Launcher) -> Intervals:

@@ -11,7 +11,7 @@ from nsysan._results.measures import Range, Ranges
 
 
 def find_ranges(study: Study) -> Ranges:
-    """Ranges that touch the window, or lead into it. Names that differ only in a number stay apart."""
+    """Ranges that touch the window, or launch work into it."""
     events, ranges = study.events, study.events.ranges
     gpu_ns, operations, borrowed = np.zeros((3, len(ranges)), np.int64)
     for launcher in study.launchers:
@@ -21,8 +21,12 @@ def find_ranges(study: Study) -> Ranges:
             mine = ranges.rows_of(thread)
             _add(events, np.arange(mine.start, mine.stop), times, lengths, gpu_ns, operations)
             loose = ~_claimed(events, launcher, thread).contains(times)
-            others = np.flatnonzero(own & (ranges.thread != thread) & (ranges.role != Role.OPERATOR))
-            borrowed[others] += _add(events, others, times[loose], lengths[loose], gpu_ns, operations)
+            others = np.flatnonzero(
+                own & (ranges.thread != thread) & (ranges.role != Role.OPERATOR)
+            )
+            borrowed[others] += _add(
+                events, others, times[loose], lengths[loose], gpu_ns, operations
+            )
     touching = (ranges.end > study.window.start_ns) & (ranges.start < study.window.end_ns)
     rows = np.flatnonzero(touching | (operations > 0))
     names, group = np.unique(ranges.name[rows], return_inverse=True)

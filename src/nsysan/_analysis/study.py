@@ -26,7 +26,9 @@ class Study:
         self.devices = [i for i in working if options.gpu in (None, events.devices[i].id)]
         if not self.devices:
             known = ", ".join(str(events.devices[i].id) for i in working)
-            raise NsysanError(f"{file} has no work on GPU {options.gpu}. Give --gpu one of: {known}.")
+            raise NsysanError(
+                f"{file} has no work on GPU {options.gpu}. Give --gpu one of: {known}."
+            )
         self.activity: dict[int, Activity] = {
             device: find_activity(events.ops, rows[device]) for device in self.devices
         }

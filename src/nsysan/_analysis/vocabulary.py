@@ -34,7 +34,9 @@ INPUT_RANGE = re.compile(
     r"|^\W*(data|load|loading|loader|fetch|input)[\W\d_]*$",
     re.IGNORECASE,
 )
-PEER_RANGE = re.compile(r"^(gloo:|c10d::|MPI_)|barrier|all[ _]?reduce|all[ _]?gather", re.IGNORECASE)
+PEER_RANGE = re.compile(
+    r"^(gloo:|c10d::|MPI_)|barrier|all[ _]?reduce|all[ _]?gather", re.IGNORECASE
+)
 CHECKPOINT_RANGE = re.compile(r"save[ _-]?(checkpoint|ckpt|model)|^torch\.save$", re.IGNORECASE)
 WRITING_CALL = re.compile(r"p?writev?(64|2)?$|fwrite|f(data)?sync$|msync$|fflush|rename|aio_write")
 SYNC_CALL = re.compile(r"cu(da)?\w*Synchronize")
@@ -101,12 +103,19 @@ def without_numbers(name: str) -> str:
 
 def short_kernel_name(name: str) -> str:
     """A C++ kernel name without its namespaces and arguments, but with the functor it applies."""
-    text = name[:2000].removeprefix("void ").replace("(anonymous namespace)", "").replace("<unnamed>", "")
+    text = (
+        name[:2000]
+        .removeprefix("void ")
+        .replace("(anonymous namespace)", "")
+        .replace("<unnamed>", "")
+    )
     text = re.sub(r"^std::enable_if<.*?>::type ", "", text)
     head, *rest = re.split(r"[<(]", text, maxsplit=1)
     short = head.rsplit("::", 1)[-1].strip() or name[:80]
     if rest and re.search(r"elementwise|multi_tensor|reduce_kernel|^Kernel2?$|^kernel$", short):
-        inner = re.search(r"\w*(?:Functor|Ops|_kernel|_impl|cutlass_\d|_cuda)\w*", _UNTELLING.sub("", rest[0]))
+        inner = re.search(
+            r"\w*(?:Functor|Ops|_kernel|_impl|cutlass_\d|_cuda)\w*", _UNTELLING.sub("", rest[0])
+        )
         return f"{short}<{inner[0]}>" if inner else short
     return short
 

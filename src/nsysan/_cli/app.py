@@ -7,6 +7,15 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from nsysan._cli.compare import compare
+from nsysan._cli.diagnose import diagnose
+from nsysan._cli.doctor import doctor
+from nsysan._cli.export import export
+from nsysan._cli.gaps import gaps
+from nsysan._cli.overlap import overlap
+from nsysan._cli.predict import predict
+from nsysan._cli.profile import ProfileCommand, profile
+from nsysan._cli.steps import steps
 from nsysan._errors import NsysanError, ProgramError
 
 app = typer.Typer(
@@ -16,6 +25,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command(cls=ProfileCommand)(profile)
+for _command in (diagnose, predict, compare, gaps, overlap, steps, export, doctor):
+    app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:

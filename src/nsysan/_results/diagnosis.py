@@ -76,7 +76,16 @@ class Diagnosis(Result):
         ]
 
     def _columns(self) -> list[str]:
-        return ["id", "device", "cost_ns", "cost_per_step_ns", "share", "summary", "locations", "fixes"]
+        return [
+            "id",
+            "device",
+            "cost_ns",
+            "cost_per_step_ns",
+            "share",
+            "summary",
+            "locations",
+            "fixes",
+        ]
 
     def _headline(self) -> str:
         return self.summary

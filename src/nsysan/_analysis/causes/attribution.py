@@ -89,7 +89,9 @@ class Attribution:
         self.process_of_thread = np.array([*(t.process for t in self.events.threads), NONE])
         self._triggers = {
             device: {
-                launcher.process: Triggers(self.events, self.drains, launcher, study.activity[device])
+                launcher.process: Triggers(
+                    self.events, self.drains, launcher, study.activity[device]
+                )
                 for launcher in study.launchers_on(device)
             }
             for device in study.devices
@@ -213,7 +215,9 @@ class Attribution:
             if steps is None:
                 recurs = len(rows) >= 3
             else:
-                fed = np.diff(np.searchsorted(np.sort(self.events.ops.end[rows]), steps.edges, "right"))
+                fed = np.diff(
+                    np.searchsorted(np.sort(self.events.ops.end[rows]), steps.edges, "right")
+                )
                 recurs = bool(np.mean(fed > 0) >= 0.5 or fed.sum() >= 0.8 * len(steps))
             if recurs:
                 found.append(rows)

@@ -62,7 +62,9 @@ def range_text(events: Events, row: int) -> str | None:
 
 def trigger_text(attribution: Attribution, drain: int) -> str | None:
     events = attribution.events
-    return call_text(events, events.calls.name[attribution.drains.call[drain]]) if drain >= 0 else None
+    return (
+        call_text(events, events.calls.name[attribution.drains.call[drain]]) if drain >= 0 else None
+    )
 
 
 def location(events: Events, range_row: int) -> str | None:

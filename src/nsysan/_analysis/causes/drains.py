@@ -52,24 +52,39 @@ def find_drains(study: Study) -> Drains:
     keep = launching[calls.thread[copy_call]]
     copy, copy_call, sync_call = copy[keep], copy_call[keep], sync_call[keep]
     last_call = np.where(sync_call >= 0, sync_call, copy_call)
-    longer = calls.end[last_call] - calls.start[last_call] > calls.end[copy_call] - calls.start[copy_call]
+    longer = (
+        calls.end[last_call] - calls.start[last_call]
+        > calls.end[copy_call] - calls.start[copy_call]
+    )
     direction, size = events.copies.direction[copy], events.copies.bytes[copy]
     kind = np.select(
-        [direction == Direction.HOST_TO_DEVICE, (direction == Direction.DEVICE_TO_HOST) & (size >= BULK_BYTES)],
+        [
+            direction == Direction.HOST_TO_DEVICE,
+            (direction == Direction.DEVICE_TO_HOST) & (size >= BULK_BYTES),
+        ],
         [Drain.UPLOAD, Drain.DOWNLOAD],
         Drain.SYNC,
     )
     waited_in = np.where(longer, last_call, copy_call)
     parts = [
         Drains(
-            calls.start[copy_call], calls.end[last_call], kind, waited_in, copy_call, sync_call, copy, copy * 0
+            calls.start[copy_call],
+            calls.end[last_call],
+            kind,
+            waited_in,
+            copy_call,
+            sync_call,
+            copy,
+            copy * 0,
         )
     ]
     for rows, plain in ((np.setdiff1d(syncs, sync_call), Drain.SYNC), (frees, Drain.FREE)):
         none = np.full(len(rows), NONE)
         sync = rows if plain == Drain.SYNC else none
         kinds = np.full(len(rows), plain)
-        parts.append(Drains(calls.start[rows], calls.end[rows], kinds, rows, none, sync, none, none))
+        parts.append(
+            Drains(calls.start[rows], calls.end[rows], kinds, rows, none, sync, none, none)
+        )
     drains = Drains.concatenate(parts)
     drains = drains[np.lexsort([drains.call, drains.start])]
     drains.mark = _marks_around(events, drains)
@@ -85,10 +100,18 @@ def _blocking_copies(events: Events, syncs: Array, quick_ns: int) -> tuple[Array
     rows = rows[once]
     call = ops.call[copies.op[rows]]
     # CUDA takes a small pageable upload into a buffer of its own and returns at once.
-    held = (copies.memory[rows] == Memory.PAGEABLE) | events.names_where(words.BLOCKING_COPY_CALL.match)[calls.name[call]]
-    held &= (calls.end[call] > ops.start[copies.op[rows]]) | (copies.direction[rows] == Direction.DEVICE_TO_HOST)
+    held = (copies.memory[rows] == Memory.PAGEABLE) | events.names_where(
+        words.BLOCKING_COPY_CALL.match
+    )[calls.name[call]]
+    held &= (calls.end[call] > ops.start[copies.op[rows]]) | (
+        copies.direction[rows] == Direction.DEVICE_TO_HOST
+    )
     sync = np.append(syncs, NONE)[np.searchsorted(syncs, call)]
-    follows = (sync >= 0) & (sync - call <= _SYNC_FOLLOWS_CALLS) & (sync < np.append(call[1:], len(calls)))
+    follows = (
+        (sync >= 0)
+        & (sync - call <= _SYNC_FOLLOWS_CALLS)
+        & (sync < np.append(call[1:], len(calls)))
+    )
     follows &= calls.thread[sync] == calls.thread[call]
     follows &= calls.start[sync] - calls.end[call] < quick_ns
     follows &= events.names_where(lambda name: "StreamSynchronize" in name)[calls.name[sync]]
@@ -110,7 +133,9 @@ def _marks_around(events: Events, drains: Drains) -> Array:
 class Triggers:
     """Ties the gaps of one device to the drains of one process."""
 
-    def __init__(self, events: Events, drains: Drains, launcher: Launcher, activity: Activity) -> None:
+    def __init__(
+        self, events: Events, drains: Drains, launcher: Launcher, activity: Activity
+    ) -> None:
         self._rows = np.flatnonzero(np.isin(events.calls.thread[drains.call], launcher.threads))
         self._start, self._end = drains.start[self._rows], drains.end[self._rows]
         self._reach = np.maximum.accumulate(self._end)

@@ -67,7 +67,9 @@ class HostStates:
 
 
 def _threads_of_interest(study: Study, launcher: Launcher) -> list[int]:
-    stepping = [s.thread for s in study.all_steps if s.launcher is launcher and s.thread is not None]
+    stepping = [
+        s.thread for s in study.all_steps if s.launcher is launcher and s.thread is not None
+    ]
     return sorted({*launcher.threads, *stepping})
 
 
@@ -86,11 +88,15 @@ class _Painter:
         if pattern is None:
             match = (match & (ranges.role == Role.USER)) | (ranges.role == Role.FETCH)
         match &= np.isin(ranges.thread, threads)
-        rows = np.flatnonzero(match & (ranges.end > window.start_ns) & (ranges.start < window.end_ns))
+        rows = np.flatnonzero(
+            match & (ranges.end > window.start_ns) & (ranges.start < window.end_ns)
+        )
         for steps in self.study.all_steps:
             if steps.launcher is launcher and pattern is None:  # not a loop over the loader
                 begun = np.searchsorted(steps.host_edges, ranges.start[rows], "left")
-                rows = rows[np.searchsorted(steps.host_edges, ranges.end[rows], "right") - begun < 2]
+                rows = rows[
+                    np.searchsorted(steps.host_edges, ranges.end[rows], "right") - begun < 2
+                ]
         return rows
 
     def states(self, thread: int, inputs: Array) -> States:
@@ -127,7 +133,9 @@ class _Painter:
             states.call[at] = spans.name[found[at]]
         return states
 
-    def _activity(self, thread: int, ranges: Ranges) -> list[tuple[Spans, Array | int, Array | int]]:
+    def _activity(
+        self, thread: int, ranges: Ranges
+    ) -> list[tuple[Spans, Array | int, Array | int]]:
         """Layers of spans with their causes and waits. Each paints over those before it."""
         events = self.events
         calls, first = events.calls.of(thread), events.calls.rows_of(thread).start
@@ -137,7 +145,9 @@ class _Painter:
         notable[blocking] = True
         rows = np.flatnonzero(notable)
         rows = rows[outermost(calls.start[rows], calls.end[rows])]
-        cause = np.where(np.isin(rows, blocking), Cause.SYNC_LATENCY, self.cuda_cause[calls.name[rows]])
+        cause = np.where(
+            np.isin(rows, blocking), Cause.SYNC_LATENCY, self.cuda_cause[calls.name[rows]]
+        )
 
         # An OS call made by CUDA is CUDA's doing.
         os_calls = events.os_calls.of(thread)
@@ -191,7 +201,9 @@ def _awaiting_work(events: Events, worker: int, main: int, own: dict[int, States
     calls, theirs = events.calls.of(worker), events.calls.of(main)
     traced = _in_wait(own[worker])
     # The main thread's last sign of life before each of the worker's calls.
-    signs = np.concatenate([theirs.end[_last_of_runs(theirs.end, calls.start)], own[main].start[1:]])
+    signs = np.concatenate(
+        [theirs.end[_last_of_runs(theirs.end, calls.start)], own[main].start[1:]]
+    )
     following = np.searchsorted(calls.start, signs, "left")
     rested_from = np.where(following > 0, calls.end[following - 1], own[worker].start[0])
     return union(np.append(traced.start, rested_from), np.append(traced.end, signs))

@@ -26,8 +26,7 @@ _GENERAL = {
     ),
     "remove_sync": (
         "Keep values on the GPU and read them rarely, so that the host runs ahead.",
-        "total += loss.detach()  # not loss.item()\n"
-        "if step % 100 == 0:\n    print(total.item())",
+        "total += loss.detach()  # not loss.item()\nif step % 100 == 0:\n    print(total.item())",
     ),
     "remove_host_work": (
         "Move the host's work out of the loop: do it less often, or in another process.",
@@ -56,7 +55,6 @@ _GENERAL = {
         "# or the whole step, optimizer included: with torch.cuda.graph(graph): ...",
     ),
 }
-FIXES = tuple(_GENERAL)
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,9 @@ def advise(owner: Owner, evidence: Evidence, practice: Practice) -> list[Advice]
         case Owner.UNOVERLAPPED_COPY:
             return [_overlap(evidence, practice)]
         case Owner.LAUNCH_BOUND if practice.uses_graphs:
-            text = "CUDA graphs are in use. Bring more of the step into them, or use a larger batch."
+            text = (
+                "CUDA graphs are in use. Bring more of the step into them, or use a larger batch."
+            )
             return [Advice("cuda_graph", text, None)]
         case Owner.LAUNCH_BOUND:
             return plain("cuda_graph")
@@ -119,7 +119,9 @@ def advise(owner: Owner, evidence: Evidence, practice: Practice) -> list[Advice]
 
 def _allocator(evidence: Evidence, practice: Practice) -> Advice:
     if evidence.host and "Host" in (evidence.host[0].call or ""):
-        code = "pinned = torch.empty(shape, pin_memory=True)  # before the loop\npinned.copy_(batch)"
+        code = (
+            "pinned = torch.empty(shape, pin_memory=True)  # before the loop\npinned.copy_(batch)"
+        )
         return Advice("keep_allocator_cache", "Allocate pinned memory once and reuse it.", code)
     return general("keep_allocator_cache", practice)
 
@@ -128,7 +130,9 @@ def _overlap(evidence: Evidence, practice: Practice) -> Advice:
     copy = evidence.copies[0] if evidence.copies else None
     if copy and copy.own_stream:
         text = "The copies have their own stream, but no compute runs beside them."
-        return Advice(None, f"{text} Start them a step earlier, or copy less (uint8, not float32).", None)
+        return Advice(
+            None, f"{text} Start them a step earlier, or copy less (uint8, not float32).", None
+        )
     if copy and copy.direction == Direction.DEVICE_TO_HOST:
         return Advice("copy_stream", "Copy on a stream of its own.", _GENERAL["async_d2h_copy"][1])
     if copy and copy.direction == Direction.PEER:
@@ -152,7 +156,15 @@ def _host_work(evidence: Evidence, practice: Practice) -> list[Advice]:
         code = "gc.freeze(); gc.disable()  # before the loop; gc.collect() every 1000 steps"
         return [Advice("remove_host_work", "Collect garbage rarely.", code)]
     if work[0].wait == Wait.GIL:
-        return [Advice("remove_host_work", "Another thread holds the GIL. Move its work to a process.", None)]
+        return [
+            Advice(
+                "remove_host_work",
+                "Another thread holds the GIL. Move its work to a process.",
+                None,
+            )
+        ]
     if work[0].cause == Cause.HOST_SLEEP:
-        return [Advice("remove_host_work", "Remove the sleep, or whatever polls, from the loop.", None)]
+        return [
+            Advice("remove_host_work", "Remove the sleep, or whatever polls, from the loop.", None)
+        ]
     return [general("remove_host_work", practice)]

@@ -61,9 +61,15 @@ def _finding(
     worst_step = _worst_step(study, device, tally, owner)
     look_at = Span(*tally.worst[owner][1:])
     lines = wording.evidence_lines(owner, evidence, scale)
-    worst = f'Worst step: "{worst_step}", {duration(tally.by_step[owner].max())}. ' if worst_step else ""
+    worst = (
+        f'Worst step: "{worst_step}", {duration(tally.by_step[owner].max())}. '
+        if worst_step
+        else ""
+    )
     lines.append(f"{worst}Look at {instant(look_at.start_ns)}")
-    cost_text = scale.time(cost) if scale.steps else f"{duration(cost)} ({percent(cost / (end - start))})"
+    cost_text = (
+        scale.time(cost) if scale.steps else f"{duration(cost)} ({percent(cost / (end - start))})"
+    )
     advice = advise(owner, evidence, practice)
     sites = list(evidence.sites)
     if owner == Owner.BLOCKING_H2D_COPY and practice.loader and (site := practice.loader.site):

@@ -57,7 +57,9 @@ class Evidence:
 
 def gather(attribution: Attribution, tally: Tally, owner: Owner) -> Evidence:
     events, least = attribution.events, _WORTH_NAMING * tally.cost(owner)
-    seen, fired, copied = (t[t.owner == owner] for t in (tally.states, tally.triggers, tally.copies))
+    seen, fired, copied = (
+        t[t.owner == owner] for t in (tally.states, tally.triggers, tally.copies)
+    )
     states = attribution.states[seen.row]
     triggers = _triggers(attribution, fired) if owner not in _UNTRIGGERED else []
     is_input = seen.cause == Cause.INPUT_PIPELINE
@@ -71,7 +73,9 @@ def gather(attribution: Attribution, tally: Tally, owner: Owner) -> Evidence:
         triggers=[each for each in triggers if each.ns >= least],
         copies=[each for each in _copy_time(events, copied) if each.ns >= least],
         sites=list({site.location: site for site in sites}.values()),
-        collecting_ns=int(seen.ns[np.append(events.ranges.role == Role.GC, False)[states.mark]].sum()),
+        collecting_ns=int(
+            seen.ns[np.append(events.ranges.role == Role.GC, False)[states.mark]].sum()
+        ),
         inferred=bool(is_input.any() and (states.input[is_input] == NONE).all()),
     )
 
@@ -82,17 +86,25 @@ _UNTRIGGERED = (Owner.INPUT_PIPELINE, Owner.LAUNCH_BOUND, Owner.HOST_BOUND, Owne
 def _host_time(attribution: Attribution, seen: Seen) -> list[HostTime]:
     events, states = attribution.events, attribution.states[seen.row]
     # `step 3` and `step 4` are one place in the code.
-    names, inverse = np.unique(np.append(events.ranges.name, NONE)[states.range], return_inverse=True)
+    names, inverse = np.unique(
+        np.append(events.ranges.name, NONE)[states.range], return_inverse=True
+    )
     families: dict[str, list[str]] = {}
     family = []
     for text in (events.strings[name] if name >= 0 else "" for name in names.tolist()):
         families.setdefault(without_numbers(text), []).append(text)
         family.append(without_numbers(text))
     index = {text: n for n, text in enumerate(families)}
-    labels = [texts[0] if len(texts) == 1 else key.replace("#", "N") for key, texts in families.items()]
+    labels = [
+        texts[0] if len(texts) == 1 else key.replace("#", "N") for key, texts in families.items()
+    ]
     place = np.array([index[text] for text in family], np.int64)[inverse]
     dispatch = seen.cause == Cause.LAUNCH_OVERHEAD  # spread thinly over every operator and range
-    keys = [seen.cause, np.where(dispatch, Cause.HOST_COMPUTE, states.cause), np.where(dispatch, NONE, states.call)]
+    keys = [
+        seen.cause,
+        np.where(dispatch, Cause.HOST_COMPUTE, states.cause),
+        np.where(dispatch, NONE, states.call),
+    ]
     keys += [states.wait, np.where(dispatch, NONE, place), states.thread]
     return [
         HostTime(
@@ -112,9 +124,15 @@ def _triggers(attribution: Attribution, fired: Seen) -> list[Trigger]:
     events, drains = attribution.events, attribution.drains[fired.row]
     direction = np.append(events.copies.direction, Direction.UNKNOWN)[drains.copy]
     site = np.append(events.ranges.site, NONE)[drains.mark]
-    keys = [events.calls.name[drains.call], (direction == Direction.DEVICE_TO_HOST) & (drains.kind == Drain.SYNC), site]
+    keys = [
+        events.calls.name[drains.call],
+        (direction == Direction.DEVICE_TO_HOST) & (drains.kind == Drain.SYNC),
+        site,
+    ]
     return [
-        Trigger(ns, str(call_text(events, call)), bool(scalar), events.sites[at] if at >= 0 else None)
+        Trigger(
+            ns, str(call_text(events, call)), bool(scalar), events.sites[at] if at >= 0 else None
+        )
         for (call, scalar, at), ns in ranked(keys, fired.ns)[:3]
     ]
 
@@ -132,11 +150,22 @@ def _copy_time(events: Events, copied: Seen) -> list[CopyTime]:
     copies = events.copies[rows]
     found = []
     for (direction, memory), ns in ranked([copies.direction, copies.memory], copied.ns):
-        own = events.copies[np.unique(rows[(copies.direction == direction) & (copies.memory == memory)])]
+        own = events.copies[
+            np.unique(rows[(copies.direction == direction) & (copies.memory == memory)])
+        ]
         size = int(own.bytes.sum()) if (own.bytes >= 0).all() else None
         elapsed = int((events.ops.end[own.op] - events.ops.start[own.op]).sum())
         rate = size * 1e9 / elapsed if size is not None and elapsed else None
-        found.append(CopyTime(ns, Direction(direction), Memory(memory), size, rate, _apart(events, own.op, own.bytes)))
+        found.append(
+            CopyTime(
+                ns,
+                Direction(direction),
+                Memory(memory),
+                size,
+                rate,
+                _apart(events, own.op, own.bytes),
+            )
+        )
     return found
 
 

@@ -59,7 +59,10 @@ class Ownership:
         self.drain_kind = np.append(drains.kind, NONE)
         rows = self.activity.rows
         self.copy_ops = np.flatnonzero(events.ops.kind[rows] >= OpKind.MEMCPY) + rows.start
-        self.copy_start, self.copy_end = events.ops.start[self.copy_ops], events.ops.end[self.copy_ops]
+        self.copy_start, self.copy_end = (
+            events.ops.start[self.copy_ops],
+            events.ops.end[self.copy_ops],
+        )
         self.copy_reach = np.maximum.accumulate(self.copy_end)
         self.copy_owner = np.append(_copy_owners(attribution), Owner.INHERENT)
         self.churning = _is_churning(attribution, device)
@@ -85,9 +88,13 @@ class Ownership:
         inside = np.flatnonzero(cause == Cause.SYNC_LATENCY)
         of_copy = self._owner_of_op(gaps.op[pieces.gap[inside]])
         blocking = np.isin(of_copy, (Owner.BLOCKING_H2D_COPY, Owner.BLOCKING_D2H_COPY))
-        owner[inside[np.isin(owner[inside], (Owner.LAUNCH_BOUND, Owner.HOST_BOUND))]] = Owner.HOST_SYNC
+        owner[inside[np.isin(owner[inside], (Owner.LAUNCH_BOUND, Owner.HOST_BOUND))]] = (
+            Owner.HOST_SYNC
+        )
         owner[inside[blocking]] = of_copy[blocking]
-        owner[cause == Cause.CUDA_ALLOC] = Owner.ALLOCATOR_CHURN if self.churning else Owner.UNEXPLAINED
+        owner[cause == Cause.CUDA_ALLOC] = (
+            Owner.ALLOCATOR_CHURN if self.churning else Owner.UNEXPLAINED
+        )
         owner[cause == Cause.INPUT_PIPELINE] = Owner.INPUT_PIPELINE
         io = self._io_stretches(chunk)
         owner[io[gaps.stretch][pieces.gap] & (cause != Cause.INPUT_PIPELINE)] = Owner.BLOCKING_IO
@@ -98,28 +105,38 @@ class Ownership:
         # The moment between a launch and its start goes with what delayed the launch.
         rest = np.full(len(gaps), Owner.INHERENT, np.int8)
         rest[pieces.gap] = owner
-        rest[(gaps.end - gaps.host_end > QUEUED_GAP_NS) | (gaps.rest == Cause.UNKNOWN)] = Owner.UNEXPLAINED
+        rest[(gaps.end - gaps.host_end > QUEUED_GAP_NS) | (gaps.rest == Cause.UNKNOWN)] = (
+            Owner.UNEXPLAINED
+        )
         copy_time, copy_op, copy = self._copies(chunk, io)
         return Owned(owner, rest, trigger, copy_time, copy_op, copy, chunk.stretches[io])
 
     def _stalls(self, chunk: Chunk) -> tuple[Array, Array, Array]:
-        """Each gap's trigger; the owner of plain host time in it; if it borders a batch's upload."""
+        """Each gap's trigger; the owner of plain host time in it; if it borders an upload."""
         gaps = chunk.gaps
         stall = np.where(gaps.quick, Owner.LAUNCH_BOUND, Owner.HOST_BOUND).astype(np.int8)
         trigger, lead, after = self.attribution.triggers(self.device, chunk, np.arange(len(gaps)))
         at = np.flatnonzero(trigger >= 0)
         kind, uploaded = self.drain_kind[trigger[at]], self.drain_kind[after[at]] == Drain.UPLOAD
         copied = self.activity.copy.within(chunk.stretches.start[gaps.stretch[at]], gaps.start[at])
-        releasing = gaps.quick[at] | (gaps.host_end[at] - gaps.start[at] <= _STALL_PER_COPY * copied)
+        releasing = gaps.quick[at] | (
+            gaps.host_end[at] - gaps.start[at] <= _STALL_PER_COPY * copied
+        )
         waited = lead[at] >= self.attribution.study.quick_ns
         stall[at] = np.select(
             [
                 kind == Drain.FREE,
-                (uploaded & releasing & ~gaps.quick[at]) | ((kind == Drain.UPLOAD) & (waited | releasing)),
+                (uploaded & releasing & ~gaps.quick[at])
+                | ((kind == Drain.UPLOAD) & (waited | releasing)),
                 (kind == Drain.DOWNLOAD) & releasing,
                 kind != Drain.UPLOAD,
             ],
-            [Owner.ALLOCATOR_CHURN, Owner.BLOCKING_H2D_COPY, Owner.BLOCKING_D2H_COPY, Owner.HOST_SYNC],
+            [
+                Owner.ALLOCATOR_CHURN,
+                Owner.BLOCKING_H2D_COPY,
+                Owner.BLOCKING_D2H_COPY,
+                Owner.HOST_SYNC,
+            ],
             stall[at],
         )
         by_upload = np.zeros(len(gaps), bool)
@@ -129,9 +146,11 @@ class Ownership:
         return trigger, stall, by_upload
 
     def _io_stretches(self, chunk: Chunk) -> Array:
-        """Stretches in which the host saves or reads a file. Serialising around that goes with it."""
+        """Stretches in which the host saves or reads a file. Serialising goes with that."""
         pieces, size = chunk.host, len(chunk.stretches)
-        doing = (pieces.cause == Cause.FILE_IO) | (self.saving[pieces.state] & (pieces.cause != Cause.INPUT_PIPELINE))
+        doing = (pieces.cause == Cause.FILE_IO) | (
+            self.saving[pieces.state] & (pieces.cause != Cause.INPUT_PIPELINE)
+        )
         if not doing.any():
             return np.zeros(size, bool)
         stretch, length = chunk.gaps.stretch[pieces.gap], pieces.end - pieces.start
@@ -149,7 +168,9 @@ class Ownership:
         op = self.copy_ops[near][row]
         owner = self._owner_of_op(op)
         in_io = io[np.searchsorted(chunk.stretches.start, time.start, "right") - 1]
-        owner[in_io & np.isin(owner, (Owner.BLOCKING_D2H_COPY, Owner.HOST_SYNC))] = Owner.BLOCKING_IO
+        owner[in_io & np.isin(owner, (Owner.BLOCKING_D2H_COPY, Owner.HOST_SYNC))] = (
+            Owner.BLOCKING_IO
+        )
         return time, op, owner
 
     def _owner_of_op(self, op: Array) -> Array:

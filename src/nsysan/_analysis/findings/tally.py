@@ -59,7 +59,9 @@ def tally(attribution: Attribution, device: int) -> Tally:
         states=Seen.concatenate([part.states for part in parts]),
         triggers=Seen.concatenate([part.triggers for part in parts]),
         copies=Seen.concatenate([part.copies for part in parts]),
-        io=union(*(np.concatenate([getattr(p.io, end) for p in parts]) for end in ("start", "end"))),
+        io=union(
+            *(np.concatenate([getattr(p.io, end) for p in parts]) for end in ("start", "end"))
+        ),
         stalled_ns=sum(part.stalled_ns for part in parts),
         worst={owner: max(found, key=lambda each: each[0]) for owner, found in worst.items()},
     )
@@ -74,7 +76,11 @@ def _tally_chunk(ownership: Ownership, chunk: Chunk, edges: Array) -> Tally:
     end = np.concatenate([pieces.end, gaps.end, owned.copy_time.end, talk.end])
     others = np.append(owned.copy_time.start, talk.start)
     stretch = np.concatenate(
-        [gaps.stretch[pieces.gap], gaps.stretch, np.searchsorted(chunk.stretches.start, others, "right") - 1]
+        [
+            gaps.stretch[pieces.gap],
+            gaps.stretch,
+            np.searchsorted(chunk.stretches.start, others, "right") - 1,
+        ]
     )
     length, waited = pieces.end - pieces.start, gaps.end - gaps.host_end
     return Tally(
@@ -82,7 +88,9 @@ def _tally_chunk(ownership: Ownership, chunk: Chunk, edges: Array) -> Tally:
         by_step=_by_step(owner, start, end, edges, chunk),
         states=_seen(owned.host, pieces.state, pieces.cause, length),
         triggers=_seen(owned.host, owned.trigger[pieces.gap], pieces.cause * 0, length),
-        copies=_seen(owned.copy, owned.copy_op, owned.copy * 0, owned.copy_time.end - owned.copy_time.start),
+        copies=_seen(
+            owned.copy, owned.copy_op, owned.copy * 0, owned.copy_time.end - owned.copy_time.start
+        ),
         io=owned.io,
         stalled_ns=int(waited[(waited > QUEUED_GAP_NS) & (gaps.rest == Cause.DEVICE_GAP)].sum()),
         worst=_worst(owner, stretch, end - start, chunk.stretches),

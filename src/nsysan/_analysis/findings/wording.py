@@ -56,10 +56,14 @@ def summary(
     elif owner == Owner.INPUT_PIPELINE and evidence.inferred:
         subject = "Waiting for the next batch (inferred)"
     elif site and owner != Owner.INPUT_PIPELINE:
-        subject = subject.rstrip(",") + (f" (`{site.call}` at {site.location})" if site.call else f" at {site.location}")
+        subject = subject.rstrip(",") + (
+            f" (`{site.call}` at {site.location})" if site.call else f" at {site.location}"
+        )
     sentence = f"{subject} costs {cost}"
     if rhythm and rhythm.period:
-        sentence += f" on average: it is periodic, {duration(rhythm.each_ns)} every {rhythm.period} steps"
+        sentence += (
+            f" on average: it is periodic, {duration(rhythm.each_ns)} every {rhythm.period} steps"
+        )
     elif rhythm:
         times = "once" if rhythm.stalls == 1 else f"{rhythm.stalls} times"
         sentence += f" on average: it struck {times}, for {duration(rhythm.each_ns)}"
@@ -75,8 +79,8 @@ def evidence_lines(owner: Owner, evidence: Evidence, scale: Scale) -> list[str]:
     lines += [_trigger(trigger) for trigger in evidence.triggers]
     if evidence.inferred:
         lines.append(
-            "Inferred, not seen: each of these gaps ends with the copy of a batch, but logging just "
-            "before that copy would look the same. A range named `get batch` would settle it"
+            "Inferred, not seen: each of these gaps ends with the copy of a batch, but logging "
+            "just before that copy would look the same. A range named `get batch` would settle it"
         )
     if owner == Owner.EXPOSED_COMMUNICATION:
         lines.append("NCCL kernels run while no other kernel does")
@@ -94,7 +98,9 @@ def _workers(practice: Practice) -> str | None:
 
 
 def _host(host: HostTime, scale: Scale) -> str:
-    doing = _DOING.get(Cause.LAUNCH_OVERHEAD if host.cause == Cause.LAUNCH_OVERHEAD else host.mechanism)
+    doing = _DOING.get(
+        Cause.LAUNCH_OVERHEAD if host.cause == Cause.LAUNCH_OVERHEAD else host.mechanism
+    )
     doing = _WAITS.get(host.wait, doing)
     if host.call:
         doing = f"{doing} ({host.call})" if doing else f"in {host.call}"

@@ -64,7 +64,9 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
     host_edges = np.append(found.start, found.end)
     done = np.full(len(host_edges) + 1, EARLIEST)
     for ops in in_chunks(events.ops, launcher):
-        np.maximum.at(done, np.searchsorted(host_edges, launch_times(events, ops), "right"), ops.end)
+        np.maximum.at(
+            done, np.searchsorted(host_edges, launch_times(events, ops), "right"), ops.end
+        )
     edges = np.maximum(host_edges, np.maximum.accumulate(done)[:-1])
     if edges[-1] <= edges[0]:
         return None

@@ -70,7 +70,9 @@ def _sequence(events: Events, launcher: Launcher, rows: Array, times: Array) -> 
             backward |= (call >= own.start) & (call < own.stop)
     batches = launch_times(events, events.ops[batch_copies(events, launcher)])
     uploads = np.unique(np.searchsorted(times, batches))
-    return Sequence(name, _dense((mixed ^ mixed >> 20) & 0xFFFFF), backward, uploads[uploads < len(rows)])
+    return Sequence(
+        name, _dense((mixed ^ mixed >> 20) & 0xFFFFF), backward, uploads[uploads < len(rows)]
+    )
 
 
 def _dense(values: Array) -> Array:

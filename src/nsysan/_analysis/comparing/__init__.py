@@ -1,0 +1,1 @@
+"""What changed between runs, and whether that is more than noise."""

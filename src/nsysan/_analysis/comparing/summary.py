@@ -1,0 +1,5 @@
+class RunSummary: ...
+
+
+def summarise(*a):
+    raise NotImplementedError

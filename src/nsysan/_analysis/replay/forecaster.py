@@ -1,0 +1,4 @@
+class Forecaster:
+    @classmethod
+    def of(cls, found):
+        return cls()

@@ -1,0 +1,115 @@
+"""What users call. It mirrors the commands."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeAlias, TypedDict, Unpack
+
+from nsysan import _comparing
+from nsysan._analysis.options import Options
+from nsysan._analysis.replay.request import Request
+from nsysan._errors import NsysanError
+from nsysan._readers import dispatch
+from nsysan._results.comparison import Comparison
+from nsysan._results.diagnosis import Diagnosis, Prediction
+from nsysan._results.measures import Gaps, Kernels, Overlap, Ranges, Steps
+from nsysan._workbench import Workbench
+
+_PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class _View(TypedDict, total=False):
+    """As the flags of the same names."""
+
+    gpu: int | None
+    window: str | None
+    step_name: str | None
+    input_name: str | None
+
+
+class Trace:
+    """A recording, from `nsysan.open`.
+
+    Every method takes `gpu`, `window`, `step_name` and `input_name`, which override those given
+    to `open`, and raises `NsysanError` if they or the file are unusable.
+    """
+
+    def __init__(self, _bench: Workbench) -> None:
+        self._bench = _bench
+
+    def __repr__(self) -> str:
+        return f"nsysan.open({str(self._bench.path)!r})"
+
+    def gaps(self, *, top: int = 20, **view: Unpack[_View]) -> Gaps:
+        """Where the GPU sat idle, and why. Totals cover all gaps; the `top` longest are listed."""
+        if top < 0:
+            raise NsysanError(f"top counts gaps, so it cannot be {top}.")
+        return self._bench.with_options(**view).gaps(top)
+
+    def overlap(self, **view: Unpack[_View]) -> Overlap:
+        """How much of the copies and of communication ran under compute."""
+        return self._bench.with_options(**view).overlap()
+
+    def steps(self, **view: Unpack[_View]) -> Steps:
+        """Steps per second, and each step's budget."""
+        return self._bench.with_options(**view).steps()
+
+    def kernels(self, **view: Unpack[_View]) -> Kernels:
+        """GPU time by kernel."""
+        return self._bench.with_options(**view).kernels()
+
+    def ranges(self, **view: Unpack[_View]) -> Ranges:
+        """GPU time by the NVTX range in which it was launched."""
+        return self._bench.with_options(**view).ranges()
+
+    def diagnose(self, **view: Unpack[_View]) -> Diagnosis:
+        """The verdict, the findings and the plan."""
+        return self._bench.with_options(**view).diagnosis
+
+    def predict(
+        self,
+        *fixes: str | Iterable[str],
+        workers: int | None = None,
+        pinned_bandwidth: float | None = None,
+        kernel_speedup: float = 1.0,
+        **view: Unpack[_View],
+    ) -> Prediction:
+        """Steps per second with the fixes applied together. `pinned_bandwidth` is in GB/s."""
+        ids = [fix for each in fixes for fix in ([each] if isinstance(each, str) else each)]
+        request = Request(tuple(ids), workers, pinned_bandwidth, kernel_speedup)
+        return self._bench.with_options(**view).predict(request)
+
+
+def open(
+    path: _PathLike, *, nsys: str | None = None, cache: bool = True, **view: Unpack[_View]
+) -> Trace:
+    """Open a .sqlite, .nsys-rep or PyTorch Profiler trace. Its events are read on first use."""
+    options = Options(**view)
+    dispatch.sniff(dispatch.locate(Path(path)))
+    return Trace(Workbench(Path(path), options, nsys, cache))
+
+
+def compare(
+    *paths: _PathLike,
+    max_slowdown: float | None = None,
+    nsys: str | None = None,
+    cache: bool = True,
+    **view: Unpack[_View],
+) -> Comparison:
+    """What changed between runs. A folder stands for the repeated runs in it."""
+    sides = _comparing.open_sides([Path(path) for path in paths], Options(**view), nsys, cache)
+    return _comparing.compare(sides, max_slowdown)
+
+
+def report(
+    *paths: _PathLike,
+    output: _PathLike,
+    nsys: str | None = None,
+    cache: bool = True,
+    **view: Unpack[_View],
+) -> None:
+    """Write one offline HTML file about one trace, or about several side by side."""
+    from nsysan._reporting import write_report
+
+    sides = _comparing.open_sides([Path(path) for path in paths], Options(**view), nsys, cache)
+    write_report(sides, Path(output))

@@ -1,0 +1,87 @@
+"""For pasting into a pull request or a chat."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from nsysan._model import Notice
+from nsysan._render import phrases
+from nsysan._render.console import printable
+from nsysan._results.comparison import Comparison
+from nsysan._results.diagnosis import Advice, Diagnosis, Finding
+from nsysan._units import duration, figure, percent
+
+# An underscore between letters is no emphasis, and ids are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.")
+_OWN_CODE = re.compile(r"(`[\w.() =,-]+`)")
+
+
+def diagnosis(result: Diagnosis) -> str:
+    blocks = [
+        f"### nsysan: {_text(result.verdict)}",
+        f"**{_text(result.summary)}**",
+        f"{_text(phrases.title(result))}. {phrases.window(result.window)}.",
+    ]
+    for device in result.devices:
+        notes = phrases.budget_notes(device)
+        rows = [
+            [name, phrases.per_step(device, ns), percent(ns / device.total_ns), notes.get(name, "")]
+            for name, ns in phrases.budget_parts(device).items()
+        ]
+        header = [f"GPU {device.device}", "a step" if device.step_count else "time", "share", ""]
+        blocks.append(_table(header, rows))
+    for number, finding in enumerate(result.findings, 1):
+        blocks += _finding(number, finding, len(result.devices) > 1)
+    if result.plan:
+        rows = [[s.title, phrases.estimate(s.steps_per_s, s.low, s.high)] for s in result.plan]
+        if result.ceiling_steps_per_s:
+            rows.append(
+                ["If only compute took time", f"{figure(result.ceiling_steps_per_s)} steps/s"]
+            )
+        blocks += ["#### Plan", _table(["each on top of the last", "predicted"], rows)]
+    if result.verdict in ("healthy", "inconclusive") and result.top_kernels:
+        rows = [[k.short_name, f"{k.count:,}", duration(k.total_ns)] for k in result.top_kernels]
+        blocks += ["#### Where the time goes", _table(["kernel", "launches", "time"], rows)]
+    return "\n\n".join(blocks + _warnings(result.warnings))
+
+
+def comparison(result: Comparison) -> str:
+    blocks = [f"### nsysan: {f'gate {result.gate}' if result.gate else 'comparison'}"]
+    blocks.append(f"**{_text(result.summary)}** {_text(result.gate_reason or '')}".strip())
+    blocks.append(_table(phrases.RUN_COLUMNS, map(phrases.run_row, result.runs)))
+    kinds = " or ".join(dict.fromkeys(run.window.kind for run in result.runs))
+    blocks.append(f"Window of each run: {kinds}.")
+    if result.changes:
+        blocks.append(_table(phrases.CHANGE_COLUMNS, map(phrases.change_row, result.changes)))
+    return "\n\n".join(blocks + _warnings(result.warnings))
+
+
+def _finding(number: int, finding: Finding, several: bool) -> list[str]:
+    where = f" on GPU {finding.device}" if several else ""
+    lines = [*finding.evidence, *(f"At {location}" for location in finding.locations)]
+    return [
+        f"#### {number}. {finding.id}{where} ({_text(percent(finding.share))})",
+        _text(finding.summary),
+        "\n".join(f"- {_text(line)}" for line in lines),
+        *map(_advice, finding.advice),
+    ]
+
+
+def _advice(advice: Advice) -> str:
+    code = f"\n\n```python\n{advice.code}\n```" if advice.code else ""
+    return f"**Fix:** {_text(advice.text)}{code}"
+
+
+def _warnings(warnings: list[Notice]) -> list[str]:
+    return [f"> **Warning:** {_text(warning.message)}" for warning in warnings]
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [list(map(_text, header)), ["---"] * len(header), *(map(_text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _text(text: str) -> str:
+    """Plain code spans stay; all else that Markdown would act on is escaped, mentions included."""
+    pieces = _OWN_CODE.split(printable(text))
+    pieces[::2] = [_MARKUP.sub(r"\\\g<0>", p).replace("@", "@\u200b") for p in pieces[::2]]
+    return "".join(pieces)

@@ -1,0 +1,102 @@
+"""Wording that the terminal and Markdown share."""
+
+from nsysan._results.base import Budget, DeviceBudget, Result, Window
+from nsysan._results.comparison import Change, Run
+from nsysan._results.diagnosis import DeviceDiagnosis, rate_range
+from nsysan._results.measures import CopyGroup
+from nsysan._units import duration, figure, instant, percent, plural, size
+
+UNKNOWN = "–"
+
+
+def title(result: Result) -> str:
+    trace = result.trace
+    names = [name or "unnamed GPU" for name in trace.gpus]
+    gpus = [f"{names.count(n)} × {n}" if names.count(n) > 1 else n for n in dict.fromkeys(names)]
+    parts = [trace.file, *gpus]
+    if trace.step_count and trace.steps_per_s:
+        pace = f"{figure(trace.steps_per_s)} steps/s ({duration(1e9 / trace.steps_per_s)} a step)"
+        parts += [plural(trace.step_count, "step"), pace]
+    return " · ".join(parts)
+
+
+def window(of: Window) -> str:
+    kind = {"steps": "the steps", "gpu": "first to last GPU operation", "range": "as given"}
+    text = f"Window: {kind[of.kind]}, {instant(of.start_ns)} to {instant(of.end_ns)}"
+    if of.steps_left_out:
+        text += f"; start-up and {plural(of.steps_left_out, 'slow first step')} left out"
+    return text
+
+
+def budget_parts(budget: Budget) -> dict[str, int]:
+    """Communication is listed only where there is some."""
+    parts = {
+        "compute": budget.compute_ns,
+        "communication": budget.communication_ns,
+        "copy": budget.copy_ns,
+        "idle": budget.idle_ns,
+    }
+    return {name: ns for name, ns in parts.items() if ns or name != "communication"}
+
+
+def per_step(device: DeviceBudget, ns: float) -> str:
+    return duration(ns / (device.step_count or 1))
+
+
+def direction(group: CopyGroup) -> str:
+    return group.direction.replace("_to_", " → ")
+
+
+def bandwidth(group: CopyGroup) -> str:
+    return f"{figure(group.bytes_per_s / 1e9)} GB/s" if group.bytes_per_s else UNKNOWN
+
+
+def hidden(hidden_ns: int, total_ns: int) -> str:
+    return percent(hidden_ns / total_ns) if hidden_ns else "none"
+
+
+def budget_notes(device: DeviceDiagnosis) -> dict[str, str]:
+    """What most of the copy time and of the idle time is."""
+    notes = {}
+    if device.copies:
+        copy = max(
+            device.copies, key=lambda group: (group.total_ns - group.hidden_ns, group.total_ns)
+        )
+        amount = f"{size(copy.bytes / (device.step_count or 1))} " if copy.bytes else ""
+        facts = [amount + direction(copy), copy.memory, bandwidth(copy)]
+        facts = [fact for fact in facts if fact not in ("device", "unknown", UNKNOWN)]
+        notes["copy"] = ", ".join([*facts, f"{hidden(copy.hidden_ns, copy.total_ns)} hidden"])
+    shares = [(cause, ns / device.idle_ns) for cause, ns in device.causes.items()]
+    notes["idle"] = ", ".join(f"{percent(s)} {cause}" for cause, s in shares[:2] if s >= 0.1)
+    return notes
+
+
+def estimate(expected: float, low: float, high: float) -> str:
+    return f"about {figure(expected)} steps/s ({rate_range(low, high)})"
+
+
+RUN_COLUMNS = ["run", "steps/s", "vs previous", "vs first", "idle", "copy hidden", "verdict"]
+
+
+def run_row(run: Run) -> list[str]:
+    def times(ratio: float | None) -> str:
+        return UNKNOWN if ratio is None else f"{ratio:.2f}×"
+
+    return [
+        run.file + (f" ({len(run.repeats)} runs)" if len(run.repeats) > 1 else ""),
+        figure(run.steps_per_s) if run.steps_per_s else UNKNOWN,
+        times(run.speedup_over_previous),
+        times(run.speedup),
+        percent(run.idle_share),
+        UNKNOWN if run.memcpy_hidden_share is None else percent(run.memcpy_hidden_share),
+        run.verdict,
+    ]
+
+
+CHANGE_COLUMNS = ["per step", "", "before", "after", "change"]
+
+
+def change_row(change: Change) -> list[str]:
+    difference = change.after_ns - change.before_ns
+    signed = f"{'+' if difference > 0 else ''}{duration(difference)}"
+    return [change.kind, change.name, duration(change.before_ns), duration(change.after_ns), signed]
