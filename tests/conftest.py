@@ -7,6 +7,11 @@ from importlib.util import find_spec
 import pytest
 
 pytest_plugins = ["support.fixtures"]
+MAY_SKIP = ("gpu", "public")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "public: needs other people's traces beside the checkout")
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +28,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if not item.get_closest_marker("gpu") and not hasattr(report, "wasxfail"):
+    if not any(map(item.get_closest_marker, MAY_SKIP)) and not hasattr(report, "wasxfail"):
         _fail_skip_in_ci(report)
     return report
 
@@ -40,7 +45,7 @@ def _fail_skip_in_ci(report):
     if report.skipped and os.environ.get("CI") == "true":
         *_, reason = report.longrepr
         report.outcome = "failed"
-        report.longrepr = f"In CI only tests marked `gpu` may skip. {reason}"
+        report.longrepr = f"In CI only tests marked `gpu` or `public` may skip. {reason}"
 
 
 @cache

@@ -9,12 +9,13 @@ import numpy as np
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array
 from nsysan._readers.limits import MAX_JSON_DEPTH, MAX_JSON_EVENT, MAX_JSON_METADATA, MIB
-from nsysan._readers.pytorch.source import past_limit, truncated, utf8_pieces
+from nsysan._readers.pytorch.source import damaged, past_limit, truncated, utf8_pieces
 
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[\Z')
 # Kineto formats its JSON by hand, and some releases write these values and Windows paths as is.
 _NOT_A_VALUE = re.compile(rb": ?(?:-?(?:inf|nan|NaN|Infinity)\b|N/A|undefined|(?=,))")
 _NOT_AN_ESCAPE = re.compile(rb"\\(?![bfnrt/\"]|u[0-9a-fA-F]{4})")
+_DIGIT_BLOCK = 256  # ijson crashes on an integer too long for Python, which takes 640 digits
 
 
 class Screen:
@@ -59,6 +60,10 @@ class Screen:
         def quoted(at: Array | int) -> Array:
             return np.asarray((np.searchsorted(quotes, at) + in_string) % 2 == 1)
 
+        blocks = codes[: len(codes) - len(codes) % _DIGIT_BLOCK].reshape(-1, _DIGIT_BLOCK)
+        all_digits = np.flatnonzero((blocks - np.uint8(ord("0"))).max(axis=1) < 10)
+        if not quoted(all_digits * _DIGIT_BLOCK).all():
+            raise damaged(self._path, "it holds a number of hundreds of digits")
         folded = codes | 32  # turns square brackets into braces
         brackets = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
         brackets = brackets[~quoted(brackets)]

@@ -1,0 +1,40 @@
+"""A folder in place of a trace."""
+
+import pytest
+from support.kineto import document, kernel, write
+
+import nsysan
+from nsysan._errors import NsysanError
+from nsysan._readers import dispatch
+
+
+def cycle(folder, worker, time, length=1):
+    return write(folder / f"{worker}.{time}.pt.trace.json.gz", document(kernel(0, length)))
+
+
+def test_the_only_trace(tmp_path):
+    path = cycle(tmp_path / "run", "host_1", 5)
+    (tmp_path / "hparams.json").write_text("{}")
+    (path.parent / "metrics.json").write_text("{}")
+    assert dispatch.locate(tmp_path) == dispatch.locate(path.parent) == path
+    assert dispatch.read(tmp_path).capture.notices == ()
+
+
+def test_the_only_export(tmp_path, trace):
+    path = trace.kernel(0, 10).write(tmp_path / "a.sqlite")
+    assert dispatch.locate(tmp_path) == path
+
+
+def test_the_newest_cycle_with_a_notice(tmp_path):
+    cycle(tmp_path, "host_1", 1000, length=7)
+    cycle(tmp_path, "host_1", 999)
+    gaps = nsysan.open(tmp_path).gaps()
+    assert gaps.devices[0].compute_ns == 7000
+    assert any("host_1.1000.pt.trace.json.gz" in notice.message for notice in gaps.warnings)
+
+
+def test_several_workers_point_to_ranks(tmp_path):
+    cycle(tmp_path, "host_1", 5)
+    cycle(tmp_path, "host_2", 5)
+    with pytest.raises(NsysanError, match=r"2 traces.*nsysan ranks"):
+        dispatch.locate(tmp_path)
