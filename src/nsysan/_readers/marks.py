@@ -5,12 +5,17 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from nsysan._model import NONE, Notice, Role, Site
+import numpy as np
+
+from nsysan._intervals import Array
+from nsysan._model import NONE, Notice, Ranges, Role, Site
 
 _DOMAIN = re.compile(r"nsysan\.v(\d{1,9})")
 _KNOWN_VERSIONS = (1,)
 _RANGES = {role.name.lower(): role for role in Role if role >= Role.STEP}
 _NAMES = {Role.SAVE: "torch.save", Role.GC: "garbage collection", Role.FETCH: "batch fetch"}
+# Roles that last only until `settle`.
+_IGNORED, _WARMUP, _AFTER_LOOP = -1, -2, -3
 _T = TypeVar("_T")
 
 
@@ -18,6 +23,9 @@ _T = TypeVar("_T")
 class Marks:
     sites: dict[Site, int] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
+    #: Whether the trace is a chosen part of the run. None: the marks do not say.
+    ranged: bool | None = None
+    _last_steps: dict[int, int] = field(default_factory=dict)
     _loaders: dict[tuple[int, int | None], int] = field(default_factory=dict)
 
     def owns(self, domain: str) -> bool:
@@ -38,17 +46,43 @@ class Marks:
             self._loaders[pid, _get(details, "id", int)] = self._site(details)
         elif kind == "note" and (message := _get(details, "message", str)):
             self._note(Notice(_get(details, "id", str) or "hook", message))
+        elif kind == "loop_end" and (number := _get(details, "n", int)) is not None:
+            self._last_steps[pid] = number
+        elif kind == "startup":
+            self.ranged = False
+        elif kind == "capture" and self.ranged is None:
+            self.ranged = True
 
-    def range(self, pid: int, text: str) -> tuple[Role, str, int]:
-        """The role, name and site of a range. Pass all instants in first."""
+    def range(self, pid: int, text: str) -> tuple[int, str, int]:
+        """The role, name and site of a range. Pass all instants in first, and `settle` after."""
         kind, details = _parse(text)
-        role = _RANGES.get(kind, Role.USER)
+        if kind in ("step", "warmup_step"):
+            number = _get(details, "n", int)
+            name = "step" if number is None else f"step {number}"
+            if number is not None and number > self._last_steps.get(pid, number):
+                return _AFTER_LOOP, name, NONE
+            return Role.STEP if kind == "step" else _WARMUP, name, NONE
+        role = _RANGES.get(kind)
+        if role is None:
+            return _IGNORED, "", NONE
         if role == Role.FETCH:
             return role, _NAMES[role], self._loaders.get((pid, _get(details, "loader", int)), NONE)
-        name = _NAMES.get(role, kind)
-        if role == Role.STEP and (number := _get(details, "n", int)) is not None:
-            name = f"step {number}"
-        return role, _get(details, "call", str) or name, self._site(details)
+        return role, _get(details, "call", str) or _NAMES.get(role, kind), self._site(details)
+
+    def settle(self, ranges: Ranges, pids: Array) -> Ranges:
+        """Decide which ranges are steps, and drop those that say nothing about the program."""
+        role = ranges.role
+        has_steps = np.isin(pids, pids[role == Role.STEP])
+        role[(role == _WARMUP) & ~has_steps] = Role.STEP
+        for pid in self._last_steps.keys() - set(pids[role == _AFTER_LOOP].tolist()):
+            # The loop was left inside its last step, whose range also holds the wind-down.
+            steps = np.flatnonzero((pids == pid) & (role == Role.STEP))
+            updates = ranges.end[(pids == pid) & (role == Role.OPTIMIZER)]
+            if len(steps) and len(updates):
+                last = steps[ranges.start[steps].argmax()]
+                if ranges.start[last] < updates.max() < ranges.end[last]:
+                    ranges.end[last] = updates.max()
+        return ranges[role >= 0] if (role < 0).any() else ranges
 
     def _site(self, details: dict[str, Any]) -> int:
         file, line = _get(details, "file", str), _get(details, "line", int)

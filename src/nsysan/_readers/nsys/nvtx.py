@@ -62,7 +62,7 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None, last_cuda
     role = np.array([role for role, _, _ in meanings], np.int8)[inverse]
     role[library[keep]] = Role.OPERATOR
     names = np.array([export.literal(name) for _, name, _ in meanings], np.int64)
-    return Ranges(
+    ranges = Ranges(
         start=read["start"][keep],
         end=np.minimum(read["end"][keep], last),
         thread=export.threads.encode(read["thread"][keep]),
@@ -71,6 +71,7 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None, last_cuda
         color=read["color"][keep],
         site=np.array([site for _, _, site in meanings], np.int32)[inverse],
     )
+    return marks.settle(ranges, pid[keep])
 
 
 def _plain(text: str) -> tuple[Role, str, int]:

@@ -75,6 +75,8 @@ def _draft(export: Export) -> Draft:
     waits.stream = _translate(waits.stream, ids.stream_index)
     waits.record_stream = _translate(waits.record_stream, ids.stream_index)
     capture = facts.read_capture(export.db, export.zero)
+    if marks.ranged is not None:
+        capture = replace(capture, ranged=marks.ranged)
     path = export.db.path.absolute()
     events = Events(
         replace(capture, notices=(*capture.notices, *ids.notices, *marks.notices)),
