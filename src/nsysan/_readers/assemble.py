@@ -9,8 +9,9 @@ import numpy as np
 
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array, is_sorted
-from nsysan._model import BEFORE_CAPTURE, NONE, Events, Notice, OpKind, Ops, Spans, Table
+from nsysan._model import Events, Notice, OpKind, Ops, Spans, Table
 from nsysan._readers.limits import MAX_SPAN_NS
+from nsysan._readers.linking import link
 
 _COLLECTIVE = re.compile(r"(void )?nccl", re.IGNORECASE)
 
@@ -37,7 +38,7 @@ def assemble(draft: Draft) -> Events:
         draft.correlation = draft.correlation[order]
     del order
     _sort_ops(events)
-    _link(events, draft.correlation)
+    link(events, draft.correlation)
     draft.correlation = np.zeros(0, np.int64)
     if (collective := events.names_where(_COLLECTIVE.match)).any():
         ops = events.ops
@@ -129,60 +130,3 @@ def _reorder(table: Table, order: Array | None) -> None:
     if order is not None:
         for column in fields(table):
             setattr(table, column.name, getattr(table, column.name)[order])
-
-
-def _link(events: Events, correlation: Array) -> None:
-    """Correlation ids are per process, so each process gets its own lookup."""
-    ops, waits = events.ops, events.stream_waits
-    process_of_stream = np.array([s.process for s in events.streams], np.int32)
-    process_of_thread = np.array([t.process for t in events.threads], np.int32)
-    active = np.unique(process_of_stream).tolist()
-    alone = len(active) == 1 and (process_of_thread == active[0]).all()
-    launches = np.full(len(ops), NONE, np.int32)
-    for process in active:
-        rows = (
-            None if alone else np.flatnonzero((process_of_thread == process)[events.calls.thread])
-        )
-        find = _call_finder(correlation, rows)
-        own = process_of_stream == process
-        mine = slice(None) if len(active) == 1 else own[ops.stream]
-        launches[mine] = find(ops.call[mine])
-        for column in (waits.call, waits.record_call):
-            column[own[waits.stream]] = find(column[own[waits.stream]])
-    ops.call = launches
-    waits = waits[(waits.call >= 0) & (waits.record_call >= 0)]
-    events.stream_waits = waits[np.argsort(waits.call, kind="stable")]
-
-
-def _call_finder(correlation: Array, rows: Array | None) -> Callable[[Array], Array]:
-    """Map ids to rows of calls. Of nested calls with one id the outer is first, and wins."""
-    ids = correlation if rows is None else correlation[rows]
-    rows = np.arange(len(ids), dtype=np.int32) if rows is None else rows
-    if not (known := ids > 0).all():
-        ids, rows = ids[known], rows[known]
-    if not len(ids):
-        return lambda wanted: np.full(len(wanted), NONE)
-    low, high = int(ids.min()), int(ids.max())
-    if high - low < 8 * len(ids) + 2**20:
-        table = np.full(high - low + 1, NONE, np.int32)
-        for end in range(len(ids), 0, -(2**20)):
-            part = slice(max(0, end - 2**20), end)
-            table[ids[part][::-1] - low] = rows[part][::-1]
-
-        def lookup(wanted: Array) -> Array:
-            return np.asarray(table[np.clip(wanted, low, high) - low])
-    else:
-        by_id = np.argsort(ids, kind="stable")
-        ids, rows = ids[by_id], rows[by_id]
-
-        def lookup(wanted: Array) -> Array:
-            at = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
-            return np.where(ids[at] == wanted, rows[at], NONE)
-
-    def find(wanted: Array) -> Array:
-        found = lookup(wanted)
-        found[wanted < low] = BEFORE_CAPTURE
-        found[(wanted <= 0) | (wanted > high)] = NONE
-        return found
-
-    return find

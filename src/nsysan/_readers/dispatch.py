@@ -8,20 +8,20 @@ from nsysan._model import Events, Notice
 from nsysan._readers import folders
 from nsysan._readers.sniffing import Kind, sniff, unreadable
 
-__all__ = ["Kind", "locate", "read", "sniff"]
+__all__ = ["Kind", "choose", "locate", "read", "sniff"]
 
 
 def locate(path: Path) -> Path:
     """The trace file that a path stands for."""
-    return _choose(path)[0]
+    return choose(path)[0]
 
 
 def read(path: Path, span: tuple[int, int] | None = None) -> Events:
-    """Read anything but a REPORT. Events that do not touch `span` may be left out.
+    """Read anything but a REPORT. Events far from `span` may be left out.
 
     Given the folder itself, the events carry a notice of which trace was chosen.
     """
-    path, notices = _choose(path)
+    path, notices = choose(path)
     kind = sniff(path)
     # Imported late: each reader has libraries of its own to load.
     if kind is Kind.EXPORT:
@@ -40,7 +40,8 @@ def read(path: Path, span: tuple[int, int] | None = None) -> Events:
     return events
 
 
-def _choose(path: Path) -> tuple[Path, list[Notice]]:
+def choose(path: Path) -> tuple[Path, list[Notice]]:
+    """As `locate`, with a notice if there was a choice."""
     try:
         return folders.choose(path) if path.is_dir() else (path, [])
     except OSError as error:

@@ -16,6 +16,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from numpy.typing import DTypeLike
 
+from nsysan import _progress
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array
 from nsysan._readers.codes import Coder
@@ -29,13 +30,15 @@ NULL = -1
 ROWID = sa.column("rowid", sa.Integer)
 _NEVER_NULL = ("start", "end", "stream", "bytes")  # no stand-in for these would be true
 _BATCH_ROWS = 32_768
-_TASK_ROWS = 500_000
+_TASK_ROWS = 250_000
 _THREADS = min(8, os.cpu_count() or 1)
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
+        with self._failures():
+            self.size = path.stat().st_size
         # `immutable` needs no lock or side file, so read-only folders work; but it ignores a WAL.
         mode = "mode=ro" if has_log(path) else "mode=ro&immutable=1"
         self._uri = f"file:{quote(os.fsencode(path.absolute()))}?{mode}"
@@ -105,30 +108,43 @@ class Database:
         query = sa.select(*(e.label(name) for name, (e, _) in wanted.items())).select_from(table)
         if where is not None:
             query = query.where(where)
-        tasks, capacity = self._plan(table, query.order_by(ROWID))
-        kinds = {name: kind for name, (_, kind) in wanted.items()}
-        out = {
-            name: np.empty(capacity + spare, np.int32 if isinstance(kind, Coder) else kind)
-            for name, kind in kinds.items()
-        }
+        tasks = self._plan(table, query.order_by(ROWID))
+        kinds = [kind for _, kind in wanted.values()]
+        types = [np.int32 if isinstance(kind, Coder) else kind for kind in kinds]
+        # Without a filter, each task knows its place and writes straight to it.
+        capacity = tasks[-1][0].stop if tasks and where is None else 0
+        out = [np.empty(capacity + spare, dtype) for dtype in types]
 
-        def run(task: tuple[range, sa.Select[Any]]) -> slice:
+        def run(task: tuple[range, sa.Select[Any]]) -> tuple[slice, list[list[Array]]]:
             first = at = task[0].start
+            kept = []
             for batch in self._batches(task[1], table.name):
-                if at + len(batch[0]) > task[0].stop:
+                rows = slice(at, at := at + len(batch[0]))
+                if at > task[0].stop:
                     raise self.damaged(f"the rows of {table.name} are out of order")
-                for (name, kind), values in zip(kinds.items(), batch, strict=True):
-                    codes = kind.encode(values) if isinstance(kind, Coder) else values
-                    out[name][at : at + len(values)] = codes
-                at += len(batch[0])
-            return slice(first, at)
+                batch = [
+                    kind.encode(values) if isinstance(kind, Coder) else values
+                    for kind, values in zip(kinds, batch, strict=True)
+                ]
+                if where is None:
+                    for column, values in zip(out, batch, strict=True):
+                        column[rows] = values
+                else:
+                    kept.append([v.astype(t) for v, t in zip(batch, types, strict=True)])
+            _progress.advance(len(task[0]))
+            return slice(first, at), kept
 
         pool = ThreadPoolExecutor(_THREADS)
         try:
-            filled = list(pool.map(run, tasks))
+            done = list(pool.map(run, tasks))
         finally:
             pool.shutdown(cancel_futures=True)
-        return {name: _close_up(column, filled, spare) for name, column in out.items()}
+        if where is None:
+            out = [_close_up(column, [filled for filled, _ in done], spare) for column in out]
+        else:
+            batches = [batch for _, kept in done for batch in kept]
+            out = [np.concatenate([*(b.pop(0) for b in batches), column]) for column in out]
+        return dict(zip(wanted, out, strict=True))
 
     def damaged(self, reason: str) -> NsysanError:
         return NsysanError(
@@ -137,16 +153,14 @@ class Database:
 
     def _plan(
         self, table: sa.TableClause, query: sa.Select[Any]
-    ) -> tuple[list[tuple[range, sa.Select[Any]]], int]:
+    ) -> list[tuple[range, sa.Select[Any]]]:
         """Split a query by row id. Each part fills its own rows of the output."""
         span = self.row_span(table)
-        if span.stop - span.start > self.path.stat().st_size // 8:  # too sparse to index by
+        if span.stop - span.start > self.size // 8:  # too sparse to index by
             ((count,),) = self.rows(sa.select(sa.func.count()).select_from(table))
-            return [(range(count), query)], count
+            return [(range(count), query)]
         parts = [range(len(span))[at : at + _TASK_ROWS] for at in range(0, len(span), _TASK_ROWS)]
-        return [
-            (part, query.where(ROWID.between(span[part[0]], span[part[-1]]))) for part in parts
-        ], len(span)
+        return [(part, query.where(ROWID.between(span[part[0]], span[part[-1]]))) for part in parts]
 
     def _batches(self, query: sa.Select[Any], table: str) -> Iterator[Sequence[Array]]:
         sql = str(query.compile(self._engine, compile_kwargs={"literal_binds": True}))

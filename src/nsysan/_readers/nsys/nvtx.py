@@ -9,7 +9,7 @@ from nsysan._intervals import LATEST, Array
 from nsysan._model import NONE, Ranges, Role
 from nsysan._readers.codes import Strings
 from nsysan._readers.marks import Marks
-from nsysan._readers.nsys.database import ROWID, Column, optional
+from nsysan._readers.nsys.database import ROWID, Column, Expression, optional
 from nsysan._readers.nsys.export import ID_MASK, Export, text_of
 
 _RANGE_TYPES = (59, 60, 70, 71)
@@ -35,9 +35,12 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None, last_cuda
         "name": (optional(table, "textId"), "int64"),
         "color": (optional(table, "color").bitwise_and(0xFFFFFF), "int32"),
     }
-    used = table.c.eventType.in_([*_RANGE_TYPES, _MARK, _DOMAIN_NAME])
+    used: Expression = table.c.eventType.in_([*_RANGE_TYPES, _MARK, _DOMAIN_NAME])
+    if (in_span := export.in_span(table)) is not None:
+        left_open = table.c.end.is_(None)
+        used = sa.and_(used, sa.or_(in_span, left_open, table.c.eventType.not_in(_RANGE_TYPES)))
     read = export.db.columns(table, wanted, used)
-    texts, text = _texts(export, table, read)
+    texts, text = _texts(export, table, used, read)
     pid = (read["thread"] >> 24) & ID_MASK
     domain = pid << 32 | (read["domain"] & 0xFFFFFFFF)
     naming = np.flatnonzero(read["type"] == _DOMAIN_NAME)
@@ -82,14 +85,16 @@ def _plain(text: str) -> tuple[Role, str, int]:
 
 
 def _texts(
-    export: Export, table: sa.TableClause, read: dict[str, Array]
+    export: Export, table: sa.TableClause, used: Expression, read: dict[str, Array]
 ) -> tuple[list[str], Array]:
     """The distinct texts, and each row's index into them. A name is inline or behind an id."""
     ids, index = np.unique(read["name"], return_inverse=True)
     registered = export.texts(ids.tolist())
     texts = [registered.get(id_, "(unnamed)") for id_ in ids.tolist()]
     if "text" in table.c and len(index):
-        query = sa.select(ROWID, text_of(table.c.text)).where(table.c.text != "")
+        query = (
+            sa.select(ROWID, text_of(table.c.text)).where(used, table.c.text != "").order_by(ROWID)
+        )
         inline = Strings()
         for rows in export.db.row_batches(query):
             codes = np.array([inline.add(_without_counters(text)) for _, text in rows], np.int64)

@@ -5,28 +5,57 @@ from pathlib import Path
 
 import numpy as np
 
+from nsysan import _progress
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array
-from nsysan._model import Events
+from nsysan._model import Events, Notice, Ops, Spans
 from nsysan._readers.assemble import Draft, assemble
 from nsysan._readers.marks import Marks
 from nsysan._readers.nsys import facts, gpu, host, nvtx
 from nsysan._readers.nsys.database import Database
 from nsysan._readers.nsys.export import CUPTI, Export
 from nsysan._readers.nsys.identity import identify
+from nsysan._readers.nsys.part import choose_part, row_count
 from nsysan._readers.nsys.waits import read_stream_waits
+from nsysan._units import instant
 
 _WRITTEN_FIRST = {"StringIds", "ANALYSIS_FILE", "ProcessStreams"}
 
 
 def read_export(path: Path, span: tuple[int, int] | None = None) -> Events:
-    """Read all of an export, or the events that touch `span`."""
+    """Read all of an export, or the events in and around `span`."""
     db = Database(path)
     try:
         _check_kind(db)
-        return assemble(_draft(Export(db, span, facts.read_zero(db))))
+        zero = facts.read_zero(db)
+        part = choose_part(db, zero, span)
+        _progress.expect(row_count(db))
+        draft = _draft(Export(db, part, zero))
     finally:
         db.close()
+    with _progress.stage("Sorting the events"):
+        events = assemble(draft)
+    if span and part:
+        _note_part(path, events, span)
+    return events
+
+
+def _note_part(path: Path, events: Events, window: tuple[int, int]) -> None:
+    """Margins hold operations, so a window beyond all that was read is beyond the recording."""
+    tables: list[Ops | Spans] = [events.ops, events.calls, events.ranges, events.overheads]
+    first = min(int(table.start.min()) for table in tables if len(table))
+    last = max(int(table.end.max()) for table in tables if len(table))
+    if window[0] >= last:
+        raise NsysanError(f"{path} ends at {instant(last)}. Choose a --window before that.")
+    if window[1] <= first:
+        raise NsysanError(f"{path} begins at {instant(first)}. Choose a --window after that.")
+    message = (
+        "To save memory, only the events in and around the window were read. A GPU or a process "
+        "with no work there is not listed."
+    )
+    events.capture = replace(
+        events.capture, notices=(*events.capture.notices, Notice("part_read", message))
+    )
 
 
 def _check_kind(db: Database) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import ijson
 
+from nsysan import _progress
 from nsysan._errors import NsysanError
 from nsysan._readers.pytorch.screen import Screen
 from nsysan._readers.pytorch.source import check_whole, damaged, utf8_pieces
@@ -15,9 +16,13 @@ from nsysan._readers.pytorch.source import check_whole, damaged, utf8_pieces
 _METADATA = ("baseTimeNanoseconds", "deviceProperties", "distributedInfo.rank")
 
 
-def stream(path: Path, take: Callable[[list[Any]], None]) -> dict[str, Any]:
-    """Pass batches of events to `take`; return the metadata, which may precede or follow them."""
-    check_whole(path)
+def stream(path: Path, take: Callable[[list[Any], float], None]) -> dict[str, Any]:
+    """Pass batches of events to `take`, with the share of the file read so far.
+
+    Returns the metadata, which may precede or follow the events.
+    """
+    size, seen = check_whole(path), 0
+    _progress.expect(size)
     bare = next(utf8_pieces(path), b"").lstrip().startswith(b"[")
     screen = Screen(path, bare)
     batch = ijson.sendable_list()
@@ -27,7 +32,8 @@ def stream(path: Path, take: Callable[[list[Any]], None]) -> dict[str, Any]:
         with _syntax(path):
             if piece:
                 parser.send(piece)
-        take(batch)
+        _progress.advance(len(piece))
+        take(batch, min(1, (seen := seen + len(piece)) / max(size, 1)))
         batch.clear()
     if not screen.found_events:
         raise not_a_trace(path)

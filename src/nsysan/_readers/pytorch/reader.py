@@ -7,6 +7,7 @@ import numpy as np
 
 from nsysan._errors import NsysanError
 from nsysan._model import NONE, Capture, Events, Notice, OpKind, Ops, Process, Spans
+from nsysan._readers import memory
 from nsysan._readers.assemble import Draft, assemble
 from nsysan._readers.codes import ranked
 from nsysan._readers.pytorch import gpu, host
@@ -21,12 +22,22 @@ _LABELS = {OpKind.MEMCPY: "memcpy", OpKind.MEMSET: "memset"}
 
 
 def read_trace(path: Path) -> Events:
-    found = Collector()
+    found, allowed = Collector(), 0
 
-    def take(events: list[Any]) -> None:
+    def take(events: list[Any], share: float) -> None:
+        nonlocal allowed
         found.add(events)
         if found.seen > 1000 and not found.has_events:
             raise not_a_trace(path)
+        # Size says little beforehand: most of a file may be Python frames, which are not kept.
+        need = memory.needed(len(found.ops), len(found.calls), len(found.ranges))
+        if need > allowed:
+            allowed = need + memory.FIXED
+            if not memory.suffices(need - found.size):
+                raise NsysanError(
+                    f"{memory.shortage(path, int(need / share) - found.size)} A PyTorch Profiler "
+                    "trace is read whole under any --window, so record fewer steps."
+                )
 
     metadata = stream(path, take)
     if found.seen and not found.has_events:

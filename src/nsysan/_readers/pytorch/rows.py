@@ -30,6 +30,13 @@ class Rows:
         self._values = array("q")
         self.add = self._values.extend
 
+    def __len__(self) -> int:
+        return len(self._values) // len(self._names)
+
+    @property
+    def size(self) -> int:
+        return len(self._values) * self._values.itemsize
+
     def take(self) -> dict[str, Array]:
         """The columns. The rows are given up."""
         table = np.frombuffer(self._values, np.int64).reshape(-1, len(self._names))
@@ -62,6 +69,11 @@ class Collector:
             "overhead": lambda _event, _args, span: self.overheads.add(span),
             "cuda_sync": self._sync,
         }
+
+    @property
+    def size(self) -> int:
+        """The bytes held so far."""
+        return self.ops.size + self.calls.size + self.ranges.size
 
     def add(self, events: list[Any]) -> None:
         self.seen += len(events)

@@ -32,18 +32,20 @@ def past_limit(path: Path, reason: str) -> NsysanError:
     )
 
 
-def check_whole(path: Path) -> None:
-    """Find a bomb or a cut-off file now: parsing is many times slower than this."""
-    if path.stat().st_size > MAX_JSON_BYTES:
+def check_whole(path: Path) -> int:
+    """The unpacked size. Finds a bomb or a cut-off file now: parsing is many times slower."""
+    if (size := path.stat().st_size) > MAX_JSON_BYTES:
         raise _too_large(path)
     with path.open("rb") as file:
         packed = file.read(2) == GZIP_MAGIC
-        file.seek(max(0, path.stat().st_size - _PIECE))
-        tail = b""
+        file.seek(max(0, size - _PIECE))
+        tail, unpacked = b"", 0
         for piece in pieces(path) if packed else [file.read()]:
             tail = piece.rstrip(b" \t\r\n\0")[-1:] or tail
+            unpacked += len(piece)
     if tail not in (b"}", b"]", b""):
         raise truncated(path)
+    return unpacked if packed else size
 
 
 def utf8_pieces(path: Path) -> Iterator[bytes]:

@@ -1,0 +1,1 @@
+"""Events, results and exports kept between runs. Losing any of it costs only time."""
