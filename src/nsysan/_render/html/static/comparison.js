@@ -1,0 +1,53 @@
+// A typical step of each run, on one time scale.
+
+const STRIP_HEIGHT = 42;
+const STRIP_PLACES = {
+  kernels: { top: 2, height: 24 },
+  idle: { top: 2, height: 24, hanging: true },
+  copies: { top: 27, height: 8 },
+};
+
+function drawStrips(chart, runs) {
+  const length = ({ typical }) => typical.end - typical.start;
+  const layout = baseLayout(chart);
+  const end = (Math.max(...runs.map(length)) * layout.width) / Math.max(layout.width - 80, 1);
+  const painting = new Painting(end / layout.width);
+  const rowsOfRun = (data) => data.rows.filter((row) => {
+    return row.group.device === data.device && row.lane.kind in STRIP_PLACES;
+  });
+  const topOf = (row, run) => run * STRIP_HEIGHT + STRIP_PLACES[row.lane.kind].top;
+  runs.forEach((data, run) => {
+    const { start: from, end: to } = data.typical;
+    for (const row of rowsOfRun(data)) {
+      const labelled = row.lane.kind === "idle" ? [from, to] : [0, 0];
+      const place = { ...STRIP_PLACES[row.lane.kind], top: topOf(row, run) };
+      painting.row(data, row, { ...place, from, to, labelled, shift: -from, plainly: true });
+    }
+  });
+  Object.assign(layout, {
+    height: runs.length * STRIP_HEIGHT + AXIS_HEIGHT,
+    margin: { l: 0, r: 0, t: 0, b: AXIS_HEIGHT },
+    hovermode: false,
+    xaxis: timeAxis(end, 10),
+    yaxis: { range: [runs.length * STRIP_HEIGHT, 0], visible: false, fixedrange: true },
+    annotations: runs.map((data, run) => ({
+      x: length(data), y: run * STRIP_HEIGHT + 14, xanchor: "left", xshift: 4, showarrow: false,
+      text: data.worst ? duration(length(data)) : "no steps", font: { color: color("ink"), size: 12 },
+    })),
+  });
+  Plotly.react(chart, painting.traces(), layout, PLOT_CONFIG);
+  chart.onmouseleave = () => showTip(null, null);
+  chart.onmousemove = (event) => {
+    const box = chart.getBoundingClientRect();
+    const [offset, y] = [(event.clientX - box.left) * painting.pixel, event.clientY - box.top];
+    const run = Math.floor(y / STRIP_HEIGHT);
+    const data = runs[run];
+    for (const row of data && offset < length(data) ? rowsOfRun(data) : []) {
+      const depth = y - topOf(row, run);
+      const index = eventAt(row, data.typical.start + offset, 1);
+      if (index < 0 || depth < 0 || depth > STRIP_PLACES[row.lane.kind].height) continue;
+      return showTip(event, describeEvent(data, row, index));
+    }
+    showTip(null, null);
+  };
+}

@@ -1,0 +1,76 @@
+// The plotly figure of a timeline's lanes, for one view.
+
+const AXIS_HEIGHT = 22;
+const BAND_PX = 6;
+
+function laneFigure(plot, data, [start, end], search, marked) {
+  const layout = baseLayout(plot);
+  const painting = new Painting((end - start) / layout.width);
+  // Some more is drawn on both sides, for plotly to reveal while the reader drags.
+  const spare = COLUMN_PX * Math.round(layout.width / 8) * painting.pixel;
+  const [from, to] = [Math.max(start - spare, 0), Math.min(end + spare, data.end)];
+  for (const row of data.rows) {
+    const { top, height } = row;
+    painting.row(data, row, { from, to, top, height, matches: search?.matches, labelled: [start, end] });
+  }
+  const shapes = [...aggregatedShade(data, from, to), ...idleBands(data, from, to, painting.pixel)];
+  for (const group of data.groups.slice(1)) {
+    const line = { color: color("line"), width: 1 };
+    shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: group.top + 2, y1: group.top + 2, line });
+  }
+  if (marked && marked.end > from && marked.start < to) {
+    const line = { color: color("ink"), width: 1, dash: "dot" };
+    const [x0, x1] = [Math.max(marked.start, from), Math.min(marked.end, to)];
+    shapes.push({ type: "rect", x0, x1, y0: GROUP_HEIGHT - 3, y1: data.height - 1, line });
+  }
+  Object.assign(layout, {
+    shapes,
+    height: data.height + AXIS_HEIGHT,
+    margin: { ...layout.margin, b: AXIS_HEIGHT },
+    dragmode: "pan",
+    hovermode: false,
+    xaxis: { ...axisLook(), ...clockTicks(data, start, end, layout.width), range: [start, end], fixedrange: false, showgrid: false, ticks: "outside", tickcolor: color("muted"), ticklen: 4 },
+    yaxis: { range: [data.height, 0], fixedrange: true, visible: false },
+  });
+  return { data: painting.traces(), layout, config: PLOT_CONFIG };
+}
+
+// The first tick is on the trace's clock, and the others count from it.
+function clockTicks(data, start, end, width) {
+  const { step, text } = tickScale(end - start, width / 100);
+  const margin = (40 * (end - start)) / width;
+  const first = Math.ceil((start + margin + (data.origin % step)) / step) * step - (data.origin % step);
+  const count = Math.max(Math.floor((end - margin - first) / step) + 1, 0);
+  const tickvals = Array.from({ length: count }, (_, i) => first + i * step);
+  const ticktext = tickvals.map((at, i) => (i ? `+${text(i * step)}` : instant(data.origin + at, step)));
+  return { tickvals, ticktext };
+}
+
+function backdrop(x0, x1, y0, y1, fillcolor, opacity) {
+  return { type: "rect", layer: "below", x0, x1, y0, y1, fillcolor, opacity, line: { width: 0 } };
+}
+
+function aggregatedShade(data, from, to) {
+  const edges = [0, ...data.detail.flat(), data.end];
+  const shades = [];
+  for (let i = 0; i < edges.length; i += 2) {
+    const [left, right] = [Math.max(edges[i], from), Math.min(edges[i + 1], to)];
+    if (right > left) shades.push(backdrop(left, right, GROUP_HEIGHT - 3, data.height, color("line"), 0.5));
+  }
+  return shades;
+}
+
+// A wide hole casts its colour over the threads below, where its cause lies.
+function idleBands(data, from, to, pixel) {
+  const bands = [];
+  for (const row of data.rows.filter((each) => each.lane.kind === "idle")) {
+    const next = data.groups.find((group) => group.device !== null && group.top > row.top);
+    const [top, bottom] = [row.group.top + GROUP_HEIGHT, next?.top ?? data.height];
+    for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
+      const [left, right] = [Math.max(row.start[i], from), Math.min(row.end[i], to)];
+      if (right - left < BAND_PX * pixel) continue;
+      bands.push(backdrop(left, right, top, bottom, color(row.tone[i]), 0.13));
+    }
+  }
+  return bands.sort((a, b) => b.x1 - b.x0 - (a.x1 - a.x0)).slice(0, 40);
+}

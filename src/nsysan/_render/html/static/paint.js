@@ -1,0 +1,93 @@
+// Rows of events as a few plotly traces: one filled outline for each colour, and one for labels.
+// Events too narrow to see are pooled by column, and the column is as tall as they are busy,
+// so the inked area is the time spent at any zoom.
+
+const [COLUMN_PX, NARROWEST_PX, LABELLED_PX] = [2, 3, 34];
+const ruler = Object.assign(document.createElement("canvas").getContext("2d"), {
+  font: `11px ${FONT}`,
+});
+
+function cutToFit(text, room) {
+  const width = ruler.measureText(text).width;
+  if (width <= room) return text;
+  const kept = Math.floor((text.length * room) / width) - 2;
+  return kept >= 3 ? `${text.slice(0, kept)}…` : "";
+}
+
+class Painting {
+  constructor(nsPerPixel) {
+    this.pixel = nsPerPixel;
+    this.outlines = new Map();
+    this.labels = { x: [], y: [], text: [], inks: [] };
+  }
+
+  // A style is a tone and how strongly to show it.
+  box(style, left, right, top, bottom) {
+    if (!this.outlines.has(style)) this.outlines.set(style, { x: [], y: [] });
+    const { x, y } = this.outlines.get(style);
+    x.push(left, right, right, left, null);
+    y.push(top, top, bottom, bottom, null);
+  }
+
+  // Draws the row from `from` to `to`, with its labels inside `labelled`, all moved by `shift`.
+  row(data, row, place) {
+    const { from, to, top, height, shift = 0, matches = null, labelled = [from, to] } = place;
+    const columns = new Columns(from, to, COLUMN_PX * this.pixel);
+    const isRange = NESTING.includes(row.lane.kind) || row.lane.kind === "steps";
+    let pooled = from;
+    for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
+      const [left, right] = [Math.max(row.start[i], from), Math.min(row.end[i], to)];
+      if (right <= left) continue;
+      const faint = matches && !matches(row, i);
+      const wide = row.end[i] - row.start[i] >= NARROWEST_PX * this.pixel;
+      const style = `${row.tone[i]} ${faint ? 0.2 : 1}`;
+      columns.add(wide ? null : style, Math.max(left, pooled), right, 1);
+      pooled = Math.max(pooled, right);
+      if (!wide) continue;
+      // A gap between neighbouring kernels would read as idle time, so they alternate in shade.
+      const alternate = row.lane.kind === "kernels" && !faint && !place.plainly && i % 2;
+      const shaded = alternate ? `${row.tone[i]} 0.85` : style;
+      const edge = right - (isRange ? this.pixel : 0);
+      this.box(shaded, left + shift, edge + shift, top, top + height);
+      const [first, last] = [Math.max(left, labelled[0]), Math.min(right, labelled[1])];
+      const room = (last - first) / this.pixel;
+      if (room < LABELLED_PX || faint || height < 14 || row.start[i + 1] < left + (right - left) / 2) continue;
+      const [name, length] = [eventLabel(data, row, i), duration(row.end[i] - row.start[i])];
+      const both = `${name} · ${length}`;
+      const text = ruler.measureText(both).width < room - 8 ? both : cutToFit(name, room - 8);
+      this.label(text, (first + last) / 2 + shift, top + height / 2, row.tone[i]);
+    }
+    columns.addBins(data.edges, row.cover, matches ? 0.2 : 1);
+    this.columns(columns, place);
+  }
+
+  columns(columns, { top, height, shift = 0, hanging = false }) {
+    const at = (share) => top + height * (hanging ? share : 1 - share);
+    for (const [style, left, right, low, high] of columns.boxes()) {
+      this.box(style, left + shift, right + shift, at(low), at(high));
+    }
+  }
+
+  label(text, x, y, tone) {
+    this.labels.x.push(x);
+    this.labels.y.push(y);
+    this.labels.text.push(plain(text));
+    this.labels.inks.push(tone);
+  }
+
+  traces() {
+    const card = color("card");
+    const filled = [...this.outlines].map(([style, { x, y }]) => {
+      const [tone, strength] = style.split(" ");
+      // A range's own colour is a tint, so that it is not taken for one with a meaning.
+      const full = tone.startsWith("#") ? blend(tone, card, 0.35) : color(tone);
+      return {
+        x, y, name: tone, mode: "lines", fill: "toself", hoverinfo: "skip",
+        fillcolor: blend(full, card, Number(strength)), line: { width: 0, simplify: false },
+      };
+    });
+    const ink = (tone) => (tone.startsWith("#") ? color("ink") : color(`on-${tone}`) || color("on-light"));
+    const { x, y, text, inks } = this.labels;
+    return [...filled, { x, y, text, mode: "text", hoverinfo: "skip", textfont: { color: inks.map(ink) } }];
+  }
+}

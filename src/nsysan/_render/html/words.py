@@ -1,0 +1,75 @@
+"""Ids as a newcomer reads them."""
+
+from typing import NamedTuple
+
+from nsysan._results.base import Budget
+from nsysan._results.comparison import Run
+
+
+class Meaning(NamedTuple):
+    label: str
+    detail: str
+
+
+TONES = {
+    "compute": Meaning("Computing", "A kernel or a graph runs."),
+    "communication": Meaning("Communicating", "An NCCL kernel runs with no compute over it."),
+    "copy": Meaning("Copying", "A copy or memset runs with no compute over it."),
+    "input_pipeline": Meaning("Waiting for input", "The CPU makes or awaits the next batch."),
+    "memory_unmap": Meaning("Freeing host memory", "The CPU is in munmap or a call like it."),
+    "host_compute": Meaning("CPU code", "The CPU runs Python or other untraced code."),
+    "host_sleep": Meaning("Sleeping", "The launching thread sleeps."),
+    "file_io": Meaning("File I/O", "The launching thread reads or writes."),
+    "host_wait": Meaning("Lock or peer", "The CPU waits for a lock, the GIL or another process."),
+    "cuda_alloc": Meaning("CUDA allocation", "The CPU is in a CUDA allocation or free."),
+    "cuda_init": Meaning("Loading CUDA code", "Modules and libraries are being loaded."),
+    "launch_overhead": Meaning("Launch overhead", "Kernels run faster than the CPU launches them."),
+    "sync_latency": Meaning("Return from a sync", "The CPU wakes from a sync or a blocking copy."),
+    "device_gap": Meaning("Between kernels", "The next one was queued: the CPU is not to blame."),
+    "profiler_overhead": Meaning("Profiler", "The profiler itself holds the thread."),
+    "unknown": Meaning("Not recorded", "The trace does not say."),
+    "idle": Meaning("Idle", "Nothing runs."),
+}
+LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
+WORKING = ("compute", "communication", "copy")
+
+_VERDICTS = {
+    "healthy": "Healthy",
+    "inconclusive": "Inconclusive",
+    "waiting_on_peer": "Waiting on a peer",
+    "blocking_io": "Blocking file I/O",
+    "blocking_h2d_copy": "Blocking copy to the GPU",
+    "blocking_d2h_copy": "Blocking copy from the GPU",
+    "unoverlapped_copy": "Copy not overlapped",
+    "launch_bound": "Launch-bound",
+    "host_bound": "Host-bound",
+}
+STEP_SOURCES = {
+    "hook": "marked by nsysan profile",
+    "ranges": "found from repeating ranges",
+    "kernels": "found from the repeating kernel sequence",
+}
+CLOCKS = {
+    "shared": "The ranks were recorded on one clock.",
+    "collectives": "The ranks' clocks were aligned by their collectives.",
+    "session_start": "The ranks' clocks were aligned by the wall clock.",
+    "steps": "The ranks' clocks were aligned by their steps.",
+    "unaligned": "The ranks' clocks could not be aligned.",
+}
+
+
+def verdict(id_: str) -> str:
+    return _VERDICTS.get(id_) or id_.replace("_", " ").capitalize()
+
+
+def parts(budget: Budget, causes: dict[str, int] | None) -> dict[str, int]:
+    """The budget by tone, without its empty parts."""
+    working = (budget.compute_ns, budget.communication_ns, budget.copy_ns)
+    every = dict(zip(WORKING, working, strict=True)) | (causes or {"idle": budget.idle_ns})
+    return {tone: ns for tone, ns in every.items() if ns}
+
+
+def run_parts(run: Run) -> dict[str, int]:
+    """Of one step, for a run that has steps."""
+    times = (run.compute_ns, run.communication_ns, run.copy_ns, run.idle_ns)
+    return parts(Budget(*(ns or 0 for ns in times)), run.causes)
