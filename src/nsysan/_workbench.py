@@ -13,8 +13,9 @@ from nsysan._analysis.kernels import find_kernels
 from nsysan._analysis.options import Options
 from nsysan._analysis.overlap import find_overlap
 from nsysan._analysis.ranges import find_ranges
-from nsysan._analysis.replay.forecaster import Forecaster
+from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._analysis.replay.predict import predict
+from nsysan._analysis.replay.prepare import prepare
 from nsysan._analysis.replay.request import Request
 from nsysan._analysis.steps.table import step_table
 from nsysan._analysis.study import Study
@@ -62,8 +63,8 @@ class Workbench:
         return survey(self.attribution)
 
     @cached_property
-    def forecaster(self) -> Forecaster:
-        return Forecaster.of(self.survey)
+    def forecaster(self) -> Forecaster | Refusal:
+        return prepare(self.survey)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

@@ -8,7 +8,7 @@ from nsysan._analysis.findings.survey import Survey
 from nsysan._analysis.gaps import causes_by_id
 from nsysan._analysis.kernels import kernel_totals
 from nsysan._analysis.overlap import device_overlap
-from nsysan._analysis.replay.forecaster import Forecaster
+from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._analysis.replay.plan import make_plan
 from nsysan._analysis.study import Study
 from nsysan._model import Notice
@@ -21,7 +21,9 @@ _STALLED_SHARE = 0.01
 _DEFAULT_PREFETCH = 2
 
 
-def diagnose(found: Survey, forecaster: Callable[[], Forecaster] | None = None) -> Diagnosis:
+def diagnose(
+    found: Survey, forecaster: Callable[[], Forecaster | Refusal] | None = None
+) -> Diagnosis:
     """Without a forecaster there is no plan."""
     study = found.attribution.study
     devices = [
@@ -35,11 +37,14 @@ def diagnose(found: Survey, forecaster: Callable[[], Forecaster] | None = None) 
     ]
     warnings = study_notices(study) + cause_notices(found.attribution, devices) + _caveats(found)
     verdict, reason = _verdict(found.findings, devices, warnings)
-    steps, no_plan = [], None
+    steps = []
     if forecaster and verdict not in ("healthy", "inconclusive"):
-        steps, no_plan = make_plan(forecaster())
-    if no_plan:
-        warnings.append(Notice("no_plan", f"There is no plan. {no_plan}"))
+        if isinstance(model := forecaster(), Refusal):
+            warnings.append(Notice("no_plan", f"There is no plan. {model.reason}"))
+        elif not (steps := make_plan(model, found.findings)):
+            warnings.append(
+                Notice("no_plan", "There is no plan: no fix that nsysan models gains 2%.")
+            )
     compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
     who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
     return Diagnosis(

@@ -34,7 +34,7 @@ def _device_gaps(attribution: Attribution, device: int, top: int) -> DeviceGaps:
             gaps += describe_gaps(attribution, device, chunk, rows)
     return DeviceGaps(
         **vars(attribution.study.budget(device)),
-        causes=causes_by_id(sum(totals)),
+        causes=causes_by_id(np.sum(totals, axis=0)),
         gap_count=sum(counts),
         gaps=sorted(gaps, key=lambda gap: (-gap.duration_ns, gap.start_ns)),
     )

@@ -8,14 +8,17 @@ import numpy as np
 from nsysan._analysis import vocabulary as words
 from nsysan._analysis.causes.attribution import Attribution, Chunk
 from nsysan._analysis.causes.drains import BULK_BYTES, Drain
+from nsysan._analysis.causes.host import States
+from nsysan._analysis.study import Study
 from nsysan._analysis.vocabulary import Cause
 from nsysan._intervals import Array, Intervals, flatten, sum_by
 from nsysan._model import NONE, Direction, Memory, OpKind, Role, Wait
 
 QUEUED_GAP_NS = 50_000  # a queued operation that starts within this is as prompt as GPUs get
-_IO_SHARE = 0.1
-_MIN_IO_NS = 1_000_000
-_STALL_PER_COPY = 2  # releasing a buffer takes at most about twice as long as copying it
+_SHORTEST_WORK_NS = 1_000_000
+IO_SHARE = 0.1
+MIN_IO_NS = 1_000_000
+STALL_PER_COPY = 2  # releasing a buffer takes at most about twice as long as copying it
 
 
 class Owner(IntEnum):
@@ -51,6 +54,18 @@ class Owned:
     io: Intervals  # stretches lost to blocking I/O
 
 
+def work_threshold(study: Study) -> int:
+    """A shorter pause between launches is the framework's own: an optimizer's Python, say."""
+    return max(_SHORTEST_WORK_NS, 2 * study.quick_ns)
+
+
+def saving_states(attribution: Attribution, states: States) -> Array:
+    ranges = attribution.events.ranges
+    named = attribution.events.names_where(words.CHECKPOINT_RANGE.search)[ranges.name]
+    marked = np.append(ranges.role == Role.SAVE, False)[states.mark]
+    return np.asarray(marked | np.append(named, False)[states.range])
+
+
 class Ownership:
     def __init__(self, attribution: Attribution, device: int) -> None:
         self.attribution, self.device = attribution, device
@@ -73,14 +88,15 @@ class Ownership:
         could_wait |= (states.cause == Cause.HOST_COMPUTE) & (not events.capture.has_os_calls)
         self.peer = states.wait == Wait.PEER
         self.peer_by_name = could_wait & (peer_names[name] | peer_names[states.call])
-        self.saving = np.append(events.ranges.role == Role.SAVE, False)[states.mark]
-        self.saving |= np.append(events.names_where(words.CHECKPOINT_RANGE.search), False)[name]
+        self.saving = saving_states(attribution, states)
 
     def assign(self, chunk: Chunk) -> Owned:
         gaps, pieces = chunk.gaps, chunk.host
         trigger, stall, by_upload = self._stalls(chunk)
         owner = stall[pieces.gap]
         cause, slow = pieces.cause, ~gaps.quick[pieces.gap]
+        not_dispatch = np.isin(cause, (Cause.HOST_SLEEP, Cause.HOST_WAIT, Cause.FILE_IO)) & slow
+        owner[not_dispatch & (owner == Owner.LAUNCH_BOUND)] = Owner.HOST_BOUND
         unmap = np.flatnonzero(cause == Cause.MEMORY_UNMAP)
         owner[unmap[self.attribution.states.input[pieces.state[unmap]] >= 0]] = Owner.INPUT_PIPELINE
         owner[unmap[by_upload[pieces.gap[unmap]]]] = Owner.BLOCKING_H2D_COPY
@@ -114,14 +130,13 @@ class Ownership:
     def _stalls(self, chunk: Chunk) -> tuple[Array, Array, Array]:
         """Each gap's trigger; the owner of plain host time in it; if it borders an upload."""
         gaps = chunk.gaps
-        stall = np.where(gaps.quick, Owner.LAUNCH_BOUND, Owner.HOST_BOUND).astype(np.int8)
+        brief = gaps.host_end - gaps.start < work_threshold(self.attribution.study)
+        stall = np.where(brief, Owner.LAUNCH_BOUND, Owner.HOST_BOUND).astype(np.int8)
         trigger, lead, after = self.attribution.triggers(self.device, chunk, np.arange(len(gaps)))
         at = np.flatnonzero(trigger >= 0)
         kind, uploaded = self.drain_kind[trigger[at]], self.drain_kind[after[at]] == Drain.UPLOAD
         copied = self.activity.copy.within(chunk.stretches.start[gaps.stretch[at]], gaps.start[at])
-        releasing = gaps.quick[at] | (
-            gaps.host_end[at] - gaps.start[at] <= _STALL_PER_COPY * copied
-        )
+        releasing = gaps.quick[at] | (gaps.host_end[at] - gaps.start[at] <= STALL_PER_COPY * copied)
         waited = lead[at] >= self.attribution.study.quick_ns
         stall[at] = np.select(
             [
@@ -156,7 +171,7 @@ class Ownership:
         stretch, length = chunk.gaps.stretch[pieces.gap], pieces.end - pieces.start
         io = sum_by(stretch, length * doing, size)
         other = sum_by(stretch, length * (pieces.cause != Cause.INPUT_PIPELINE), size)
-        return np.asarray((io >= _MIN_IO_NS) & (io >= _IO_SHARE * other))
+        return np.asarray((io >= MIN_IO_NS) & (io >= IO_SHARE * other))
 
     def _copies(self, chunk: Chunk, io: Array) -> tuple[Intervals, Array, Array]:
         if not len(chunk.stretches):

@@ -1,1 +1,1 @@
-"""Predict a fix by replaying the dependencies of the trace with that fix applied."""
+"""Replay the dependencies of some steps, with fixes applied."""

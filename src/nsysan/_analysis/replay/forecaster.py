@@ -1,4 +1,103 @@
+"""Steps per second under any set of fixes. It holds no events, only the chains."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from nsysan._analysis.findings.advice import Practice
+from nsysan._analysis.findings.ownership import Owner
+from nsysan._analysis.replay.bottleneck import find_bottleneck
+from nsysan._analysis.replay.chain import Chain, Part
+from nsysan._analysis.replay.edits import EDITS, Setting, take_ready_batches
+from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL, Link
+from nsysan._analysis.replay.simulate import step_time
+from nsysan._analysis.replay.supply import Supply
+
+MANY_STEPS = 12
+_MARGINS = (0.05, 0.025)  # for what the replay leaves out: from few steps, from many
+
+
+@dataclass(frozen=True)
+class Change:
+    fixes: frozenset[str] = frozenset()
+    workers: int | None = None
+    pinned_bandwidth: float | None = None
+    kernel_speedup: float = 1.0
+
+    def plus(self, fixes: Iterable[str]) -> "Change":
+        return replace(self, fixes=self.fixes.union(fixes))
+
+    def minus(self, fix: str) -> "Change":
+        return replace(self, fixes=self.fixes - {fix})
+
+
+@dataclass(frozen=True)
+class Outcome:
+    step_ns: float
+    bottleneck: str
+    applied: frozenset[str]
+
+    @property
+    def rate(self) -> float:
+        return 1e9 / self.step_ns
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    replay_error: float | None = None
+
+
+@dataclass
 class Forecaster:
-    @classmethod
-    def of(cls, found):
-        return cls()
+    chains: list[tuple[Chain, float]]  # with their weights
+    supply: Supply
+    link: Link
+    practice: Practice
+    replay_error: float
+    recorded_steps: int
+    _outcomes: dict[tuple[Change, int], Outcome] = field(default_factory=dict)
+
+    def outcome(self, change: Change, scenario: int = USUAL) -> Outcome:
+        if (change, scenario) not in self._outcomes:
+            self._outcomes[change, scenario] = self._replay(change, scenario)
+        return self._outcomes[change, scenario]
+
+    def estimate(self, change: Change) -> tuple[float, float, float]:
+        """Expected, low and high steps/s."""
+        rates = [self.outcome(change, scenario).rate for scenario in range(len(SCENARIOS))]
+        expected = rates[USUAL]
+        margin = _MARGINS[self.recorded_steps >= MANY_STEPS] + abs(self.replay_error)
+        low = expected / (1 + math.hypot(expected / min(rates) - 1, margin))
+        return expected, low, expected * (1 + math.hypot(max(rates) / expected - 1, margin))
+
+    def _replay(self, change: Change, number: int) -> Outcome:
+        scenario, supply = SCENARIOS[number], self.supply
+        setting = Setting(
+            scenario,
+            pinned_rate=change.pinned_bandwidth or self.link.rates[number],
+            had_workers=supply.has_workers,
+            has_workers=supply.has_workers or "loader_workers" in change.fixes,
+            pins=supply.pinned or "pinned_async_copy" in change.fixes,
+        )
+        applied: set[str] = set()
+        replays = []
+        for recorded, weight in self.chains:
+            chain = recorded.copy()
+            rows = chain.rows
+            applied |= {fix for fix in EDITS if fix in change.fixes and EDITS[fix](chain, setting)}
+            if supply.starved:  # those waits follow from the supply, and grow as the rest shrinks
+                take_ready_batches(chain, setting)
+            rows.host *= scenario.host
+            rows.duration[chain.where(Part.KERNEL, Part.GRAPH)] /= change.kernel_speedup
+            replays.append((weight, step_time(chain), chain))
+        step_ns = sum(weight * ns for weight, ns, _ in replays)
+        fixed = "loader_workers" in applied
+        limit = supply.limit_ns(scenario, fixed=fixed, workers=change.workers, pins=setting.pins)
+        if supply.starved:
+            limit *= scenario.host
+        if limit > step_ns:
+            return Outcome(limit, Owner.INPUT_PIPELINE.id, frozenset(applied))
+        fastest = min(ns for _, ns, _ in replays)
+        _, ns, chain = max(replays, key=lambda each: each[0] * (each[1] - 0.97 * fastest))
+        return Outcome(step_ns, find_bottleneck(chain, ns), frozenset(applied))

@@ -1,2 +1,71 @@
-def predict(*a):
-    raise NotImplementedError
+"""Steps per second after the fixes that the user names, and what that rests on."""
+
+from nsysan._analysis.blind_spots import study_notices
+from nsysan._analysis.replay.assumptions import list_assumptions
+from nsysan._analysis.replay.forecaster import Change, Forecaster, Refusal
+from nsysan._analysis.replay.request import Request
+from nsysan._analysis.study import Study
+from nsysan._results.diagnosis import Estimate, FixEffect, Prediction, rate_range
+from nsysan._units import figure, percent
+
+_NOTICEABLE = 0.005
+_NOTHING_TO_FIX = {
+    "loader_workers": "the loop spends no time on making or awaiting batches",
+    "pinned_async_copy": "no copy to the GPU is pageable or blocks",
+    "keep_allocator_cache": "the steps neither allocate nor free CUDA memory",
+    "remove_sync": "the steps hold no sync and read no scalar",
+    "copy_stream": "no batch is copied on a stream that computes",
+    "async_d2h_copy": "no bulk copy to the host blocks",
+    "remove_blocking_io": "the steps do no file I/O",
+    "remove_host_work": "the host does nothing but dispatch, load and copy",
+    "cuda_graph": "no kernel is launched by itself",
+}
+
+
+def predict(study: Study, forecaster: Forecaster | Refusal, request: Request) -> Prediction:
+    about = study.info, study.window, study_notices(study)
+    if isinstance(forecaster, Refusal):
+        reason, error = forecaster.reason, forecaster.replay_error
+        nothing = Estimate(None, None, None)
+        return Prediction(
+            *about, nothing, f"Cannot predict. {reason}", [], [], None, reason, error, None
+        )
+    change = Change(
+        frozenset(request.all_fixes),
+        request.workers,
+        request.pinned_bandwidth,
+        request.kernel_speedup,
+    )
+    expected, low, high = forecaster.estimate(change)
+    outcome = forecaster.outcome(change)
+    gain = expected / forecaster.outcome(Change()).rate
+    effect = "no change" if abs(gain - 1) < _NOTICEABLE else f"{gain:.2f}× the steady speed now"
+    return Prediction(
+        *about,
+        steps_per_s=Estimate(expected, low, high),
+        summary=(
+            f"About {figure(expected)} steps/s ({rate_range(low, high)}): {effect}. "
+            f"The bottleneck is then {outcome.bottleneck}."
+        ),
+        fixes=[_effect(forecaster, change, fix) for fix in request.all_fixes],
+        assumptions=list_assumptions(forecaster, change),
+        bottleneck=outcome.bottleneck,
+        cannot_predict=None,
+        replay_error=forecaster.replay_error,
+        replayed_steps=sum(chain.steps for chain, _ in forecaster.chains),
+    )
+
+
+def _effect(forecaster: Forecaster, change: Change, fix: str) -> FixEffect:
+    outcome = forecaster.outcome(change)
+    if fix not in outcome.applied:
+        return FixEffect(fix, False, None, f"Does not apply: {_NOTHING_TO_FIX[fix]}.")
+    gain = outcome.rate / forecaster.outcome(change.minus(fix)).rate
+    note = None
+    if gain < 1 - _NOTICEABLE:
+        note = f"It would lose {percent(1 - gain)}."
+        if fix == "loader_workers" and not change.workers and not forecaster.supply.pinned:
+            note += " Batches from workers are slower to copy and to free unless they are pinned."
+    elif gain < 1 + _NOTICEABLE:
+        note = f"It buys nothing while the bottleneck is {outcome.bottleneck}."
+    return FixEffect(fix, True, gain, note)

@@ -1,0 +1,79 @@
+"""What a prediction takes for granted, in words."""
+
+from nsysan._analysis.findings.ownership import Owner
+from nsysan._analysis.replay.forecaster import MANY_STEPS, Change, Forecaster
+from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL
+from nsysan._units import duration, figure, percent, plural
+
+_BAD, _USUAL, _GOOD = SCENARIOS
+_PLAIN = {
+    "copy_stream": "Each batch is copied one step ahead, and the copy does not slow the kernels.",
+    "remove_sync": "Every sync and scalar read in the steps goes; the host's work stays.",
+    "remove_host_work": "Every stretch of host work of a millisecond or more goes; syncs stay.",
+    "remove_blocking_io": (
+        "Copying, serialising and writing all leave the loop. "
+        "The low end keeps a pinned copy of what is saved."
+    ),
+    "keep_allocator_cache": "Memory suffices, and no step allocates or frees any.",
+    "cuda_graph": (
+        "All kernels of a step can be captured, and run "
+        f"{duration(_GOOD.graph_spacing_ns)} to {duration(_BAD.graph_spacing_ns)} apart."
+    ),
+}
+
+
+def list_assumptions(forecaster: Forecaster, change: Change) -> list[str]:
+    outcome = forecaster.outcome(change)
+    applied = outcome.applied
+    lines = _loading(forecaster, change)
+    if applied & {"pinned_async_copy", "async_d2h_copy"}:
+        low, usual, high = map(figure, forecaster.link.rates)
+        found = f"{usual} GB/s ({low} to {high}), {forecaster.link.source}; set --pinned-bandwidth"
+        given = change.pinned_bandwidth and f"{figure(change.pinned_bandwidth)} GB/s, as given"
+        lines.append(f"Pinned copies run at {given or found}.")
+    lines += [text for fix, text in _PLAIN.items() if fix in applied]
+    speed = "as long as in the trace"
+    if change.kernel_speedup != 1:
+        speed = f"1/{change.kernel_speedup:g} of their time, and copies theirs"
+    lines.append(
+        f"Kernels take {speed}; the host may be {percent(_BAD.host - 1)} slower or faster."
+    )
+    if outcome.bottleneck == Owner.LAUNCH_BOUND.id:
+        lines.append("This is the speed under the profiler, which slows every launch.")
+    steps = sum(chain.steps for chain, _ in forecaster.chains)
+    few = " So few steps widen the range." if forecaster.recorded_steps < MANY_STEPS else ""
+    lines.append(
+        f"The steady state is like the {plural(steps, 'step')} replayed, which unchanged came "
+        f"within {percent(max(abs(forecaster.replay_error), 0.001))} of the trace.{few}"
+    )
+    return lines
+
+
+def _loading(forecaster: Forecaster, change: Change) -> list[str]:
+    supply, outcome = forecaster.supply, forecaster.outcome(change)
+    fixed = "loader_workers" in outcome.applied
+    pinning = "pinned_async_copy" in outcome.applied
+    lines = []
+    if fixed and supply.work_ns(_USUAL) is None:
+        lines.append("The workers keep up. How many that takes cannot be told from this trace.")
+    elif fixed:
+        count = change.workers or supply.enough_workers(SCENARIOS[USUAL], outcome.step_ns)
+        each = (
+            f"takes {_GOOD.worker:g} to {_BAD.worker:g} times as long for a batch as the loop does"
+        )
+        each = "is as fast as those in the trace" if supply.has_workers else each
+        cores = f", on {supply.cores} cores" if supply.cores else ", with a core each"
+        lines.append(f"{count} workers{cores}; each {each}. Set --workers.")
+    elif supply.has_workers and not supply.starved:
+        lines.append("The loader's workers keep up with the new speed.")
+    if fixed and not supply.has_workers and not supply.pinned and not pinning:
+        lines.append(
+            f"An unpinned batch from a worker takes up to {_BAD.shared_copy:g} times as long to "
+            f"copy, and about {_USUAL.shared_release:g} times as long to free."
+        )
+    if pinning and (fixed or supply.has_workers):
+        per_mb = duration(_USUAL.pin_thread_ns_per_byte * 1e6)
+        lines.append(f"The loader's pin thread needs about {per_mb} a MB, and frees the batch.")
+    elif pinning:
+        lines.append("The loop pins each batch itself, in about half the time of a pageable copy.")
+    return lines

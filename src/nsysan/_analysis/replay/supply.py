@@ -1,0 +1,50 @@
+"""How fast batches can be made: a limit on steps/s that lies outside the chain."""
+
+import math
+from dataclasses import dataclass
+
+from nsysan._analysis.replay.scenarios import Scenario
+
+_HEADROOM = 1.1
+
+
+@dataclass(frozen=True)
+class Supply:
+    """Times are for one step."""
+
+    load_ns: float  # in the training process
+    step_ns: float
+    batch_bytes: float
+    has_workers: bool
+    workers: int | None
+    starved: bool  # the workers set the pace now
+    pinned: bool
+    cores: int | None
+
+    def work_ns(self, scenario: Scenario) -> float | None:
+        """What one worker would need."""
+        if not self.has_workers:
+            return scenario.worker * self.load_ns
+        return self.workers * self.step_ns if self.starved and self.workers else None
+
+    def enough_workers(self, scenario: Scenario, step_ns: float) -> int | None:
+        if (work := self.work_ns(scenario)) is None:
+            return None
+        least = (self.workers or 1) + 1
+        return max(least, min(math.ceil(_HEADROOM * work / step_ns), self.cores or 2**31))
+
+    def limit_ns(
+        self, scenario: Scenario, *, fixed: bool, workers: int | None, pins: bool
+    ) -> float:
+        """`workers` is None for as many as it takes, up to one a core."""
+        limit = self.step_ns if self.starved and not fixed else 0.0
+        counts = [count for count in (workers, self.cores) if count]
+        if fixed and counts and (work := self.work_ns(scenario)) is not None:
+            limit = work / min(counts)
+        if pins and (fixed or self.has_workers):
+            pinning = scenario.pin_thread_ns_per_byte * self.batch_bytes
+            # A pin thread that is there already cannot be slower than the job.
+            limit = max(
+                limit, min(pinning, self.step_ns) if self.pinned and self.has_workers else pinning
+            )
+        return limit
