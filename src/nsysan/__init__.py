@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from nsysan._errors import NsysanError
 
 if TYPE_CHECKING:
-    from nsysan._api import Trace, compare, open, report
+    from nsysan._api import Trace, compare, open, ranks, report
     from nsysan._results.comparison import Comparison
     from nsysan._results.diagnosis import Diagnosis, Prediction
     from nsysan._results.measures import Gaps, Kernels, Overlap, Ranges, Steps
+    from nsysan._results.ranks import Ranks
 
 __all__ = [
     "Comparison",
@@ -20,19 +21,22 @@ __all__ = [
     "Overlap",
     "Prediction",
     "Ranges",
+    "Ranks",
     "Steps",
     "Trace",
     "compare",
     "open",
+    "ranks",
     "report",
 ]
 
 # Imported on first use, so that `nsysan --help` and `nsysan.torch` need not load numpy.
 _HOMES = {
-    "_api": ("Trace", "compare", "open", "report"),
+    "_api": ("Trace", "compare", "open", "ranks", "report"),
     "_results.comparison": ("Comparison",),
     "_results.diagnosis": ("Diagnosis", "Prediction"),
     "_results.measures": ("Gaps", "Kernels", "Overlap", "Ranges", "Steps"),
+    "_results.ranks": ("Ranks",),
 }
 
 

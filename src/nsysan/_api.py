@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias, TypedDict, Unpack
 
-from nsysan import _comparing
+from nsysan import _comparing, _ranking
 from nsysan._analysis.options import Options
 from nsysan._analysis.replay.request import Request
 from nsysan._errors import NsysanError
@@ -13,6 +13,7 @@ from nsysan._readers import dispatch
 from nsysan._results.comparison import Comparison
 from nsysan._results.diagnosis import Diagnosis, Prediction
 from nsysan._results.measures import Gaps, Kernels, Overlap, Ranges, Steps
+from nsysan._results.ranks import Ranks
 from nsysan._workbench import Workbench
 
 _PathLike: TypeAlias = str | os.PathLike[str]
@@ -99,6 +100,22 @@ def compare(
     """What changed between runs. A folder stands for the repeated runs in it."""
     sides = _comparing.open_sides([Path(path) for path in paths], Options(**view), nsys, cache)
     return _comparing.compare(sides, max_slowdown)
+
+
+def ranks(
+    *paths: _PathLike,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    nsys: str | None = None,
+    cache: bool = True,
+    **view: Unpack[_View],
+) -> Ranks:
+    """Who waits for whom: in one trace of all ranks, a trace for each, or a folder of those.
+
+    Files are analysed in `jobs` local processes, or on the Dask cluster at `scheduler`.
+    """
+    files, options = [Path(path) for path in paths], Options(**view)
+    return _ranking.ranks(files, options, nsys=nsys, cache=cache, jobs=jobs, scheduler=scheduler)
 
 
 def report(

@@ -15,6 +15,8 @@ from nsysan._cli.gaps import gaps
 from nsysan._cli.overlap import overlap
 from nsysan._cli.predict import predict
 from nsysan._cli.profile import ProfileCommand, profile
+from nsysan._cli.ranks import ranks
+from nsysan._cli.report import report
 from nsysan._cli.steps import steps
 from nsysan._errors import NsysanError, ProgramError
 
@@ -26,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command(cls=ProfileCommand)(profile)
-for _command in (diagnose, predict, compare, gaps, overlap, steps, export, doctor):
+for _command in (diagnose, report, predict, compare, ranks, gaps, overlap, steps, export, doctor):
     app.command()(_command)
 
 

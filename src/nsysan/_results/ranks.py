@@ -74,7 +74,7 @@ class Ranks(Tabular):
     warnings: list[Notice]
     verdict: Literal["straggler", "balanced", "inconclusive"]
     summary: str
-    clock: Literal["shared", "collectives", "session_start", "unaligned"]
+    clock: Literal["shared", "collectives", "session_start", "steps", "unaligned"]
     step_count: int | None  # steps that every rank recorded
     steps_per_s: float | None  # the slowest rank's
     straggler: Straggler | None

@@ -1,0 +1,82 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nsysan._cli import flags, output
+
+
+def ranks(
+    traces: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="TRACE...|FOLDER", help="One trace of all ranks, or a trace for each."
+        ),
+    ],
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Local processes.  [default: one a core, memory allowing]"),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Dask cluster instead.")
+    ] = None,
+    json: flags.Json = False,
+    csv: flags.Csv = False,
+    gpu: flags.Gpu = None,
+    window: flags.Window = None,
+    step_name: flags.StepName = None,
+    input_name: flags.InputName = None,
+    nsys: flags.Nsys = None,
+    no_cache: flags.NoCache = False,
+) -> None:
+    """A distributed job: who waits for whom."""
+    from nsysan import _ranking
+    from nsysan._analysis.options import Options
+    from nsysan._render.console import say
+    from nsysan._render.terminal.ranks import show
+
+    form = output.choose(json=json, csv=csv)
+    if report is not None:
+        _check_target(report)
+    result = _ranking.ranks(
+        traces,
+        Options(gpu, window, step_name, input_name),
+        nsys=nsys,
+        cache=not no_cache,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=_count_files,
+    )
+    then = None
+    if result.straggler and len({rank.file for rank in result.ranks}) == len(result.ranks):
+        file = result.straggler.file
+        places = (path / file if path.is_dir() else path for path in traces)
+        if path := next((p for p in places if p.name == file and p.exists()), None):
+            then = output.command("diagnose", path)
+    output.emit(result, form, lambda: show(result), then=then)
+    if report is not None:
+        from nsysan._reporting import write_ranks_report
+
+        write_ranks_report(result, report)
+        say(f"Wrote {report}")
+
+
+def _check_target(report: Path) -> None:
+    """`--report out/*.sqlite` would hand the first trace over to be overwritten."""
+    from nsysan._errors import NsysanError
+
+    if report.is_dir() or (report.is_file() and report.suffix.lower() not in (".html", ".htm")):
+        raise NsysanError(
+            f"--report would replace {report}, which is not an HTML file. Give a name such as "
+            "ranks.html."
+        )
+
+
+def _count_files(done: int, total: int) -> None:
+    if sys.stderr.isatty() and total > 1:
+        line = f"Analysed {done:,} of {total:,} files"
+        print(line if done < total else " " * len(line), end="\r", file=sys.stderr, flush=True)
