@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from nsysan._analysis.timeline.build import build_timeline
+from nsysan._analysis.timeline.everything import earliest, every_batch
 from nsysan._analysis.timeline.families import fold_numbered
 from nsysan._analysis.timeline.heat import heat_map
 from nsysan._analysis.timeline.model import Stretch
 from nsysan._comparing import Side, compare
 from nsysan._errors import NsysanError
 from nsysan._files import atomic
+from nsysan._progress import stage
 from nsysan._ranking import ranks_of
 from nsysan._render.html.content import RunContent
 from nsysan._render.html.page import SIGNATURE, render
@@ -36,6 +38,14 @@ def write_report(sides: list[Side], target: Path) -> None:
 def write_ranks_report(result: Ranks, target: Path) -> None:
     _check_target(target)
     _write(render([], job=result, heat=heat_map(result)), target)
+
+
+def write_perfetto(bench: Workbench, target: Path) -> None:
+    from nsysan._render import perfetto
+
+    attribution = bench.attribution
+    with stage("Writing every event"), atomic(target) as draft, draft.open("wb") as file:
+        perfetto.write(every_batch(attribution), earliest(bench.events), file)
 
 
 def _median_run(side: Side, comparing: bool) -> Workbench:

@@ -11,6 +11,7 @@ from nsysan._analysis.timeline.idle import Idle, find_idle
 from nsysan._analysis.timeline.model import Cover, Group, Lane, Stretch, Timeline
 from nsysan._analysis.timeline.projection import project
 from nsysan._analysis.timeline.sieve import LEVELS, Names, shallow, touching
+from nsysan._analysis.timeline.titles import device_title, thread_title
 from nsysan._intervals import Array, Intervals
 from nsysan._units import plural
 
@@ -66,19 +67,6 @@ def build_timeline(attribution: Attribution, spots: list[Stretch], allowance: in
         steps=steps.step_bars(series, _budget(study, idle[main], bars)) if series else None,
         left_out=[plural(count, noun) + more for count, noun, more in left_out if count],
     )
-
-
-def device_title(study: Study, device: int) -> str:
-    about = study.events.devices[device]
-    return f"GPU {about.id}" + (f" · {about.name}" if about.name else "")
-
-
-def thread_title(study: Study, thread: int) -> str:
-    events = study.events
-    about = events.threads[thread]
-    label = "autograd thread" if about.autograd else events.thread_label(thread)
-    pid = f" · pid {events.processes[about.process].pid}" if len(study.launchers) > 1 else ""
-    return f"CPU · {label}{pid}"
 
 
 def _threads(study: Study, devices: list[int]) -> dict[int, int]:

@@ -27,9 +27,12 @@ def range_lane(
     ranges, sieve = events.ranges.of(thread), Sieve(edges, detail)
     ranges = ranges[sieve.add_all(ranges.start, ranges.end)]
     drawn = ranges[shallow(ranges.start, ranges.end)]
-    label = "NVTX ranges" if events.capture.format == "nsys" else "Ranges, operators"
-    lane = Lane("ranges", label, range_marks(drawn, names), {RANGE: sieve.cover})
+    lane = Lane("ranges", range_label(events), range_marks(drawn, names), {RANGE: sieve.cover})
     return lane, len(ranges) - len(drawn)
+
+
+def range_label(events: Events) -> str:
+    return "NVTX ranges" if events.capture.format == "nsys" else "Ranges, operators"
 
 
 def range_marks(ranges: Ranges, names: Names) -> Marks:

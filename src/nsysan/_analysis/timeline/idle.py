@@ -35,10 +35,12 @@ class Idle:
         return {FIRST_CAUSE + cause: ns for cause, ns in enumerate(totals) if ns.any()}
 
     def lane(self, edges: Array, names: Names) -> Lane:
-        pieces = self.pieces
-        name, tone = names.of(pieces.call, call_name), pieces.cause.astype(np.int64) + FIRST_CAUSE
-        marks = Marks(pieces.start, pieces.end, name, tone, np.zeros_like(tone))
-        return Lane("idle", "Idle, by cause", marks, self.cover(edges))
+        return Lane("idle", "Idle, by cause", idle_marks(self.pieces, names), self.cover(edges))
+
+
+def idle_marks(pieces: Blamed, names: Names) -> Marks:
+    name, tone = names.of(pieces.call, call_name), pieces.cause.astype(np.int64) + FIRST_CAUSE
+    return Marks(pieces.start, pieces.end, name, tone, np.zeros_like(tone))
 
 
 def find_idle(attribution: Attribution, device: int, times: Array, detail: Intervals) -> Idle:

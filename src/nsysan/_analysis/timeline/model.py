@@ -13,7 +13,7 @@ COMPUTE, COMMUNICATION, COPY, FIRST_CAUSE = range(4)
 CALL, RANGE, OWN_COLOR = len(TONES) - 2, len(TONES) - 1, len(TONES)
 
 LaneKind: TypeAlias = Literal[
-    "steps", "projected", "kernels", "copies", "idle", "ranges", "calls", "os"
+    "steps", "projected", "kernels", "copies", "idle", "ranges", "calls", "os", "overhead"
 ]
 Cover: TypeAlias = dict[int, Array]  # for each tone, its nanoseconds in each bin
 
