@@ -4,6 +4,7 @@
 breaks its whole pool.
 """
 
+import io
 import os
 import pickle
 import signal
@@ -85,6 +86,13 @@ class _Worker:
             process.stdout.close()
 
 
+class _NoTerminal(io.TextIOWrapper):
+    """Workers share the coordinator's terminal, and only it may draw progress there."""
+
+    def isatty(self) -> bool:
+        return False
+
+
 def serve() -> None:
     """A worker's life. It ends with its input, so it does not outlive the coordinator."""
     # Leave by an exception, so that a half-made export is removed.
@@ -92,6 +100,7 @@ def serve() -> None:
         signal.signal(number, lambda *_: sys.exit(1))
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever else prints must not get among the answers
+    sys.stderr = _NoTerminal(os.fdopen(os.dup(2), "wb"), errors="replace", line_buffering=True)
     with suppress(EOFError, BrokenPipeError):
         while True:
             task: tuple[Callable[[Any], Any], Any] = pickle.load(sys.stdin.buffer)

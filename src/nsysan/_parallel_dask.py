@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from nsysan._errors import NsysanError
@@ -13,6 +12,7 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 CONNECT_S = 10
 PATIENCE_S = 60  # with no worker at all; a cluster that scales on demand needs a moment
+_POLL_S = 0.1
 _SAME_INSTALL = "The scheduler and every worker need this version of nsysan."
 
 
@@ -47,13 +47,12 @@ def _connect(address: str) -> Any:
 
 
 def _gather(client: Any, futures: list[Any], address: str, tick: Callable[[], None]) -> list[Any]:
+    """Polls, since Dask's own waits last for ever on a cluster that has lost its workers."""
     import distributed
 
-    wait: Any = distributed.wait
     results, pending, staffed = {}, set(futures), time.monotonic()
     while pending:
-        with suppress(TimeoutError):
-            wait(list(pending), timeout=1)
+        time.sleep(_POLL_S)
         for future in [each for each in pending if each.done()]:
             try:
                 # A worker may die between finishing a file and handing over the result.

@@ -4,6 +4,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from os.path import getmtime
 from pathlib import Path
 
 from nsysan._errors import NsysanError
@@ -15,6 +17,7 @@ from nsysan._units import plural
 # Forms of one recording, the quickest to read first.
 _NSYS = (".sqlite", ".scrubbed.sqlite", ".nsys-rep", ".qdrep")
 _JSON = (".json", ".json.gz")
+_COPYING_S = 60  # files that were copied together are about this far apart at most
 _CYCLE = re.compile(r"(?P<worker>.+)\.(?P<time>\d+)\.pt\.trace\.json(\.gz)?")
 
 
@@ -27,7 +30,7 @@ def rank_files(paths: Sequence[Path]) -> tuple[dict[str, Path], list[Notice]]:
         if os.path.isdir(path):
             found, said = _one_cycle(_once_each(_in_folder(path)))
             files += found
-            notices += said
+            notices += [*said, *_stale(found)]
         else:
             files.append(path)
     files = _once_each([file.absolute() for file in files])
@@ -73,6 +76,20 @@ def _once_each(files: list[Path]) -> list[Path]:
         form = (*_NSYS, *_JSON, "").index(ending), file
         best[key] = min(best.get(key, form), form)
     return [file for _, file in best.values()]
+
+
+def _stale(files: list[Path]) -> list[Notice]:
+    """Recording again replaces a report, but not the export that is read in its place."""
+    for file in files:
+        with suppress(OSError):
+            report = file.with_suffix(".nsys-rep")
+            if file.suffix == ".sqlite" and getmtime(report) > getmtime(file) + _COPYING_S:
+                message = (
+                    f"{file.name} was read, but is older than {report.name}. If the job was "
+                    "recorded again, name the .nsys-rep files."
+                )
+                return [Notice("stale_export", message)]
+    return []
 
 
 def _one_cycle(files: list[Path]) -> tuple[list[Path], list[Notice]]:

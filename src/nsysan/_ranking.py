@@ -13,6 +13,7 @@ from nsysan._analysis.ranks.profile import Profile, profile_ranks
 from nsysan._errors import NsysanError
 from nsysan._model import OpKind
 from nsysan._parallel import Lost, map_locally
+from nsysan._progress import advance, expect, stage
 from nsysan._rank_files import rank_files
 from nsysan._results.ranks import Ranks, Unreadable
 from nsysan._workbench import Workbench
@@ -42,21 +43,16 @@ def ranks(
     cache: bool = True,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Ranks:
     if jobs is not None and jobs < 1:
         raise NsysanError(f"--jobs counts processes, so it cannot be {jobs}.")
     if jobs is not None and scheduler is not None:
         raise NsysanError("--jobs is for local processes. With --scheduler, leave it out.")
     files, notices = rank_files(paths)
-    done = iter(range(1, len(files) + 1))
-    outcomes = _run(
-        partial(_profile_file, options=options, nsys=nsys, cache=cache),
-        list(files.values()),
-        jobs,
-        scheduler,
-        lambda: progress(next(done), len(files)),
-    )
+    work = partial(_profile_file, options=options, nsys=nsys, cache=cache)
+    with stage("Analysing the ranks"):
+        expect(len(files))
+        outcomes = _run(work, list(files.values()), jobs, scheduler, lambda: advance(1))
     sources, unreadable = [], []
     for (label, path), outcome in zip(files.items(), outcomes, strict=True):
         if isinstance(outcome, Lost):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from ranks.jobs import MS, Job, slow
 import nsysan
 from nsysan._analysis.options import Options
 from nsysan._ranking import ranks_of
+from nsysan._render.phrases import UNKNOWN
 from nsysan._workbench import Workbench
 
 
@@ -30,6 +32,19 @@ def test_report_its_export_and_other_files_side_by_side(job, tmp_path):
     (tmp_path / "config.json").write_text("{}")
     result = nsysan.ranks(tmp_path, tmp_path / "rank0.sqlite", jobs=1)
     assert (files(result), result.unreadable) == ([f"rank{n}.sqlite" for n in range(3)], [])
+
+
+def test_export_older_than_its_report_is_pointed_out(job, tmp_path):
+    (job.folder(tmp_path) / "rank1.nsys-rep").write_text("recorded again")
+    assert nsysan.ranks(tmp_path, jobs=1).warnings == []
+    os.utime(tmp_path / "rank1.sqlite", (0, 0))
+    assert [each.id for each in nsysan.ranks(tmp_path, jobs=1).warnings] == ["stale_export"]
+
+
+def test_two_runs_in_one_folder_are_pointed_out(job, tmp_path):
+    job.folder(tmp_path)
+    job.folder(tmp_path, file="rank{}-2.sqlite")
+    assert "repeated_ranks" in [each.id for each in nsysan.ranks(tmp_path, jobs=1).warnings]
 
 
 def test_folder_for_each_host(job, tmp_path):
@@ -102,7 +117,7 @@ def test_unreadable_rank_is_reported_and_the_rest_go_on(job, tmp_path, cli, size
         (["--step-name", "("], "not a regular expression"),
         (["--window", "99s:100s"], "None of the 3 files could be read"),
         (["--jobs", 0], "cannot be 0"),
-        (["--scheduler", "tcp://127.0.0.1:1"], "--jobs is for local processes"),
+        (["--scheduler", "no-such-scheme://"], "--jobs is for local processes"),
         (["--json", "--csv"], "one format"),
     ],
 )
@@ -132,6 +147,13 @@ def test_terminal_leads_with_the_answer(recorded, cli):
     assert out.splitlines()[3].startswith("The straggler is rank 1: the other rank waits 59")
     assert "Host work after a sync" in out
     assert f"Next: nsysan diagnose {recorded('rank1')}" in out
+
+
+def test_terminal_shows_waiting_that_cannot_be_seen_as_unknown(recorded, cli):
+    code, out, _ = cli("ranks", recorded("workers"))
+    row = next(line for line in out.splitlines() if line.startswith("  workers.sqlite"))
+    assert (code, row.split()[-2]) == (0, UNKNOWN)
+    assert "only one rank" in out
 
 
 def test_terminal_shortens_a_long_job_and_csv_does_not(tmp_path, cli):

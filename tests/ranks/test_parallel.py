@@ -2,19 +2,20 @@
 
 import json
 import os
+import pty
 import signal
 import socket
 import subprocess
 import sys
-import time
 from functools import partial
+from itertools import count
 
 import pytest
+from ranks.cluster import Cluster
 from ranks.jobs import MS, Job, slow
 
 import nsysan
 from nsysan import _parallel_dask, _ranking
-from nsysan._analysis.options import Options
 from nsysan._parallel import Lost, map_locally
 
 
@@ -55,38 +56,15 @@ def test_what_a_worker_prints_stays_out_of_results_and_stdout(capfd):
     assert capfd.readouterr() == ("", "noise")
 
 
-class Cluster:
-    def __init__(self, folder):
-        self.folder, self.started = folder, []
-        contact = folder / "scheduler.json"
-        self.scheduler = self._start(
-            "scheduler", "--port=0", "--dashboard-address=127.0.0.1:0", "--scheduler-file", contact
-        )
-        deadline = time.monotonic() + 120
-        while not (contact.exists() and contact.read_text().endswith("}")):
-            assert self.scheduler.poll() is None and time.monotonic() < deadline
-            time.sleep(0.05)
-        self.address = json.loads(contact.read_text())["address"]
-
-    def workers(self, count):
-        from distributed import Client
-
-        flags = ["--nthreads=1", "--no-nanny", "--dashboard-address=127.0.0.1:0"]
-        workers = [self._start("worker", self.address, *flags) for _ in range(count)]
-        with Client(self.address, set_as_default=False) as client:
-            client.wait_for_workers(count, timeout=120)
-        return workers
-
-    def _start(self, role, *flags):
-        command = [sys.executable, "-m", "dask", role, "--host=127.0.0.1", "--no-dashboard", *flags]
-        own = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)}
-        self.started.append(subprocess.Popen(command, cwd=self.folder, env=own))
-        return self.started[-1]
-
-    def stop(self):
-        for process in self.started:
-            process.kill()
-            process.wait()
+def test_worker_draws_no_progress_on_the_terminal_it_shares():
+    script = (
+        "from nsysan import _parallel, _progress; import operator; owns = _progress._owns_terminal;"
+        "print(owns(), _parallel.map_locally(operator.call, [owns], 1, lambda: None))"
+    )
+    ours, theirs = pty.openpty()
+    with open(ours), open(theirs) as terminal:
+        said = subprocess.check_output([sys.executable, "-c", script], stderr=terminal)
+    assert said == b"True [False]\n"
 
 
 @pytest.fixture
@@ -97,12 +75,9 @@ def cluster(tmp_path):
     cluster.stop()
 
 
-def killing(process, after):
-    def progress(done, total):
-        if done == after:
-            process.kill()
-
-    return progress
+def after_file(number, act, monkeypatch):
+    done = count(1)
+    monkeypatch.setattr(_ranking, "advance", lambda _: next(done) == number and act())
 
 
 def test_cluster_gives_the_local_result_even_if_a_worker_is_killed(
@@ -113,10 +88,17 @@ def test_cluster_gives_the_local_result_even_if_a_worker_is_killed(
     code, out, _ = cli("ranks", ".", "--json", "--scheduler", cluster.address)
     assert (code, json.loads(out)) == (0, expected.to_dict())
 
-    progress = killing(doomed, after=2)
-    result = _ranking.ranks([folder], Options(), scheduler=cluster.address, progress=progress)
-    assert doomed.wait(10) == -signal.SIGKILL
-    assert result == expected
+    held = []
+
+    def kill():
+        # Frozen first, so that what it is seen to hold is what it dies with.
+        doomed.send_signal(signal.SIGSTOP)
+        held.extend(cluster.tasks_of(doomed))
+        doomed.kill()
+
+    after_file(1, kill, monkeypatch)
+    assert nsysan.ranks(folder, scheduler=cluster.address, cache=False) == expected
+    assert (doomed.wait(10), len(held) > 0) == (-signal.SIGKILL, True)
 
 
 def test_cluster_without_workers_and_then_without_its_scheduler(cluster, folder, monkeypatch):
@@ -127,9 +109,9 @@ def test_cluster_without_workers_and_then_without_its_scheduler(cluster, folder,
     monkeypatch.setattr(_parallel_dask, "PATIENCE_S", 60)
     monkeypatch.setattr(_parallel_dask, "CONNECT_S", 3)
     cluster.workers(1)
-    progress = killing(cluster.scheduler, after=1)
+    after_file(1, cluster.scheduler.kill, monkeypatch)
     with pytest.raises(nsysan.NsysanError, match="Lost the Dask scheduler"):
-        _ranking.ranks([folder], Options(), scheduler=cluster.address, progress=progress)
+        nsysan.ranks(folder, scheduler=cluster.address)
 
 
 def test_address_without_a_scheduler(folder, cli, monkeypatch):
@@ -144,5 +126,5 @@ def test_address_without_a_scheduler(folder, cli, monkeypatch):
 
 def test_dask_not_installed(folder, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    code, _, err = cli("ranks", folder, "--scheduler", "unused")
+    code, _, err = cli("ranks", folder, "--scheduler", "no-such-scheme://")
     assert (code, "nsysan[dask]" in err) == (2, True)

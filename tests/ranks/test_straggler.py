@@ -1,6 +1,8 @@
 """Who is blamed, for what, and when nobody is."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -40,6 +42,32 @@ def test_the_blame_follows_the_events_not_the_file_names(recorded, tmp_path):
     shutil.copy(recorded("rank1"), tmp_path / "rank0.sqlite")
     shutil.copy(recorded("rank0"), tmp_path / "rank1.sqlite")
     assert analyse(tmp_path).straggler.file == "rank0.sqlite"
+
+
+def test_recorded_ranks_without_call_stacks(recorded, tmp_path):
+    for name in ("rank0", "rank1"):
+        with closing(sqlite3.connect(shutil.copy(recorded(name), tmp_path))) as db:
+            db.execute("DROP TABLE OSRT_CALLCHAINS")
+    result = analyse(tmp_path)
+    assert (result.straggler.rank, ids(result)[0]) == (1, "waiting_inferred")
+    assert result.straggler.doing.startswith("Host work after a sync")
+    assert result.ranks[0].waiting_ns == approx(600 * MS, rel=0.03)
+    assert sum(result.ranks[0].by_step.waiting_ns) == result.ranks[0].waiting_ns
+
+
+def test_file_of_another_run_is_not_blamed(recorded, tmp_path):
+    Job(3, 20, compute=always(15 * MS), link="gloo").write(tmp_path, 2)
+    result = analyse(recorded("rank0"), recorded("rank1"), tmp_path)
+    assert (result.straggler.file, result.step_count) == ("rank1.sqlite", 10)
+    assert "ranks_apart" in ids(result)
+
+
+def test_program_without_nccl_beside_the_job_is_not_blamed(tmp_path):
+    Job(2, compute=always(10 * MS)).folder(tmp_path)
+    Job(3, compute=always(14 * MS), link="unnamed").write(tmp_path, 2)
+    result = analyse(tmp_path)
+    assert (result.straggler, result.ranks[2].by_step) == (None, None)
+    assert ids(result)[0] == "ranks_without_nccl"
 
 
 def test_slow_gpu_has_the_shortest_collectives(tmp_path):

@@ -1,10 +1,12 @@
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nsysan._cli import flags, output
+
+if TYPE_CHECKING:
+    from nsysan._results.ranks import Ranks
 
 
 def ranks(
@@ -49,20 +51,27 @@ def ranks(
         cache=not no_cache,
         jobs=jobs,
         scheduler=scheduler,
-        progress=_count_files,
     )
-    then = None
-    if result.straggler and len({rank.file for rank in result.ranks}) == len(result.ranks):
-        file = result.straggler.file
-        places = (path / file if path.is_dir() else path for path in traces)
-        if path := next((p for p in places if p.name == file and p.exists()), None):
-            then = output.command("diagnose", path)
-    output.emit(result, form, lambda: show(result), then=then)
+    output.emit(result, form, lambda: show(result), then=_next(result, traces))
     if report is not None:
         from nsysan._reporting import write_ranks_report
 
         write_ranks_report(result, report)
         say(f"Wrote {report}")
+
+
+def _next(result: "Ranks", traces: list[Path]) -> str | None:
+    """Diagnose the straggler or, as the ranks are then alike, the first."""
+    from nsysan._rank_files import rank_files
+
+    chosen = result.straggler or result.ranks[0]
+    files, _ = rank_files(traces)
+    found = [path for path in files.values() if path.name == chosen.file]
+    if len(found) != 1:
+        return None
+    here = Path.cwd()
+    path = found[0].relative_to(here) if found[0].is_relative_to(here) else found[0]
+    return output.command("diagnose", path)
 
 
 def _check_target(report: Path) -> None:
@@ -74,9 +83,3 @@ def _check_target(report: Path) -> None:
             f"--report would replace {report}, which is not an HTML file. Give a name such as "
             "ranks.html."
         )
-
-
-def _count_files(done: int, total: int) -> None:
-    if sys.stderr.isatty() and total > 1:
-        line = f"Analysed {done:,} of {total:,} files"
-        print(line if done < total else " " * len(line), end="\r", file=sys.stderr, flush=True)

@@ -14,6 +14,7 @@ _WORTH_NAMING = 0.1  # of the cost
 _MOST_KERNELS = 3
 _SAME_COUNT = 0.02
 _WAITING = (Owner.WAITING_ON_PEER.id, Owner.EXPOSED_COMMUNICATION.id)
+_HOST_WORK = (Owner.HOST_SYNC.id, Owner.HOST_BOUND.id)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Contrast:
         return f"{duration(ns / self.step_count)} a step" if self.step_count else duration(ns)
 
 
-def explain(contrast: Contrast, cost_ns: int) -> Explanation:
+def explain(contrast: Contrast, cost_ns: int, inferred: bool) -> Explanation:
     least, late, count = _WORTH_NAMING * cost_ns, contrast.late, contrast.step_count
     parts = contrast.extras(lambda p: {"compute": p.budget.compute_ns, "copy": p.budget.copy_ns})
     causes = contrast.extras(lambda p: p.causes)
@@ -70,9 +71,7 @@ def explain(contrast: Contrast, cost_ns: int) -> Explanation:
         if ns >= least
     ]
     excess.sort(key=lambda each: -each.extra_ns)
-    findings = contrast.extras(
-        lambda p: {f.id: f.cost_ns for f in p.findings if f.id not in _WAITING}
-    )
+    findings = contrast.extras(lambda p: _own_losses(p, inferred))
     worst, lost = next(iter(findings.items()), ("", 0))
     queued = causes.get("device_gap", 0)
     most = max(lost, parts["compute"], queued)
@@ -89,6 +88,14 @@ def explain(contrast: Contrast, cost_ns: int) -> Explanation:
     else:
         doing = _slow_on_gpu(contrast, parts["compute"])
     return Explanation(doing, excess, [], [])
+
+
+def _own_losses(profile: Profile, inferred: bool) -> dict[str, int]:
+    """Each finding's cost. Alone, a rank files an unnamed wait for its peers under host work."""
+    losses = {each.id: each.cost_ns for each in profile.findings if each.id not in _WAITING}
+    for id_ in losses.keys() & _HOST_WORK if inferred else ():
+        losses[id_] = max(losses[id_] - profile.blocked_ns, 0)
+    return losses
 
 
 def _slow_on_gpu(contrast: Contrast, extra: int) -> str:

@@ -1,5 +1,6 @@
 """Ranks by steps: what each rank did in the steps, or failing that the time, that all recorded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,12 @@ def make_grid(profiles: list[Profile], clocks: list[Clock], reference: Profile) 
     return _by_steps(profiles, clocks, reference) or _by_time(profiles, clocks)
 
 
+def unlike_paces(edges: Iterable[Array]) -> bool:
+    """Steps of unlike lengths are not the same steps, whatever they are called."""
+    paces = np.array([(each.mean(), np.median(each), each[-1]) for each in map(np.diff, edges)])
+    return bool((paces.max(axis=0) > _SAME_PACE * paces.min(axis=0)).all())
+
+
 def _by_steps(profiles: list[Profile], clocks: list[Clock], reference: Profile) -> Grid | None:
     series = [profile.steps for profile in profiles if profile.steps]
     if len(series) < len(profiles):
@@ -55,17 +62,14 @@ def _by_steps(profiles: list[Profile], clocks: list[Clock], reference: Profile) 
         np.stack([getattr(each, column)[rows] for each, rows in zip(series, kept, strict=True)])
         for column in ("times", "compute", "waiting", "blocked")
     )
-    length = np.diff(times)
-    # Steps of unlike lengths are not the same steps, whatever they are called.
-    paces = length.mean(axis=1), np.median(length, axis=1), length[:, -1]
-    if all(pace.max() > _SAME_PACE * pace.min() for pace in paces):
+    if unlike_paces(times):
         return None
     offsets = np.array([clock.offset for clock in clocks])
     return Grid(
         int((times[:, 0] + offsets).min()),
         int((times[:, -1] + offsets).max()),
         reference.step_names[first:last],
-        length,
+        np.diff(times),
         *map(np.diff, parts),
     )
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nsysan._analysis.ranks.clocks import Basis, Clock, align, overlaps, shift_by_name
+from nsysan._analysis.ranks.clocks import Basis, Clock, align
 from nsysan._analysis.ranks.grid import Grid, make_grid
 from nsysan._analysis.ranks.judge import cannot_tell, judge
-from nsysan._analysis.ranks.members import Member, absent, enrol, listing
+from nsysan._analysis.ranks.members import Member, absent, enrol, listing, repeated
 from nsysan._analysis.ranks.profile import Profile
+from nsysan._analysis.ranks.strays import choose_reference, without_strays
 from nsysan._model import Notice
 from nsysan._results.base import Window
 from nsysan._results.ranks import Rank, Ranks, StepFigures, Unreadable
@@ -26,9 +27,9 @@ def compare_ranks(
     notices: Sequence[Notice] = (),
 ) -> Ranks:
     members = enrol(sources)
-    reference = _reference(members)
+    reference = choose_reference(members)
     clocks = _clocks(members, reference)
-    compared = [m for m in members if not _recorded_apart(m.profile, reference.profile)]
+    compared, strays = without_strays(members, reference.profile, clocks)
     grid = make_grid(
         [m.profile for m in compared], [clocks[m.source] for m in compared], reference.profile
     )
@@ -36,7 +37,7 @@ def compare_ranks(
         judgement = cannot_tell("there is only one rank here. Give every rank's file.")
     elif grid is None or len(compared) == 1:
         judgement = cannot_tell(
-            "the ranks have no steps or time in common. Capture the same steps on each."
+            "the ranks have too little in common. Capture the same steps of one run on each."
         )
     else:
         missing = len(unreadable) + len(members) - len(compared) + absent(members)
@@ -60,6 +61,7 @@ def compare_ranks(
             *(Notice("unreadable_rank", each.error) for each in unreadable),
             *notices,
             *judgement.warnings,
+            *strays,
             *_job_notices(members, compared, clocks),
             *_rank_notices(members),
         ],
@@ -69,16 +71,13 @@ def compare_ranks(
         step_count=len(steps) or None,
         steps_per_s=min(rates, default=None),
         straggler=judgement.straggler,
-        ranks=[_rank(m, clocks[m.source], zero, grid, rows.get(m.name)) for m in members],
+        ranks=[
+            _rank(m, clocks[m.source], zero, grid, rows.get(m.name), judgement.inferred)
+            for m in members
+        ],
         unreadable=list(unreadable),
         steps=steps[:MOST_STEPS],
     )
-
-
-def _reference(members: list[Member]) -> Member:
-    """The middle one in time, so that a stray file is not what the rest are held against."""
-    ordered = sorted(members, key=lambda m: (m.profile.epoch_ns or 0) + m.profile.window.start_ns)
-    return ordered[(len(ordered) - 1) // 2]
 
 
 def _clocks(members: list[Member], reference: Member) -> dict[str, Clock]:
@@ -89,23 +88,14 @@ def _clocks(members: list[Member], reference: Member) -> dict[str, Clock]:
     return clocks
 
 
-def _recorded_apart(profile: Profile, reference: Profile) -> bool:
-    """Both the steps' numbers and the clocks say that these are different parts of the run."""
-    if (
-        not (profile.numbered and reference.numbered)
-        or shift_by_name(profile, reference) is not None
-    ):
-        return False
-    if profile.epoch_ns is None or reference.epoch_ns is None:
-        return True
-    return not overlaps(profile, reference, profile.epoch_ns - reference.epoch_ns)
-
-
-def _rank(member: Member, clock: Clock, zero: int, grid: Grid | None, row: int | None) -> Rank:
+def _rank(
+    member: Member, clock: Clock, zero: int, grid: Grid | None, row: int | None, inferred: bool
+) -> Rank:
     profile, by_step = member.profile, None
     if grid and grid.steps and row is not None:
-        parts = (grid.length, grid.compute, grid.waiting)
-        by_step = StepFigures(*(part[row, :MOST_STEPS].tolist() for part in parts))
+        waiting = grid.waiting[row] + inferred * grid.blocked[row]
+        parts = (grid.length[row], grid.compute[row], waiting)
+        by_step = StepFigures(*(part[:MOST_STEPS].tolist() for part in parts))
     return Rank(
         **vars(profile.budget),
         name=member.name,
@@ -118,7 +108,7 @@ def _rank(member: Member, clock: Clock, zero: int, grid: Grid | None, row: int |
         step_count=len(profile.step_names) or None,
         steps_per_s=profile.rate,
         communication_hidden_ns=profile.hidden_ns,
-        waiting_ns=profile.waiting_ns,
+        waiting_ns=profile.waiting_ns + inferred * profile.blocked_ns,
         verdict=profile.verdict,
         summary=profile.summary,
         by_step=by_step,
@@ -128,10 +118,13 @@ def _rank(member: Member, clock: Clock, zero: int, grid: Grid | None, row: int |
 def _job_notices(
     members: list[Member], compared: list[Member], clocks: dict[str, Clock]
 ) -> list[Notice]:
-    notices, kept = [], {member.name for member in compared}
-    if apart := [member.name for member in members if member.name not in kept]:
-        message = f"Not compared, having recorded other steps at another time: {listing(apart)}."
-        notices.append(Notice("ranks_apart", message))
+    notices = []
+    if twins := repeated(members):
+        message = (
+            f"Several files give one rank number: {listing(twins)}. If they are different runs "
+            "or profiling cycles, name the files of one."
+        )
+        notices.append(Notice("repeated_ranks", message))
     if count := absent(members):
         message = f"Going by their numbers, {plural(count, 'rank')} or more of the job are missing."
         notices.append(Notice("missing_ranks", message))

@@ -24,6 +24,7 @@ class Judgement:
     summary: str
     straggler: Straggler | None = None
     warnings: list[Notice] = field(default_factory=list)
+    inferred: bool = False  # waits whose object was not recorded count as waits for a rank
 
 
 def cannot_tell(reason: str) -> Judgement:
@@ -41,17 +42,13 @@ def judge(members: list[Member], grid: Grid, missing: int) -> Judgement:
 def _judge(members: list[Member], grid: Grid, missing: int) -> Judgement:
     blame = assign_blame(grid.length, grid.waiting, steps=bool(grid.steps))
     if blame.outcome == "straggler":
-        return _straggler(members, grid, blame, [])
-    nccl = any(len(member.profile.collective_ends) for member in members)
+        return _straggler(members, grid, blame, inferred=False)
+    nccl = any(member.profile.uses_nccl for member in members)
     # Without call stacks, a wait for gloo or MPI looks like any other wait.
     if not nccl and grid.steps and blame.outcome == "alike":
         guess = assign_blame(grid.length, grid.waiting + grid.blocked, steps=True)
         if guess.outcome == "straggler":
-            message = (
-                "The trace does not say what the other ranks wait for. That it is this rank is "
-                "inferred from their keeping its pace."
-            )
-            return _straggler(members, grid, guess, [Notice("waiting_inferred", message)])
+            return _straggler(members, grid, guess, inferred=True)
     if not nccl and not grid.waiting.any():
         return cannot_tell(
             "no rank is seen to communicate or to wait for another. " + _paces(members)
@@ -59,12 +56,12 @@ def _judge(members: list[Member], grid: Grid, missing: int) -> Judgement:
     return _no_straggler(members, grid, blame, missing)
 
 
-def _straggler(members: list[Member], grid: Grid, blame: Blame, notes: list[Notice]) -> Judgement:
+def _straggler(members: list[Member], grid: Grid, blame: Blame, *, inferred: bool) -> Judgement:
     late, count = members[blame.suspect], len(grid.steps) or None
     others = [member.profile for member in members if member is not late]
     contrast = Contrast(late.profile, others, blame.total_ns, count)
     cost = int(blame.costs[blame.suspect])
-    found, share = explain(contrast, cost), cost / blame.total_ns
+    found, share = explain(contrast, cost, inferred), cost / blame.total_ns
     who = "the other rank waits" if len(others) == 1 else f"the other {len(others)} ranks wait"
     summary = f"The straggler is {late.name}: {who} {contrast.time(cost)} for it"
     summary += f", {percent(share)} of the time."
@@ -77,9 +74,16 @@ def _straggler(members: list[Member], grid: Grid, blame: Blame, notes: list[Noti
     ]
     if rivals:
         summary += f" Also late, so mending it alone wins less: {listing(rivals)}."
+    notes = []
+    if inferred:
+        message = (
+            "The trace does not say what the other ranks wait for. That it is this rank is "
+            "inferred from their keeping its pace."
+        )
+        notes.append(Notice("waiting_inferred", message))
     if count and count < _FEW_STEPS:
         message = f"Only {plural(count, 'step')} could be compared. Capture more, to be sure."
-        notes = [*notes, Notice("few_steps", message)]
+        notes.append(Notice("few_steps", message))
     straggler = Straggler(
         name=late.name,
         file=late.profile.file,
@@ -91,7 +95,7 @@ def _straggler(members: list[Member], grid: Grid, blame: Blame, notes: list[Noti
         late_steps=int(blame.late.sum()) if count else None,
         **vars(found),
     )
-    return Judgement("straggler", summary, straggler, notes)
+    return Judgement("straggler", summary, straggler, notes, inferred)
 
 
 def _no_straggler(members: list[Member], grid: Grid, blame: Blame, missing: int) -> Judgement:
@@ -105,8 +109,8 @@ def _no_straggler(members: list[Member], grid: Grid, blame: Blame, missing: int)
             )
         case "unsure":
             return cannot_tell(
-                f"the others wait {percent(blame.costs[blame.suspect] / total)} of the time for "
-                f"{suspect}, which may be chance in so short a capture. Capture more steps."
+                f"waiting for {suspect} takes {percent(blame.costs[blame.suspect] / total)} of "
+                "the time, which may be chance in so short a capture. Capture more steps."
             )
         case "turns":
             turns = (

@@ -45,6 +45,12 @@ def absent(members: list[Member]) -> int:
     return max(numbers) + 1 - len(numbers) if len(numbers) == len(members) else 0
 
 
+def repeated(members: list[Member]) -> list[str]:
+    """The names of those that share a number."""
+    counts = Counter(member.rank for member in members if member.rank is not None)
+    return [m.name for m in members if m.rank is not None and counts[m.rank] > 1]
+
+
 def listing(names: Sequence[str]) -> str:
     shown = ", ".join(names[:_MOST_LISTED])
     return shown + (f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else "")

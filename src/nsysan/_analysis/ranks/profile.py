@@ -45,6 +45,7 @@ class Profile:
     budget: Budget
     hidden_ns: int
     waiting_ns: int
+    blocked_ns: int
     verdict: str
     summary: str
     warnings: list[Notice]
@@ -57,6 +58,10 @@ class Profile:
     step_names: list[str]
     numbered: bool  # the program gave each step a name of its own
     collective_ends: Array
+
+    @property
+    def uses_nccl(self) -> bool:
+        return len(self.collective_ends) > 0
 
     @property
     def rate(self) -> float | None:
@@ -134,6 +139,7 @@ def _profile(study: Study, seat: Seat) -> Profile:
         budget=budget,
         hidden_ns=activity.collectives.clip(start, end).total - budget.communication_ns,
         waiting_ns=waiting.total,
+        blocked_ns=blocked.total,
         verdict=diagnosis.verdict,
         summary=diagnosis.summary,
         warnings=diagnosis.warnings,

@@ -48,8 +48,10 @@ def _ranks(console: Console, result: Ranks) -> None:
     nccl = any(rank.communication_ns + rank.communication_hidden_ns for rank in result.ranks)
     stepped = all(rank.window.kind == "steps" for rank in result.ranks)
     talk = ["exposed", "hidden"] if nccl else []
+    # Where no rank shows a wait, the trace may be unable to.
+    seen = nccl or any(rank.waiting_ns for rank in result.ranks)
     header = ["", "steps/s", "compute", *talk, "copy", "idle", "waiting", "verdict"]
-    rows = [_row(rank, nccl, stepped, rank.name == late) for rank in ranks]
+    rows = [_row(rank, nccl, seen, stepped, rank.name == late) for rank in ranks]
     parts.table(console, header, rows, right=range(1, len(header) - 1), shrink=(0,))
     notes = ["Times are per step." if stepped else "Times are totals."]
     if nccl:
@@ -60,15 +62,16 @@ def _ranks(console: Console, result: Ranks) -> None:
     parts.hanging(console, "  ", " ".join(notes), "dim")
 
 
-def _row(rank: Rank, nccl: bool, stepped: bool, late: bool) -> list[str | Text]:
+def _row(rank: Rank, nccl: bool, seen: bool, stepped: bool, late: bool) -> list[str | Text]:
     talk = [rank.communication_ns, rank.communication_hidden_ns] if nccl else []
     times = [rank.compute_ns, *talk, rank.copy_ns, rank.idle_ns]
     count = rank.step_count if stepped and rank.step_count else 1
+    waiting = percent(rank.waiting_ns / max(rank.total_ns, 1)) if seen else phrases.UNKNOWN
     return [
         rank.name,
         figure(rank.steps_per_s) if rank.steps_per_s else phrases.UNKNOWN,
         *(duration(ns / count) for ns in times),
-        Text(percent(rank.waiting_ns / max(rank.total_ns, 1)), "bold red" if late else ""),
+        Text(waiting, "bold red" if late else ""),
         rank.verdict,
     ]
 
