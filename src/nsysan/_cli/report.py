@@ -10,7 +10,9 @@ from nsysan._cli import flags
 def report(
     traces: Annotated[
         list[Path],
-        typer.Argument(metavar="TRACE...", help="A trace, or several (or folders) to compare."),
+        typer.Argument(
+            metavar="TRACE...", help="A trace, several to compare, or the ranks of a job."
+        ),
     ],
     output: Annotated[
         Path | None,

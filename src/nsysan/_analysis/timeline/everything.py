@@ -66,7 +66,7 @@ def _batches(attribution: Attribution) -> Iterator[Batch]:
         yield from _spans(events, title, "Ranges, on the GPU", "projected", project(study, device))
         yield from _operations(study, device, title)
         yield from _idle(attribution, device, title)
-    yield from _threads(events)
+    yield from _threads(study)
 
 
 def _operations(study: Study, device: int, title: str) -> Iterator[Batch]:
@@ -101,25 +101,27 @@ def _idle(attribution: Attribution, device: int, title: str) -> Iterator[Batch]:
         yield Batch(title, "Idle, by cause", "idle", marks, names, np.full(len(marks), NONE))
 
 
-def _threads(events: Events) -> Iterator[Batch]:
+def _threads(study: Study) -> Iterator[Batch]:
+    events = study.events
     launching = np.zeros(len(events.calls) + 1, bool)  # the last takes NONE
     for ops in in_chunks(events.ops):
         launching[_launch(events, ops)] = True
-    busiest_first = sorted(range(len(events.threads)), key=lambda t: -len(events.calls.of(t)))
-    for thread in busiest_first:
+    mains = {launcher.main for launcher in study.launchers}
+    everyone = range(len(events.threads))
+    for thread in sorted(everyone, key=lambda t: (t not in mains, -len(events.calls.of(t)))):
         title = f"CPU · pid {events.processes[events.threads[thread].process].pid}"
         name, calls = thread_name(events, thread), events.calls.rows_of(thread)
 
         def launch(rows: Array, first: int = calls.start) -> Array:
             return np.where(launching[rows + first], rows + first, NONE)
 
-        lane = f"{name}: {range_label(events)}"
+        lane = f"{range_label(events)}, {name}"
         yield from _spans(events, title, lane, "ranges", events.ranges.of(thread))
         yield from _spans(
-            events, title, f"{name}: CUDA calls", "calls", events.calls[calls], launch
+            events, title, f"CUDA calls, {name}", "calls", events.calls[calls], launch
         )
-        yield from _spans(events, title, f"{name}: OS calls", "os", events.os_calls.of(thread))
-        lane = f"{name}: Profiler and loading"
+        yield from _spans(events, title, f"OS calls, {name}", "os", events.os_calls.of(thread))
+        lane = f"Profiler and loading, {name}"
         yield from _spans(events, title, lane, "overhead", events.overheads.of(thread))
 
 

@@ -1,5 +1,6 @@
 """Fill the templates. Every value is escaped unless it is one of this package's own files."""
 
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 
@@ -51,6 +52,7 @@ def render(
     )
     for unit in ("duration", "figure", "instant", "percent", "plural", "size"):
         environment.filters[unit] = getattr(_units, unit)
+    environment.filters["short"] = partial(words.without_endings, names=[run.name for run in runs])
     environment.globals |= {"phrases": phrases, "words": words}
     return environment.get_template("page.html").render(
         signature=Markup(SIGNATURE),

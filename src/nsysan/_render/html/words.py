@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from nsysan._results.base import Budget
 from nsysan._results.comparison import Run
+from nsysan._results.ranks import Rank
 
 
 class Meaning(NamedTuple):
@@ -28,6 +29,7 @@ TONES = {
     "device_gap": Meaning("Between kernels", "The next one was queued: the CPU is not to blame."),
     "profiler_overhead": Meaning("Profiler", "The profiler itself holds the thread."),
     "unknown": Meaning("Not recorded", "The trace does not say."),
+    "peer": Meaning("Waiting for a peer", "Nothing runs, and the CPU waits for another rank."),
     "idle": Meaning("Idle", "Nothing runs."),
 }
 LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
@@ -44,6 +46,14 @@ _VERDICTS = {
     "launch_bound": "Launch-bound",
     "host_bound": "Host-bound",
 }
+_FIXES = {
+    "pinned_async_copy": "Pinned, non-blocking copy",
+    "copy_stream": "Copy on its own stream",
+    "async_d2h_copy": "Background copy to the host",
+    "remove_blocking_io": "Remove blocking I/O",
+    "cuda_graph": "CUDA graph",
+}
+_ENDINGS = (".sqlite", ".nsys-rep", ".qdrep", ".pt.trace.json.gz", ".pt.trace.json")
 STEP_SOURCES = {
     "hook": "marked by nsysan profile",
     "ranges": "found from repeating ranges",
@@ -62,11 +72,29 @@ def verdict(id_: str) -> str:
     return _VERDICTS.get(id_) or id_.replace("_", " ").capitalize()
 
 
+def fix(id_: str) -> str:
+    return _FIXES.get(id_) or id_.replace("_", " ").capitalize()
+
+
+def without_endings(text: str, names: list[str]) -> str:
+    """`text` with the file names in it cut short, if they all end alike."""
+    for ending in _ENDINGS:
+        if all(name.endswith(ending) and name != ending for name in names):
+            for name in names:
+                text = text.replace(name, name.removesuffix(ending))
+    return text
+
+
 def parts(budget: Budget, causes: dict[str, int] | None) -> dict[str, int]:
     """The budget by tone, without its empty parts."""
     working = (budget.compute_ns, budget.communication_ns, budget.copy_ns)
     every = dict(zip(WORKING, working, strict=True)) | (causes or {"idle": budget.idle_ns})
     return {tone: ns for tone, ns in every.items() if ns}
+
+
+def rank_parts(rank: Rank) -> dict[str, int]:
+    peer = min(max(rank.waiting_ns - rank.communication_ns, 0), rank.idle_ns)
+    return parts(rank, {"peer": peer, "idle": rank.idle_ns - peer})
 
 
 def run_parts(run: Run) -> dict[str, int]:

@@ -40,7 +40,7 @@ function instant(ns, fine) {
 function tickScale(span, count) {
   const power = 10 ** Math.floor(Math.log10(Math.max(span / count, 1)));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= span / count);
-  const [unit, size] = timeUnit(step);
+  const [unit, size] = timeUnit(step * 2);
   return { step, text: (ns) => (ns ? `${(ns / size).toLocaleString("en")} ${unit}` : "0") };
 }
 
@@ -80,7 +80,7 @@ function toneLabel(tone) {
 }
 
 function axisLook() {
-  return { gridcolor: color("line"), zeroline: false, fixedrange: true };
+  return { gridcolor: color("line"), zeroline: false, fixedrange: true, ticks: "", ticklabelstandoff: 4 };
 }
 
 function baseLayout(element) {

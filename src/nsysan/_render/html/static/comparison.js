@@ -4,7 +4,7 @@ const STRIP_HEIGHT = 42;
 const STRIP_PLACES = {
   kernels: { top: 2, height: 24 },
   idle: { top: 2, height: 24, hanging: true },
-  copies: { top: 27, height: 8 },
+  copies: { top: 28, height: 6 },
 };
 
 function drawStrips(chart, runs) {
@@ -16,6 +16,14 @@ function drawStrips(chart, runs) {
     return row.group.device === data.device && row.lane.kind in STRIP_PLACES;
   });
   const topOf = (row, run) => run * STRIP_HEIGHT + STRIP_PLACES[row.lane.kind].top;
+  // Copies lie under the kernels too, where they show just as far as they are exposed.
+  runs.forEach((data, run) => {
+    const { start: from, end: to } = data.typical;
+    const place = { ...STRIP_PLACES.kernels, top: run * STRIP_HEIGHT + STRIP_PLACES.kernels.top };
+    for (const row of rowsOfRun(data).filter(({ lane }) => lane.kind === "copies")) {
+      painting.row(data, row, { ...place, from, to, labelled: [0, 0], shift: -from, plainly: true });
+    }
+  });
   runs.forEach((data, run) => {
     const { start: from, end: to } = data.typical;
     for (const row of rowsOfRun(data)) {

@@ -5,7 +5,7 @@ const BAND_PX = 6;
 
 function laneFigure(plot, data, [start, end], search, marked) {
   const layout = baseLayout(plot);
-  const painting = new Painting((end - start) / layout.width);
+  const painting = new Painting((end - start) / layout.width, start);
   // Some more is drawn on both sides, for plotly to reveal while the reader drags.
   const spare = COLUMN_PX * Math.round(layout.width / 8) * painting.pixel;
   const [from, to] = [Math.max(start - spare, 0), Math.min(end + spare, data.end)];
@@ -13,7 +13,18 @@ function laneFigure(plot, data, [start, end], search, marked) {
     const { top, height } = row;
     painting.row(data, row, { from, to, top, height, matches: search?.matches, labelled: [start, end] });
   }
-  const shapes = [...aggregatedShade(data, from, to), ...idleBands(data, from, to, painting.pixel)];
+  const coarse = aggregatedParts(data, from, to);
+  const shapes = [
+    ...data.rows
+      .filter((row) => !NESTING.includes(row.lane.kind))
+      .map(({ top, height }) => backdrop(from, to, top, top + height, color("sunken"), 1)),
+    ...coarse.map(([left, right]) => backdrop(left, right, 4, data.height, color("line"), 0.6)),
+    ...idleBands(data, from, to, painting.pixel),
+  ];
+  for (const [left, right] of coarse) {
+    const [first, last] = [Math.max(left, start), Math.min(right, end)];
+    if (last - first > 160 * painting.pixel) painting.label("aggregated", last - 40 * painting.pixel, 15, "call");
+  }
   for (const group of data.groups.slice(1)) {
     const line = { color: color("line"), width: 1 };
     shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: group.top + 2, y1: group.top + 2, line });
@@ -35,14 +46,14 @@ function laneFigure(plot, data, [start, end], search, marked) {
   return { data: painting.traces(), layout, config: PLOT_CONFIG };
 }
 
-// The first tick is on the trace's clock, and the others count from it.
+// Ticks are on the trace's clock. Where that takes many digits, the others count from the first.
 function clockTicks(data, start, end, width) {
   const { step, text } = tickScale(end - start, width / 100);
   const margin = (40 * (end - start)) / width;
   const first = Math.ceil((start + margin + (data.origin % step)) / step) * step - (data.origin % step);
   const count = Math.max(Math.floor((end - margin - first) / step) + 1, 0);
   const tickvals = Array.from({ length: count }, (_, i) => first + i * step);
-  const ticktext = tickvals.map((at, i) => (i ? `+${text(i * step)}` : instant(data.origin + at, step)));
+  const ticktext = tickvals.map((at, i) => (i && step < 1e5 ? `+${text(i * step)}` : instant(data.origin + at, step)));
   return { tickvals, ticktext };
 }
 
@@ -50,14 +61,14 @@ function backdrop(x0, x1, y0, y1, fillcolor, opacity) {
   return { type: "rect", layer: "below", x0, x1, y0, y1, fillcolor, opacity, line: { width: 0 } };
 }
 
-function aggregatedShade(data, from, to) {
+function aggregatedParts(data, from, to) {
   const edges = [0, ...data.detail.flat(), data.end];
-  const shades = [];
+  const parts = [];
   for (let i = 0; i < edges.length; i += 2) {
     const [left, right] = [Math.max(edges[i], from), Math.min(edges[i + 1], to)];
-    if (right > left) shades.push(backdrop(left, right, GROUP_HEIGHT - 3, data.height, color("line"), 0.5));
+    if (right > left) parts.push([left, right]);
   }
-  return shades;
+  return parts;
 }
 
 // A wide hole casts its colour over the threads below, where its cause lies.
@@ -69,7 +80,7 @@ function idleBands(data, from, to, pixel) {
     for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
       const [left, right] = [Math.max(row.start[i], from), Math.min(row.end[i], to)];
       if (right - left < BAND_PX * pixel) continue;
-      bands.push(backdrop(left, right, top, bottom, color(row.tone[i]), 0.13));
+      bands.push(backdrop(left, right, top, bottom, color(row.tone[i]), 0.16));
     }
   }
   return bands.sort((a, b) => b.x1 - b.x0 - (a.x1 - a.x0)).slice(0, 40);

@@ -1,6 +1,6 @@
 // The map of ranks by steps.
 
-const HEAT_COLORS = { waiting: "ink", compute: "compute", length: "bar" };
+const HEAT_COLORS = { waiting: "communication", compute: "compute", length: "bar" };
 
 async function drawHeat(card, measure = card.dataset.shown ?? "waiting") {
   const heat = await unpack(card.dataset.heat);
@@ -18,7 +18,7 @@ async function drawHeat(card, measure = card.dataset.shown ?? "waiting") {
     const shown = (i) => i === always || (i % every === 0 && (always < 0 || Math.abs(i - always) >= every));
     const text = (i) => plain(cutToFit(names[i], 150) || names[i]);
     const tickvals = [...names.keys()].filter(shown);
-    const ticktext = tickvals.map((i) => (i === always ? `<b>${text(i)} ▸</b>` : text(i)));
+    const ticktext = tickvals.map((i) => (i === always ? `<b>${text(i)}, straggler</b>` : text(i)));
     return { ...axisLook(), showgrid: false, automargin: true, tickvals, ticktext };
   };
   const gap = heat.steps.length <= 60 && heat.ranks.length <= 32 ? 2 : 0;

@@ -49,7 +49,7 @@ function act(event) {
   if (!timeline) return;
   timeline.find(find ?? "");
   if (start) timeline.focus(Number(start), Number(end));
-  else timeline.goTo("typical");
+  else timeline.showMatches();
   timeline.reveal();
 }
 

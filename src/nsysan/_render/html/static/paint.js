@@ -2,7 +2,7 @@
 // Events too narrow to see are pooled by column, and the column is as tall as they are busy,
 // so the inked area is the time spent at any zoom.
 
-const [COLUMN_PX, NARROWEST_PX, LABELLED_PX] = [2, 3, 34];
+const [COLUMN_PX, NARROWEST_PX, SHADED_PX, LABELLED_PX] = [2, 3, 10, 34];
 const ruler = Object.assign(document.createElement("canvas").getContext("2d"), {
   font: `11px ${FONT}`,
 });
@@ -15,17 +15,19 @@ function cutToFit(text, room) {
 }
 
 class Painting {
-  constructor(nsPerPixel) {
+  constructor(nsPerPixel, leftEdge = 0) {
     this.pixel = nsPerPixel;
+    // On whole pixels, since the seam between two blurred edges would look like idle time.
+    this.snap = (time) => leftEdge + Math.round((time - leftEdge) / nsPerPixel) * nsPerPixel;
     this.outlines = new Map();
     this.labels = { x: [], y: [], text: [], inks: [] };
   }
 
-  // A style is a tone and how strongly to show it.
+  // A style is a tone and how strongly to show it. All boxes wind one way, or overlaps would cancel.
   box(style, left, right, top, bottom) {
     if (!this.outlines.has(style)) this.outlines.set(style, { x: [], y: [] });
     const { x, y } = this.outlines.get(style);
-    x.push(left, right, right, left, null);
+    x.push(...[left, right, right, left].map(this.snap), null);
     y.push(top, top, bottom, bottom, null);
   }
 
@@ -34,7 +36,8 @@ class Painting {
     const { from, to, top, height, shift = 0, matches = null, labelled = [from, to] } = place;
     const columns = new Columns(from, to, COLUMN_PX * this.pixel);
     const isRange = NESTING.includes(row.lane.kind) || row.lane.kind === "steps";
-    let pooled = from;
+    const isWork = row.lane.kind === "kernels" || row.lane.kind === "copies";
+    let [pooled, flagged] = [from, from];
     for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
       const [left, right] = [Math.max(row.start[i], from), Math.min(row.end[i], to)];
       if (right <= left) continue;
@@ -43,10 +46,14 @@ class Painting {
       const style = `${row.tone[i]} ${faint ? 0.2 : 1}`;
       columns.add(wide ? null : style, Math.max(left, pooled), right, 1);
       pooled = Math.max(pooled, right);
+      if (matches && !faint && !wide && left >= flagged) {
+        flagged = left + COLUMN_PX * this.pixel;
+        this.box("ink 1", left, flagged, top - 1, top + 3); // a match may be too small to see
+      }
       if (!wide) continue;
       // A gap between neighbouring kernels would read as idle time, so they alternate in shade.
-      const alternate = row.lane.kind === "kernels" && !faint && !place.plainly && i % 2;
-      const shaded = alternate ? `${row.tone[i]} 0.85` : style;
+      const apart = isWork && !faint && !place.plainly && right - left >= SHADED_PX * this.pixel;
+      const shaded = apart && i % 2 ? `${row.tone[i]} 0.85` : style;
       const edge = right - (isRange ? this.pixel : 0);
       this.box(shaded, left + shift, edge + shift, top, top + height);
       const [first, last] = [Math.max(left, labelled[0]), Math.min(right, labelled[1])];
@@ -62,9 +69,9 @@ class Painting {
   }
 
   columns(columns, { top, height, shift = 0, hanging = false }) {
-    const at = (share) => top + height * (hanging ? share : 1 - share);
     for (const [style, left, right, low, high] of columns.boxes()) {
-      this.box(style, left + shift, right + shift, at(low), at(high));
+      const [upper, lower] = hanging ? [low, high] : [1 - high, 1 - low];
+      this.box(style, left + shift, right + shift, top + height * upper, top + height * lower);
     }
   }
 
@@ -80,7 +87,7 @@ class Painting {
     const filled = [...this.outlines].map(([style, { x, y }]) => {
       const [tone, strength] = style.split(" ");
       // A range's own colour is a tint, so that it is not taken for one with a meaning.
-      const full = tone.startsWith("#") ? blend(tone, card, 0.35) : color(tone);
+      const full = tone.startsWith("#") ? blend(tone, color("tint"), 0.3) : color(tone);
       return {
         x, y, name: tone, mode: "lines", fill: "toself", hoverinfo: "skip",
         fillcolor: blend(full, card, Number(strength)), line: { width: 0, simplify: false },

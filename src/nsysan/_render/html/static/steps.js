@@ -1,5 +1,10 @@
 // The budget of each step, as stacked bars.
 
+function stepTicks(x, names) {
+  const shown = [...x.keys()].filter((bar) => bar % Math.ceil(x.length / 5) === 0);
+  return { tickvals: shown.map((bar) => x[bar]), ticktext: shown.map((bar) => plain(cutToFit(names[bar], 96))) };
+}
+
 function drawSteps(chart, steps, show) {
   const { edges, counts, names, longest, cover } = steps;
   let passed = 0;
@@ -16,11 +21,11 @@ function drawSteps(chart, steps, show) {
   const layout = {
     ...baseLayout(chart),
     height: chart.clientHeight,
-    margin: { l: 52, r: 8, t: 6, b: 22 },
+    margin: { l: 56, r: 24, t: 6, b: 22 },
     barmode: "stack",
     bargap: x.length > 80 ? 0 : 0.18,
     hovermode: "x",
-    xaxis: { ...axisLook(), showgrid: false, tickformat: ",d", dtick: tickScale(passed, 8).step },
+    xaxis: { ...axisLook(), showgrid: false, tickangle: 0, ...stepTicks(x, names) },
     yaxis: timeAxis(Math.max(...longest) * 1.04, 6),
   };
   const first = !chart.data;

@@ -1,6 +1,16 @@
 // A timeline's view, and the ways to move it.
 
 const NARROWEST_VIEW_NS = 200;
+const LANE_HELP = {
+  steps: "On the GPU's clock. The CPU runs ahead, so it may be in a later step.",
+  projected: "Each range, from the first GPU operation launched in it to the end of the last.",
+  kernels: "The GPU's compute and communication.",
+  copies: "Copies and memsets. Those under a kernel cost nothing.",
+  idle: "Nothing runs on the GPU. The colour says what held back the next operation.",
+  ranges: "The program's own names for what this thread does.",
+  calls: "Launches, copies and syncs, as the CPU sees them.",
+  os: "Waits, I/O and memory calls. Where all is blank, the thread runs untraced code.",
+};
 
 class Timeline {
   constructor(card, data) {
@@ -8,21 +18,21 @@ class Timeline {
     this.plot = card.querySelector(".lanes");
     this.overview = new Overview(card.querySelector(".overview"), data, (time) => this.centre(time));
     this.writeLabels();
-    this.goTo("typical");
+    this.goTo(card.querySelector("[data-view]").dataset.view);
     this.draw();
     this.listenToControls();
     this.listenToPointer();
   }
 
   writeLabels() {
-    const put = (text, className, top, height) => {
-      const label = Object.assign(element("span", text, className), { title: text });
+    const put = (text, className, top, height, help = "") => {
+      const label = Object.assign(element("span", text, className), { title: `${text}\n${help}`.trim() });
       Object.assign(label.style, { top: `${top}px`, lineHeight: `${height}px` });
       this.card.querySelector(".lane-labels").append(label);
     };
     for (const group of this.data.groups) {
       put(group.title, "group", group.top + 3, GROUP_HEIGHT - 3);
-      for (const lane of group.lanes) put(lane.label, "", lane.top, lane.height);
+      for (const lane of group.lanes) put(lane.label, "", lane.top, lane.height, LANE_HELP[lane.kind]);
     }
   }
 
@@ -66,6 +76,13 @@ class Timeline {
     this.setView(...this.view, this.preset);
   }
 
+  // In the typical step if it holds any.
+  showMatches() {
+    const { start, end } = this.data.typical;
+    this.goTo("typical");
+    if (!this.search?.found.some((match) => match.end > start && match.start < end)) this.nextMatch(1);
+  }
+
   nextMatch(direction) {
     if (!this.search?.found.length) return;
     const { start, end } = this.search.move(direction, this.view[0]);
@@ -90,7 +107,8 @@ class Timeline {
   }
 
   listenToControls() {
-    this.card.querySelector(".toolbar").addEventListener("click", ({ target: { dataset } }) => {
+    this.card.querySelector(".toolbar").addEventListener("click", ({ target }) => {
+      const { dataset } = target.closest("button") ?? target;
       if (dataset.view) this.goTo(dataset.view);
       if (dataset.zoom) this.zoom(Number(dataset.zoom));
       if (dataset.match) this.nextMatch(Number(dataset.match));
