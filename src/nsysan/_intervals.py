@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from nsysan._arrays import Array as Array
+from nsysan._arrays import distinct as distinct
+from nsysan._arrays import is_sorted as is_sorted
+from nsysan._arrays import search
 
 EARLIEST = -(2**62)
 LATEST = 2**62
@@ -40,7 +41,7 @@ class Intervals:
         """How much is covered before each time."""
         if not len(self):
             return np.zeros(len(times), np.int64)
-        begun = np.searchsorted(self.start, times, "left")
+        begun = search(self.start, times)
         unspent = np.where(begun > 0, np.maximum(self.end[begun - 1] - times, 0), 0)
         return np.asarray(self._running_total[begun] - unspent)
 
@@ -51,7 +52,7 @@ class Intervals:
     def contains(self, times: Array) -> Array:
         if not len(self):
             return np.zeros(len(times), bool)
-        last = np.searchsorted(self.start, times, "right") - 1
+        last = search(self.start, times, "right") - 1
         return np.asarray((last >= 0) & (self.end[last] > times))
 
     def touching(self, start: int, end: int) -> slice:
@@ -86,7 +87,7 @@ def union(start: Array, end: Array) -> Intervals:
     if not is_sorted(start):
         order = np.argsort(start, kind="stable")
         start, end = start[order], end[order]
-    reach = np.maximum.accumulate(end)
+    reach = end if is_sorted(end) else np.maximum.accumulate(end)
     apart = start[1:] > reach[:-1]
     if apart.all():
         return Intervals(start, end)
@@ -113,22 +114,40 @@ def subtract(a: Intervals, b: Intervals) -> Intervals:
     return rest[rest.end > rest.start]
 
 
+def punch(a: Intervals, holes: Intervals) -> tuple[Intervals, Array]:
+    """As `subtract`, but quicker, where each hole lies within one of `a`. Gives each rest's row."""
+    if not len(holes):
+        return a, np.arange(len(a))
+    at = np.searchsorted(a.start, holes.start, "right") - 1
+    source, _, start, end = _split(a.start, a.end, at, holes.start, holes.end)
+    keep = np.flatnonzero(end > start)
+    return Intervals(start[keep], end[keep]), source[keep]
+
+
 def cut(start: Array, end: Array, edges: Array) -> tuple[Array, Array, Array, Array]:
     """Cut intervals at sorted edges, of which the first precedes them all.
 
     Returns each piece's interval, the edge at or before it, its start and its end.
     """
-    first = np.searchsorted(edges, start, "right") - 1
-    following = np.append(edges[1:], LATEST) if len(edges) < len(start) else None
-    if following is not None:
-        count = np.ones(len(start), np.int64)
-        crossed = np.flatnonzero(following[first] < end)
-        count[crossed] = np.searchsorted(edges, end[crossed], "left") - first[crossed]
-    else:
-        count = np.searchsorted(edges, end, "left") - first
-    source, edge = expand(first, count)
-    closes = np.where(edge + 1 < len(edges), edges[np.minimum(edge + 1, len(edges) - 1)], LATEST)
-    return source, edge, np.maximum(start[source], edges[edge]), np.minimum(end[source], closes)
+    following = search(edges, start, "right")
+    crossed = np.flatnonzero(edges.take(following, mode="clip") < end)
+    first = following[crossed]
+    which, inner = expand(first, np.searchsorted(edges, end[crossed], "left") - first)
+    source, added, start, end = _split(start, end, crossed[which], edges[inner], edges[inner])
+    edge = following[source] - 1
+    edge[added] = inner
+    return source, edge, start, end
+
+
+def _split(
+    start: Array, end: Array, at: Array, stop: Array, resume: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Interrupt the intervals `at` (sorted). Gives each piece's interval, the resumed, and all."""
+    source = np.repeat(np.arange(len(start)), np.bincount(at, minlength=len(start)) + 1)
+    added = at + np.arange(1, len(at) + 1)
+    start, end = start[source], end[source]
+    start[added], end[added - 1] = resume, stop
+    return source, added, start, end
 
 
 def innermost(start: Array, end: Array, times: Array) -> Array:
@@ -137,12 +156,16 @@ def innermost(start: Array, end: Array, times: Array) -> Array:
     The intervals are sorted by start and may nest or overlap. The search goes through a tree
     of maximum ends, so that depth of nesting costs nothing.
     """
-    found = np.searchsorted(start, times, "right") - 1
     if not len(start):
-        return found
+        return np.full(len(times), -1)
+    found = search(start, times, "right") - 1
     todo = np.flatnonzero((found >= 0) & (end[found] <= times))
     node = found[todo]
     found[todo] = -1
+    if is_sorted(end):  # nothing nests
+        return found
+    covered = np.maximum.accumulate(end)[node] > times[todo]
+    todo, node = todo[covered], node[covered]
     levels = [end]
     while len(todo) and len(levels[-1]) > 1:
         level = levels[-1]
@@ -176,16 +199,6 @@ def expand(first: Array, count: Array) -> tuple[Array, Array]:
     count = np.maximum(count, 0)
     source = np.repeat(np.arange(len(first)), count)
     return source, np.arange(len(source)) + (first - (np.cumsum(count) - count))[source]
-
-
-def distinct(values: Array) -> Array:
-    """As `np.unique`, which hashes and is 20 times slower on times that come in sorted runs."""
-    values = np.sort(values, kind="stable")
-    return values[np.append(True, values[1:] != values[:-1])] if len(values) else values
-
-
-def is_sorted(values: Array) -> bool:
-    return bool((values[1:] >= values[:-1]).all())
 
 
 def sum_by(key: Array, amount: Array, size: int) -> Array:

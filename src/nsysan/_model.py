@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from nsysan._intervals import Array
+from nsysan._arrays import Array, gather
 
 NONE = -1
 BEFORE_CAPTURE = -2  # in `Ops.call`: launched before recording began
@@ -246,7 +246,7 @@ class Events:
         """Each device's rows of `ops`."""
         if len(self.devices) == 1:
             return [slice(0, len(self.ops))]
-        device = np.array([s.device for s in self.streams], np.int32)[self.ops.stream]
+        device = gather(np.array([s.device for s in self.streams], np.int32), self.ops.stream)
         edges = np.searchsorted(device, np.arange(len(self.devices) + 1, dtype=np.int32)).tolist()
         return [slice(edges[i], edges[i + 1]) for i in range(len(self.devices))]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nsysan._arrays import distinct
 from nsysan._intervals import EARLIEST, Array
 from nsysan._model import BEFORE_CAPTURE, Events, Ops
 
@@ -31,12 +32,13 @@ def find_launchers(events: Events) -> list[Launcher]:
     by_thread = np.zeros(len(events.threads), np.int64)
     for ops in in_chunks(events.ops):
         by_stream += np.bincount(ops.stream, minlength=len(by_stream))
-        by_thread += np.bincount(events.calls.thread[ops.call[ops.call >= 0]], None, len(by_thread))
+        callers = events.calls.thread.take(ops.call[ops.call >= 0])
+        by_thread += np.bincount(callers, minlength=len(by_thread))
     process_of = np.array([stream.process for stream in events.streams])
     device_of = np.array([stream.device for stream in events.streams])
     busiest = [t for t in np.argsort(-by_thread, kind="stable").tolist() if by_thread[t]]
     launchers = []
-    for process in np.unique(process_of[by_stream > 0]).tolist():
+    for process in distinct(process_of[by_stream > 0]).tolist():
         own = process_of == process
         threads = [t for t in busiest if events.threads[t].process == process]
         device = int(np.bincount(device_of[own], by_stream[own]).argmax())
@@ -60,7 +62,7 @@ def launch_times(events: Events, ops: Ops) -> Array:
     """When each was launched. Without a recorded call, its own start is the best bound."""
     if not len(events.calls):
         return ops.start
-    times = events.calls.start[ops.call.clip(0)]
+    times = events.calls.start.take(ops.call, mode="clip")
     if (unknown := np.flatnonzero(ops.call < 0)).size:
         times[unknown] = np.where(ops.call[unknown] == BEFORE_CAPTURE, EARLIEST, ops.start[unknown])
     return np.asarray(times)
@@ -77,7 +79,7 @@ def quick_threshold(events: Events) -> int:
     """Host time below this is ordinary dispatch. It grows with the usual launch interval."""
     middle = max(0, (len(events.ops) - _SAMPLE) // 2)
     calls = events.ops.call[middle : middle + _SAMPLE]
-    calls = np.unique(calls[calls >= 0])
+    calls = distinct(calls[calls >= 0])
     intervals = np.diff(events.calls.start[calls])[np.diff(events.calls.thread[calls]) == 0]
     # A handful of launches says nothing about the speed of dispatch.
     usual = float(np.median(intervals)) if len(intervals) >= 100 else 0.0

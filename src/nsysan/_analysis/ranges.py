@@ -5,6 +5,7 @@ import numpy as np
 from nsysan._analysis.blind_spots import study_notices
 from nsysan._analysis.launches import Launcher, in_chunks
 from nsysan._analysis.study import Study
+from nsysan._arrays import gather, is_sorted
 from nsysan._intervals import Array, Intervals, union
 from nsysan._model import Events, Role
 from nsysan._results.measures import Range, Ranges
@@ -53,8 +54,10 @@ def _launches(study: Study, thread: int) -> tuple[Array, Array]:
             calls.append(ops.call[keep])
             lengths.append(length[keep])
     call = np.concatenate(calls)
+    if is_sorted(call):
+        return gather(events.calls.start, call), np.concatenate(lengths)
     order = np.argsort(call, kind="stable")
-    return events.calls.start[call[order]], np.concatenate(lengths)[order]
+    return gather(events.calls.start, call[order]), np.concatenate(lengths)[order]
 
 
 def _claimed(events: Events, launcher: Launcher, thread: int) -> Intervals:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 
 import numpy as np
 
+from nsysan._arrays import gather
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array, is_sorted
 from nsysan._model import Events, Notice, OpKind, Ops, Spans, Table
@@ -34,10 +36,12 @@ def assemble(draft: Draft) -> Events:
     _check_times(events)
     for spans in (events.os_calls, events.ranges, events.overheads):
         _sort_spans(spans, events)
-    if (order := _sort_spans(events.calls, events)) is not None:
-        draft.correlation = draft.correlation[order]
-    del order
-    _sort_ops(events)
+    with ThreadPoolExecutor(1) as pool:
+        sorting = pool.submit(_sort_ops, events)
+        if (order := _sort_spans(events.calls, events)) is not None:
+            draft.correlation = gather(draft.correlation, order)
+        del order
+        sorting.result()
     link(events, draft.correlation)
     draft.correlation = np.zeros(0, np.int64)
     if (collective := events.names_where(_COLLECTIVE.match)).any():
@@ -82,7 +86,7 @@ def _sort_spans(spans: Spans, events: Events) -> Array | None:
 def _sort_ops(events: Events) -> None:
     ops = events.ops
     device = np.array([s.device for s in events.streams], np.int32)
-    device = device.astype(np.min_scalar_type(len(events.devices)))[ops.stream]
+    device = gather(device.astype(np.min_scalar_type(len(events.devices))), ops.stream)
     order = _order(device, ops.start, lambda r: [ops.stream[r], ops.end[r], ops.call[r]])
     if order is not None:
         _reorder(ops, order)
@@ -108,10 +112,10 @@ def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> 
     if not is_sorted(group):
         narrow = group.astype(np.min_scalar_type(int(group.max())), copy=False)  # a radix sort
         order = np.argsort(narrow, kind="stable").astype(np.int32)
-        group = group[order]
+        group = gather(group, order)
     edges = [0, *(np.flatnonzero(group[1:] != group[:-1]) + 1).tolist(), len(group)]
     for first, last in pairwise(edges):
-        times = start[first:last] if order is None else start[order[first:last]]
+        times = start[first:last] if order is None else gather(start, order[first:last])
         if (times[1:] > times[:-1]).all():
             continue
         if order is None:
@@ -129,4 +133,4 @@ def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> 
 def _reorder(table: Table, order: Array | None) -> None:
     if order is not None:
         for column in fields(table):
-            setattr(table, column.name, getattr(table, column.name)[order])
+            setattr(table, column.name, gather(getattr(table, column.name), order))

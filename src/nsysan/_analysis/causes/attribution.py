@@ -14,7 +14,7 @@ from nsysan._analysis.causes.drains import Triggers, find_drains
 from nsysan._analysis.causes.host import HostStates
 from nsysan._analysis.study import Study
 from nsysan._analysis.vocabulary import Cause
-from nsysan._intervals import Array, Intervals, cut, subtract, sum_by
+from nsysan._intervals import EARLIEST, Array, Intervals, cut, punch, sum_by
 from nsysan._model import BEFORE_CAPTURE, NONE, Table, Wait
 
 CHUNK = 2**16  # stretches of lost time
@@ -114,11 +114,7 @@ class Attribution:
     def chunk(self, device: int, start: int, end: int) -> Chunk:
         activity = self.study.activity[device]
         stretches = activity.compute.complement(start, end)
-        transfers = activity.transfers[activity.transfers.touching(start, end)]
-        idle = subtract(stretches, transfers)
-        stretch = np.arange(len(idle))
-        if len(transfers):
-            stretch = np.searchsorted(stretches.start, idle.start, "right") - 1
+        idle, stretch = punch(stretches, activity.transfers.clip(start, end))
         gaps = self._gaps(device, idle, stretch)
         return Chunk(start, end, stretches, gaps, self._host_pieces(gaps))
 
@@ -140,7 +136,7 @@ class Attribution:
         calls, known = self.events.calls, call >= 0
         thread, host_end = np.full(len(idle), NONE), idle.start.copy()
         if len(calls):
-            launch = call.clip(0)
+            launch = np.maximum(call, 0, dtype=np.int64)
             thread = np.where(known, calls.thread[launch], NONE)
             host_end = np.where(known, np.clip(calls.end[launch], idle.start, idle.end), idle.start)
         queued = (call == BEFORE_CAPTURE) & (idle.end - idle.start < self.study.quick_ns)
@@ -154,15 +150,16 @@ class Attribution:
         rows, ops = self.study.activity[device].rows, self.events.ops
         if not len(idle):
             return np.zeros(0, np.int64)
-        starts = ops.start[rows]
-        first, last = np.searchsorted(starts, idle.end[[0, -1]])
-        op = np.searchsorted(starts[first:last], idle.end) + (first + rows.start)
+        first, last = (np.searchsorted(ops.start[rows], idle.end[[0, -1]]) + rows.start).tolist()
         # An operation of no length ends nothing.
-        todo = np.flatnonzero(op < rows.stop)
-        while (todo := todo[ops.end[op[todo]] == ops.start[op[todo]]]).size:
-            op[todo] += 1
-            todo = todo[op[todo] < rows.stop]
-        return np.where(op < rows.stop, op, NONE)
+        while last < rows.stop and ops.end[last] == ops.start[last]:
+            last += 1
+        # Nothing runs in the first gap, so the operations after it tell where the others end.
+        start, end = ops.start[first:last], ops.end[first:last]
+        lasts = end > start
+        reach = np.maximum.accumulate(end if lasts.all() else np.where(lasts, end, EARLIEST))
+        lasts[1:] &= start[1:] > reach[:-1]
+        return np.append(np.flatnonzero(lasts) + first, last if last < rows.stop else NONE)
 
     def _stepping_thread(self, device: int) -> int | None:
         steps = self.study.steps_on(device)
@@ -183,7 +180,7 @@ class Attribution:
         is_input = self.states.input[state] >= 0
         if self.batches.size:
             is_input |= self._inferred_input(gaps, gap, state, end - start)
-        is_input &= _MAY_BE_INPUT[cause]
+        is_input &= _MAY_BE_INPUT.take(cause)
         cause[(cause == Cause.HOST_COMPUTE) & gaps.quick[gap]] = Cause.LAUNCH_OVERHEAD
         cause[is_input] = Cause.INPUT_PIPELINE
         return Pieces(start - offset, end - offset, gap, cause, state)

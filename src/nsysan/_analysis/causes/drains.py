@@ -9,6 +9,7 @@ from nsysan._analysis import vocabulary as words
 from nsysan._analysis.budget import Activity
 from nsysan._analysis.launches import Launcher
 from nsysan._analysis.study import Study
+from nsysan._arrays import gather, search
 from nsysan._intervals import Array, innermost
 from nsysan._model import NONE, Direction, Events, Memory, Role, Table
 
@@ -44,7 +45,7 @@ def find_drains(study: Study) -> Drains:
     launching = np.zeros(len(events.threads), bool)
     launching[[thread for launcher in study.launchers for thread in launcher.threads]] = True
     is_sync, is_free = (events.names_where(p.match) for p in (words.SYNC_CALL, words.FREE_CALL))
-    waits = np.flatnonzero((is_sync | is_free)[calls.name])
+    waits = np.flatnonzero(gather(is_sync | is_free, calls.name))
     waits = waits[launching[calls.thread[waits]]]
     syncs, frees = waits[is_sync[calls.name[waits]]], waits[is_free[calls.name[waits]]]
 
@@ -152,7 +153,7 @@ class Triggers:
         if not len(self._rows):
             none = np.full(len(gap_start), NONE)
             return none, none + 1, none
-        last = np.searchsorted(self._start, gap_start, "right") - 1
+        last = search(self._start, gap_start, "right") - 1
         direct = (last >= 0) & (self._reach[last] >= stretch_start - _CLOCK_SLACK_NS)
         trigger = np.full(len(last), NONE)
         trigger[direct] = np.searchsorted(self._reach, stretch_start[direct] - _CLOCK_SLACK_NS)

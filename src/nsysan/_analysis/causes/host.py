@@ -13,6 +13,7 @@ from nsysan._analysis.causes.drains import Drains
 from nsysan._analysis.launches import Launcher
 from nsysan._analysis.study import Study
 from nsysan._analysis.vocabulary import Cause
+from nsysan._arrays import distinct, gather, search
 from nsysan._intervals import Array, Intervals, innermost, outermost, union
 from nsysan._model import NONE, Events, Ranges, Role, Spans, Table, Wait
 
@@ -104,7 +105,7 @@ class _Painter:
         ranges, offset = events.ranges.of(thread), events.ranges.rows_of(thread).start
         activity = self._activity(thread, ranges)
         edges = [c for spans, _, _ in activity for c in (spans.start, spans.end)]
-        start = np.unique(np.concatenate([[self.origin], ranges.start, ranges.end, *edges]))
+        start = distinct(np.concatenate([[self.origin], ranges.start, ranges.end, *edges]))
 
         def range_at(rows: Array) -> Array:
             found = innermost(ranges.start[rows], ranges.end[rows], start)
@@ -139,7 +140,7 @@ class _Painter:
         """Layers of spans with their causes and waits. Each paints over those before it."""
         events = self.events
         calls, first = events.calls.of(thread), events.calls.rows_of(thread).start
-        notable = (self.cuda_cause != Cause.LAUNCH_OVERHEAD)[calls.name]
+        notable = gather(self.cuda_cause != Cause.LAUNCH_OVERHEAD, calls.name)
         notable |= calls.end - calls.start >= self.study.quick_ns
         blocking = self.blocking_calls[events.calls.thread[self.blocking_calls] == thread] - first
         notable[blocking] = True
@@ -213,14 +214,14 @@ def _last_of_runs(times: Array, others: Array) -> Array:
     """Which sorted `times` are the last before one of `others`."""
     last = np.zeros(len(times) + 1, bool)
     for first in range(0, len(others), 2**18):
-        last[np.searchsorted(times, others[first : first + 2**18], "right")] = True
+        last[search(times, others[first : first + 2**18], "right")] = True
     return np.flatnonzero(last[1:])
 
 
 def _follow(states: States, other: States, during: Intervals) -> States:
-    start = np.unique(np.concatenate([states.start, other.start, during.start, during.end]))
-    mine = states[np.searchsorted(states.start, start, "right") - 1]
-    theirs = other[np.searchsorted(other.start, start, "right") - 1]
+    start = distinct(np.concatenate([states.start, other.start, during.start, during.end]))
+    mine = states[search(states.start, start, "right") - 1]
+    theirs = other[search(other.start, start, "right") - 1]
     swap = during.contains(start)
     merged = States(
         *(np.where(swap, getattr(theirs, c.name), getattr(mine, c.name)) for c in fields(States))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nsysan import _progress
+from nsysan._arrays import gather
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array
 from nsysan._model import Events, Notice, Ops, Spans
@@ -129,8 +130,4 @@ def _draft(export: Export) -> Draft:
 
 def _translate(codes: Array, index: Array) -> Array:
     """Also narrows the column: most traces have a few hundred names and a few threads."""
-    narrow = np.int16 if len(index) < 2**15 else np.int32
-    translated = np.empty(len(codes), narrow)
-    for first in range(0, len(codes), 2**18):  # indexing widens its index to int64
-        translated[first : first + 2**18] = index[codes[first : first + 2**18]]
-    return translated
+    return gather(index.astype(np.int16 if len(index) < 2**15 else np.int32), codes)
