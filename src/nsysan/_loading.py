@@ -36,10 +36,14 @@ class Source:
     ) -> None:
         self._file, self._notices = dispatch.choose(path)
         self._kind, self._nsys = dispatch.sniff(self._file), nsys
-        large = self._file.stat().st_size >= _LARGE_BYTES.get(self._kind, float("inf"))
-        self.span = span if large else None
+        self._large = self._file.stat().st_size >= _LARGE_BYTES.get(self._kind, float("inf"))
+        self.span = self.part_for(span)
         self._absolute = self._file.absolute()  # a notebook may change folder between two calls
         self._identity = self._identify() if cache else None
+
+    def part_for(self, window: tuple[int, int] | None) -> tuple[int, int] | None:
+        """What would be read for a window. None is all."""
+        return window if self._large else None
 
     def load(self) -> Events:
         kept = store.get(self._key("events")) if self._identity else None

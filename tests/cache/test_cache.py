@@ -51,6 +51,30 @@ def test_events_come_back_as_they_were_read(path, reads, monkeypatch, mapped_fro
     assert reads == [path]
 
 
+@pytest.mark.parametrize("command", ["gaps", "overlap", "steps"])
+def test_a_question_asked_before_needs_no_events(path, monkeypatch, command):
+    first = getattr(nsysan.open(path), command)()
+    monkeypatch.delattr(_loading.Source, "load")
+    assert getattr(nsysan.open(path), command)() == first
+
+
+def test_each_question_gets_its_own_answer(recorded, tmp_path, cli):
+    path = recorded("workers")
+    (link := tmp_path / "link.sqlite").symlink_to(path)
+    flags = ["--top=1", "--window=gpu", "--step-name=copy", "--input-name=copy", "--gpu=9"]
+    questions = [[path], [link], *([path, flag] for flag in flags)]
+    wanted = [cli("gaps", *question, "--json", "--no-cache") for question in questions]
+    assert len(set(wanted)) == len(questions)
+    for _ in range(2):
+        assert [cli("gaps", *question, "--json") for question in questions] == wanted
+
+
+def test_options_of_an_open_trace_share_its_events(path, reads):
+    trace = nsysan.open(path, cache=False)
+    assert trace.gaps(window="gpu").window != trace.gaps().window
+    assert len(reads) == 1
+
+
 def test_grids_that_no_earlier_run_wanted(trace):
     path = trace.kernel(5, 6, grid=3).kernel(0, 1, grid=9).write()
     _loading.load(path)

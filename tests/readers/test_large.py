@@ -47,6 +47,24 @@ def test_a_part_gives_what_the_whole_gives(recorded, request, monkeypatch, name,
     assert len(events.calls) < 0.75 * len(everything.calls)
 
 
+def test_another_window_of_an_open_trace_is_not_answered_from_the_first_part(recorded, request):
+    path = recorded("long-workers")
+    early, late = (
+        "{}ns:{}ns".format(*window_of(nsysan.open(path), at, at + 0.1)) for at in (0, 0.8)
+    )
+    wanted = [nsysan.open(path, window=window).gaps().devices for window in (late, "gpu")]
+    request.getfixturevalue("large")
+    trace = nsysan.open(path, window=early, cache=False)
+    trace.gaps()
+    assert [trace.gaps(window=window).devices for window in (late, "gpu")] == wanted
+
+
+def test_a_window_given_to_a_method_reads_only_its_part(recorded, large, monkeypatch):
+    monkeypatch.setattr(memory, "available", lambda: 1_500_000)
+    trace = nsysan.open(recorded("long-workers"))
+    assert "part_read" in [warning.id for warning in trace.gaps(window="1s:1.2s").warnings]
+
+
 @pytest.mark.parametrize(("window", "words"), [("99s:", "ends at 3.9"), (":-1s", "begins at 0")])
 def test_a_window_beyond_the_recording(recorded, large, window, words):
     with pytest.raises(NsysanError, match=words):
