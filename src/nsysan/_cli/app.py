@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from nsysan._cli.compare import compare
+from nsysan._cli.demo import demo
 from nsysan._cli.diagnose import diagnose
 from nsysan._cli.doctor import doctor
 from nsysan._cli.export import export
@@ -19,6 +20,7 @@ from nsysan._cli.ranks import ranks
 from nsysan._cli.report import report
 from nsysan._cli.steps import steps
 from nsysan._errors import NsysanError, ProgramError
+from nsysan._version import VERSION
 
 app = typer.Typer(
     add_completion=False,
@@ -27,6 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(demo)
 app.command(cls=ProfileCommand)(profile)
 for _command in (diagnose, report, predict, compare, ranks, gaps, overlap, steps, export, doctor):
     app.command()(_command)
@@ -34,9 +37,7 @@ for _command in (diagnose, report, predict, compare, ranks, gaps, overlap, steps
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"nsysan {version('nsysan')}")
+        print(f"nsysan {VERSION}")
         raise typer.Exit
 
 
