@@ -1,12 +1,13 @@
 """Show that the five workloads compute the same thing: every loss must be equal, bit for bit.
 
-Flags are passed on to each workload. Exits 1 if a loss differs or is not a number.
+They run side by side, and flags are passed on to each. Exits 1 if a loss differs or is not a number.
 """
 
 import argparse
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 WORKLOADS = Path(__file__).resolve().parents[1] / "workloads"
@@ -24,11 +25,11 @@ def losses(name: str, flags: list[str]) -> list[float]:
 
 def main() -> None:
     _, flags = argparse.ArgumentParser(description=__doc__).parse_known_args()
-    runs = {}
+    with ThreadPoolExecutor(len(LADDER)) as pool:  # nothing is timed, so they can share the GPU
+        runs = dict(zip(LADDER, pool.map(lambda name: losses(name, flags), LADDER), strict=True))
     differing = []
     print(f"{'workload':10}{'steps':>6}{'first loss':>14}{'last loss':>14}  largest difference")
-    for name in LADDER:
-        run = runs[name] = losses(name, flags)
+    for name, run in runs.items():
         differences = [abs(a - b) for a, b in zip(run, runs["baseline"], strict=True)]
         if any(differences):  # NaN counts as a difference
             differing.append(name)

@@ -30,7 +30,7 @@ class Config:
 MODELS = {
     "gpt": Config(layers=6, width=1024, length=512, classes=16384, batch_size=48),
     "small-gpt": Config(layers=4, width=128, length=64, classes=1024, batch_size=8),
-    "vit": Config(layers=10, width=768, length=256, classes=1000, batch_size=160, images=True),
+    "vit": Config(layers=16, width=768, length=256, classes=1000, batch_size=160, images=True),
 }
 
 

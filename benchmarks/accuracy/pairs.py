@@ -59,18 +59,18 @@ RUNS = {
         "--model vit --copy blocking", "batches made in the training process", ("input_pipeline",)
     ),
     "vit-workers": Run(
-        "--model vit --workers 10 --copy blocking",
-        "10 workers, blocking copy from pageable memory",
+        "--model vit --workers 12 --copy blocking",
+        "12 workers, blocking copy from pageable memory",
         ("blocking_h2d_copy",),
     ),
     "vit-starved": Run(
         "--model vit --workers 2 --no-nvtx", "pinned copy, only 2 workers", ("input_pipeline",)
     ),
     "vit-pinned": Run(
-        "--model vit --workers 10", "pinned copy on the compute stream", ("unoverlapped_copy",)
+        "--model vit --workers 12", "pinned copy on the compute stream", ("unoverlapped_copy",)
     ),
     "vit-stream": Run(
-        "--model vit --workers 10 --copy stream", "copy on its own stream", ("healthy",)
+        "--model vit --workers 12 --copy stream", "copy on its own stream", ("healthy",)
     ),
 }
 
