@@ -1,7 +1,6 @@
 """Fill the templates. Every value is escaped unless it is one of this package's own files."""
 
 from functools import partial
-from importlib.metadata import version
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,6 +13,7 @@ from nsysan._render.html import payload, words
 from nsysan._render.html.content import RunContent
 from nsysan._results.comparison import Comparison
 from nsysan._results.ranks import Ranks
+from nsysan._version import VERSION
 
 SIGNATURE = '<meta name="generator" content="nsysan">'
 _STYLES = ("theme", "page", "charts")
@@ -56,7 +56,7 @@ def render(
     environment.globals |= {"phrases": phrases, "words": words}
     return environment.get_template("page.html").render(
         signature=Markup(SIGNATURE),
-        version=version("nsysan"),
+        version=VERSION,
         runs=runs,
         comparison=comparison,
         job=job,
