@@ -39,7 +39,8 @@ def programs(scripts: list[Path], rest: list[str], python: str | None) -> list[P
             _check(script)
         interpreter = find_python(python)
         return [
-            Program(_name(script.stem), [interpreter, str(script), *rest]) for script in scripts
+            Program(_name(script.stem), [interpreter, _operand(script), *rest])
+            for script in scripts
         ]
     if not rest:
         raise NsysanError(
@@ -59,6 +60,10 @@ def _check(script: Path) -> None:
         raise NsysanError(
             f"{script} {problem}. A script's arguments, or a whole command, go after `--`."
         )
+
+
+def _operand(script: Path) -> str:
+    return f"./{script}" if str(script).startswith("-") else str(script)
 
 
 def _subject(command: list[str]) -> str:

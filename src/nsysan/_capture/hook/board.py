@@ -42,6 +42,7 @@ class State:
 
 class Board:
     def __init__(self, folder: str) -> None:
+        self.folder = folder
         self._path = os.path.join(folder, "state.json")
 
     def read(self) -> State:

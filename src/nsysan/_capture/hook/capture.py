@@ -26,7 +26,7 @@ class Capture:
     ) -> None:
         self._settings, self._board, self._marks, self._places = settings, board, marks, places
         self._synchronize = synchronize
-        self._turns = Turns(board, marks)
+        self._turns = Turns(board)
         self._claim = ranges.BATCHES
         self._counting = True
         self._joined = self._announced = self._lead = False
@@ -163,6 +163,8 @@ class Capture:
             self._board.say(f"{done} Ending the job once the trace is written.")
         else:
             reason = f", as {later}" if later and settings.stop_after_capture else ""
+            if reason and self._claim != ranges.BATCHES:
+                reason += " (give --steps to stop it all the same)"
             self._board.say(f"{done} The job runs on{reason}; Ctrl-C ends it and keeps the trace.")
 
     def _announce(self) -> None:

@@ -15,6 +15,7 @@ from contextlib import suppress
 from . import ranges
 from .board import Board, State, own_board
 from .marks import Marks, event
+from .switch import Switch
 
 _POLL_S = 0.25
 _RUNS_ON_S = 5
@@ -31,12 +32,13 @@ _turn = threading.Lock()
 
 def main(command: list[str]) -> int:
     board = own_board()
+    switch = Switch(board.folder)
     for number in _SIGNALS:  # They go to the whole group; what they mean is up to the program.
         signal.signal(number, lambda *_: None)
     marks = None
     with board.edit() as state:
         if state.hook:
-            marks = _start_recording(state)
+            marks = _start_recording(state, switch)
         try:
             program = _start(command, state)
         except OSError as error:
@@ -44,7 +46,7 @@ def main(command: list[str]) -> int:
             return 127
         state.program = program.pid
     if marks and not state.whole:
-        threading.Thread(target=_attend, args=(board, marks, program), daemon=True).start()
+        threading.Thread(target=_attend, args=(board, switch, program), daemon=True).start()
     code = program.wait()
     with suppress(OSError), _turn, board.edit() as state:
         state.returncode = code
@@ -55,15 +57,16 @@ def main(command: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _start_recording(state: State) -> Marks | None:
+def _start_recording(state: State, switch: Switch) -> Marks | None:
     try:
         marks = Marks()
+        if not state.whole:
+            switch.serve(marks)
+            ranges.begin(state, switch, ranges.STARTUP)
     except OSError as error:
         state.hook = False
         state.messages.append(f"The hook is off: {error}.")
         return None
-    if not state.whole:
-        ranges.begin(state, marks, ranges.STARTUP)
     marks.mark(event("startup"))
     return marks
 
@@ -82,7 +85,7 @@ def _start(command: list[str], state: State) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, env=env, stdout=out, stderr=err)
 
 
-def _attend(board: Board, marks: Marks, program: subprocess.Popen[bytes]) -> None:
+def _attend(board: Board, switch: Switch, program: subprocess.Popen[bytes]) -> None:
     """Once the capture is over, have nsys write it while the job runs on, or end the job."""
     waited = 0.0
     while True:
@@ -94,7 +97,7 @@ def _attend(board: Board, marks: Marks, program: subprocess.Popen[bytes]) -> Non
     with _turn, board.edit() as state:
         if state.returncode is not None or state.recording:
             return
-        ranges.use_up(state, marks)
+        ranges.use_up(state, switch)
         state.stopped = state.stop_now and program.returncode is None
     if state.stopped:
         _signal(program, signal.SIGTERM)

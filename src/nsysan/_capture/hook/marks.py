@@ -64,8 +64,6 @@ class Marks:
         self.start_recording: Callable[[], int] = partial(
             CFUNCTYPE(c_uint64, c_void_p, pointer)(at[_START]), domain, trigger
         )
-        self._end_trigger = partial(CFUNCTYPE(None, c_void_p, c_uint64)(at[_END]), domain)
-
-    def stop_recording(self) -> None:
-        """Whichever process began it: nsys ignores a second start and obeys any end."""
-        self._end_trigger(self.start_recording())
+        self.stop_recording: Callable[[int], None] = partial(
+            CFUNCTYPE(None, c_void_p, c_uint64)(at[_END]), domain
+        )

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 USER, LIBRARY, TORCH, PLUMBING = range(4)
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+# Never the user's own code, even if installed from a checkout or with `pip --target`.
+_FRAMEWORKS = ("lightning", "pytorch_lightning", "lightning_fabric", "transformers", "accelerate")
 _HOOK = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 # Names, attributes, plain indexes and empty calls: nothing that could hold a literal's text.
@@ -62,8 +64,8 @@ class Places:
 
     def shown(self, path: str) -> str:
         """Short, and silent about whose home it is in."""
-        if installed := _INSTALLED.match(path):
-            return path[installed.end() :]
+        if installed := _installed(path):
+            return installed
         relative = os.path.relpath(os.path.join(self._cwd, path), self._cwd)
         *folders, name = relative.split(os.sep)
         private = {"home", "Users", os.path.basename(os.path.expanduser("~"))}
@@ -76,12 +78,23 @@ class Places:
             return PLUMBING
         if path.startswith(self._torch) or "/torchinductor_" in path:
             return TORCH
-        if installed := _INSTALLED.match(path):
+        if installed := _installed(path):
             # Under `python -m package`, that package is the user's even if it is installed.
             spec = getattr(sys.modules.get("__main__"), "__spec__", None)
-            package = path[installed.end() :].split(os.sep)[0].removesuffix(".py")
+            package = installed.split(os.sep)[0].removesuffix(".py")
             return USER if spec and spec.name.split(".")[0] == package else LIBRARY
         return PLUMBING if path.startswith(_STANDARD) else USER
+
+
+def _installed(path: str) -> str | None:
+    """A library's file, from its package down."""
+    if found := _INSTALLED.match(path):
+        return path[found.end() :]
+    for name in _FRAMEWORKS:
+        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
+        if file.endswith("/__init__.py") and path.startswith(file.removesuffix("__init__.py")):
+            return os.path.relpath(path, os.path.dirname(os.path.dirname(file)))
+    return None
 
 
 def expression(place: Place, method: str, arguments: str) -> str:

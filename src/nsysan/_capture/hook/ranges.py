@@ -8,29 +8,30 @@ with a better claim turns up. nsys writes a report for each range; nsysan keeps 
 from __future__ import annotations
 
 from .board import State
-from .marks import Marks
+from .switch import Switch
 
 # Claims, weakest first. Each can begin one range.
 STARTUP, BATCHES, UPDATES, PROGRAM = 1, 2, 3, 4
 RANGES = 4
 
 
-def begin(state: State, marks: Marks, claim: int) -> None:
-    end(state, marks)
-    marks.start_recording()
+def begin(state: State, switch: Switch, claim: int) -> None:
+    end(state, switch)
+    switch.turn(on=True)
     state.ranges += 1
     state.recording, state.chosen, state.claim, state.members = True, state.ranges, claim, []
 
 
-def end(state: State, marks: Marks) -> None:
+def end(state: State, switch: Switch) -> None:
     if state.recording:
-        marks.stop_recording()
+        switch.turn(on=False)
         state.recording = False
 
 
-def use_up(state: State, marks: Marks) -> None:
+def use_up(state: State, switch: Switch) -> None:
     """nsys writes its reports only after the last range it was promised, or when the job ends."""
-    end(state, marks)
+    end(state, switch)
     while state.ranges < RANGES:
-        marks.stop_recording()
+        switch.turn(on=True)
+        switch.turn(on=False)
         state.ranges += 1

@@ -40,9 +40,17 @@ class Steps:
         self._training_loaders: set[int] = set()
         self._strange_fetch = False
         self._family: str | None = None
+        #: An optimizer that stepped inside torch.compile, where nothing but this store can run.
+        self.compiled: object | None = None
+
+    def catch_up(self) -> None:
+        optimizer, self.compiled = self.compiled, None
+        if optimizer is not None:
+            self.update(id(optimizer))
 
     def fetch(self, loader: int, *, batch: bool, grad: bool) -> None:
         """About to ask a loader for a batch or, with `batch` false, to start its epoch."""
+        self.catch_up()
         self._last_loader = loader
         if self.source != "dataloader":
             return
@@ -60,6 +68,7 @@ class Steps:
 
     def exhausted(self, loader: int, *, unused: int) -> None:
         """About to ask a loader that has no more. A prefetcher may still hold `unused` batches."""
+        self.catch_up()
         if self.source != "dataloader":
             return
         if not self._training:
@@ -71,6 +80,7 @@ class Steps:
                 self._end()
 
     def backward(self) -> None:
+        self.catch_up()
         self.backwards += 1
         if self.source == "ranges":
             return
@@ -82,6 +92,7 @@ class Steps:
             self._training_loaders.add(self._last_loader)
 
     def update(self, optimizer: int) -> None:
+        self.catch_up()
         self.updates += 1
         if self.source == "ranges":
             return
@@ -111,6 +122,7 @@ class Steps:
             self._begin()
 
     def exit(self) -> None:
+        self.catch_up()
         # Neither a step without an update nor the program's wind-down belongs to the loop.
         cut = self._open and self._training and self.source != "ranges"
         self._listener.exit(self._n - (cut and not self._stepped), cut=cut)

@@ -72,6 +72,7 @@ class _Training:
         optimizer = args[1] if len(args) > 1 else kwargs.get("optimizer")
 
         def count_skipped() -> None:
+            steps.catch_up()
             if steps.updates == before and not self._capturing_graph():
                 steps.update(id(optimizer))
 
@@ -107,14 +108,16 @@ class _Training:
 
 def patch(hook: Hook) -> None:
     torch, training = hook.torch, _Training(hook)
-    safely, is_compiling = hook.safely, hook.is_compiling
+    safely, is_compiling, steps = hook.safely, hook.is_compiling, hook.steps
 
     def before_step(optimizer: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if not is_compiling():
             safely(training.before_step, sys._getframe(1), args, kwargs)
 
     def after_step(optimizer: object, args: object, kwargs: object) -> None:
-        if not is_compiling():
+        if is_compiling():
+            steps.compiled = optimizer  # replayed after each run of the graph, without a guard
+        else:
             safely(training.after_step, sys._getframe(1), optimizer)
 
     optimizers = sys.modules["torch.optim.optimizer"]

@@ -7,25 +7,25 @@ import time
 
 from . import ranges
 from .board import Board
-from .marks import Marks
+from .switch import Switch
 
 _PATIENCE_S = 10
 
 
 class Turns:
-    def __init__(self, board: Board, marks: Marks) -> None:
-        self._board, self._marks = board, marks
+    def __init__(self, board: Board) -> None:
+        self._board, self._switch = board, Switch(board.folder)
 
     def pause(self, claim: int) -> None:
         with self._board.edit() as state:
             if state.claim < claim:
-                ranges.end(state, self._marks)
+                ranges.end(state, self._switch)
 
     def join(self, claim: int) -> bool:
         """The first to arrive starts afresh. False if too late, or if another claim is better."""
         with self._board.edit() as state:
             if state.claim < claim and state.ranges < ranges.RANGES:
-                ranges.begin(state, self._marks, claim)
+                ranges.begin(state, self._switch, claim)
                 state.sealed = state.stop_now = False
             if state.claim != claim or not state.recording:
                 return False
@@ -50,7 +50,7 @@ class Turns:
             if not any(os.path.exists(f"/proc/{pid}") for pid in state.members):
                 with self._board.edit() as state:
                     if state.claim == claim:
-                        ranges.end(state, self._marks)
+                        ranges.end(state, self._switch)
                 return True
             time.sleep(0.01)
         return False
@@ -59,5 +59,5 @@ class Turns:
         """`seal`: no better claim is expected, so the reports can be written."""
         with self._board.edit() as state:
             if state.claim == claim:
-                ranges.end(state, self._marks)
+                ranges.end(state, self._switch)
                 state.sealed, state.stop_now = seal, stop

@@ -1,0 +1,61 @@
+"""Turn nsys's recording on and off, from any process of the job.
+
+The launcher does it for them all. nsys keeps the state of its trigger range in each process: if
+one ends what another began, that other can never begin again, and dies if it ends its own.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from .marks import Marks
+
+_PATIENCE_S = 300
+_ON, _OFF, _DONE = b"1", b"0", b"."
+
+
+class Switch:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def turn(self, *, on: bool) -> None:
+        """Returns once nsys has obeyed, which takes it a second or two."""
+        with socket.socket(socket.AF_UNIX) as connection, self._address() as address:
+            connection.settimeout(_PATIENCE_S)
+            connection.connect(address)
+            connection.send(_ON if on else _OFF, socket.MSG_NOSIGNAL)
+            if connection.recv(1) != _DONE:
+                raise OSError("the launcher is gone")
+
+    def serve(self, marks: Marks) -> None:
+        server = socket.socket(socket.AF_UNIX)
+        with self._address() as address:
+            server.bind(address)
+        server.listen()
+        threading.Thread(target=_obey, args=(server, marks), daemon=True).start()
+
+    @contextmanager
+    def _address(self) -> Iterator[str]:
+        """A socket's path must be short, and TMPDIR need not be."""
+        folder = os.open(self._folder, os.O_RDONLY)
+        try:
+            yield f"/proc/self/fd/{folder}/switch"
+        finally:
+            os.close(folder)
+
+
+def _obey(server: socket.socket, marks: Marks) -> None:
+    trigger = None
+    while True:
+        with suppress(OSError), server.accept()[0] as connection:
+            wish = connection.recv(1)
+            if wish == _ON and trigger is None:
+                trigger = marks.start_recording()
+            elif wish == _OFF and trigger is not None:
+                marks.stop_recording(trigger)
+                trigger = None
+            connection.send(_DONE)
