@@ -127,7 +127,7 @@ def test_new_code_never_meets_old_entries(trace, tmp_path):
 
     assert run() == b"10"
     assemble = package / "_readers" / "assemble.py"
-    assemble.write_text(assemble.read_text().replace('r"(void )?nccl"', '"gemm"'))
+    assemble.write_text(assemble.read_text().replace("*nccl", "*gemm"))
     assert run() == b"0"
 
 

@@ -14,6 +14,8 @@ from support.kineto import document, event, kernel
 from support.schema import CUPTI
 from support.timelines import training
 
+from nsysan._readers.nsys import database
+
 JSON = document(*kineto.training()).encode()
 PACKED = gzip.compress(JSON)
 
@@ -53,6 +55,7 @@ FILES = {
     "json records": (b'[{"loss": 0.5}, {"loss": 0.4}]', "not a PyTorch", "export_chrome_trace"),
     "json lines": (b'{"loss": 0.5}\n{"loss": 0.4}\n', "not valid JSON", "record it again"),
     "events not a list": (b'{"traceEvents": {"a": 1}}', "not a PyTorch", "export_chrome_trace"),
+    "other tracer": (document(event("xla", "fusion", 0, 1)).encode(), "none of PyTorch", "Record"),
     "no events": (document().encode(), "No GPU activity", "ProfilerActivity.CUDA"),
     "cpu only": (document(event("cpu_op", "aten::mm", 0, 1)).encode(), "No GPU activity", "CUDA"),
     "no times": (document(kernel("soon", 1)).encode(), "usable time", "record it again"),
@@ -109,8 +112,9 @@ def test_truncated_export(refused, tmp_path, recorded, lost):
 
 
 @pytest.mark.parametrize("page", [0.1, 0.5, 0.95])
-def test_damaged_page_never_reads_as_fewer_kernels(refused, trace, page):
-    for start in range(0, 800_000, 10):  # several batches, so that the scan fails after its first
+def test_damaged_page_never_reads_as_fewer_kernels(refused, trace, each_driver, monkeypatch, page):
+    monkeypatch.setattr(database, "_BATCH_ROWS", 500)  # so that the scan fails after its first
+    for start in range(0, 40_000, 10):
         trace.kernel(start, start + 5)
     with (path := trace.write()).open("r+b") as file:
         file.seek(int(path.stat().st_size * page) // 4096 * 4096)
@@ -131,7 +135,7 @@ def test_damaged_page_never_reads_as_fewer_kernels(refused, trace, page):
         (f"KERNEL SET end = {2**63 - 1}", "26 days"),
     ],
 )
-def test_values_that_cannot_be_guessed(refused, trace, change, words):
+def test_values_that_cannot_be_guessed(refused, trace, each_driver, change, words):
     refused(training(trace).sql(f"UPDATE {CUPTI}{change} WHERE rowid = 2").write(), words)
 
 

@@ -17,12 +17,19 @@ from support.timelines import totals, training
 
 import nsysan
 from nsysan._errors import NsysanError
+from nsysan._readers.nsys import database
 
 FIRST = int(os.environ.get("NSYSAN_FUZZ_FROM", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("NSYSAN_FUZZ", "25")))
 NUMBERS = [0, 1, -1, 2, 7, 59, 75, 1000, 150_000, 2**24, 2**31, 2**32, 2**50, -(2**50), 2**63 - 1]
 TEXTS = ["", "7", "step 1", "get batch", "cudaFree", "munmap", "nccl", "\x1b[2J\0", "nsysan.v1"]
 ODD = [None, None, 1.5, 1e300, -(2**63), *NUMBERS, *TEXTS]
+
+
+@pytest.fixture
+def either_driver(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(database, "_ADBC_FROM_BYTES", 0)
 
 
 def analyse(path):
@@ -48,7 +55,7 @@ def damage_bytes(data, rng):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_values_of_an_export(trace, seed):
+def test_values_of_an_export(trace, seed, either_driver):
     rng = random.Random(seed)
     path = training(trace, steps=rng.choice([1, 3, 6])).write()
     with closing(sqlite3.connect(path)) as db, db:
@@ -70,7 +77,7 @@ def test_values_of_an_export(trace, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_bytes_of_an_export(trace, seed):
+def test_bytes_of_an_export(trace, seed, either_driver):
     path = training(trace).write()
     path.write_bytes(damage_bytes(path.read_bytes(), random.Random(seed)))
     analyse(path)

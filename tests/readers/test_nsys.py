@@ -5,9 +5,11 @@ import pytest
 from support.builder import BEFORE, PID, global_id
 from support.timelines import contents, spans, training
 
-from nsysan._model import BEFORE_CAPTURE, NONE, Direction, Memory, Role, Wait
+from nsysan._model import BEFORE_CAPTURE, NONE, Direction, Memory, OpKind, Role, Wait
 from nsysan._readers import dispatch
 from nsysan._readers.nsys import database
+
+pytestmark = pytest.mark.usefixtures("each_driver")
 
 EPOCH = 1_798_169_990_358_024_773
 
@@ -217,3 +219,28 @@ def test_recorded_waits_follow_their_recordings(recorded):
     assert len(waits) > 0
     assert np.all(calls.start[waits.record_call] < calls.start[waits.call])
     assert all("StreamWaitEvent" in name for name, _, _ in spans(events, calls[waits.call]))
+
+
+def test_a_wild_clock_value_on_the_host_costs_only_its_event(trace):
+    trace.kernel(0, 10).os("poll", -EPOCH, 5).os("read", 1, 2).range("open", -EPOCH, 8)
+    events = trace.overhead(3, EPOCH).events()
+    assert (events.os_calls.end.tolist(), len(events.ranges), len(events.overheads)) == ([2], 0, 0)
+    assert "left out (3)" in events.capture.notices[0].message
+
+
+def test_a_kernel_with_only_a_short_name(trace):
+    trace.kernel(0, 10, name="gemm").sql("UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET demangledName=NULL")
+    events = trace.events()
+    assert events.strings[events.ops.name[0]] == "gemm"
+
+
+def test_nccl_kernels_however_they_are_spelled(trace):
+    talking = [
+        "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)",
+        "void ncclAllReduceRingLLKernel_sum_f32(ncclColl)",
+        "_Z42ncclKernel_AllReduce_RING_LL_Sum_floatP11ncclDevComm",
+        "(anonymous namespace)::ncclSymDevKernel_AllGather_LL()",
+    ]
+    for start, name in enumerate([*talking, "void scale<float>(float*, ncclDataType_t)"]):
+        trace.kernel(start, start + 1, name=name)
+    assert trace.events().ops.kind.tolist() == [OpKind.COLLECTIVE] * 4 + [OpKind.KERNEL]

@@ -10,6 +10,8 @@ from support.schema import CUPTI
 
 import nsysan
 
+pytestmark = pytest.mark.usefixtures("each_driver")
+
 NAMES = ["a b", "100%25 %s", "what?mode=rw", "#1", "größe-模型", 'it\'s "x"', os.fsdecode(b"\xff")]
 
 

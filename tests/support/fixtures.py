@@ -29,6 +29,13 @@ def trace(new_trace):
     return new_trace()
 
 
+@pytest.fixture(params=["sqlite3", "adbc"])
+def each_driver(request, monkeypatch):
+    """Runs a test with the driver of small exports, and with that of large ones."""
+    limit = 0 if request.param == "adbc" else 2**62
+    monkeypatch.setattr("nsysan._readers.nsys.database._ADBC_FROM_BYTES", limit)
+
+
 @pytest.fixture(scope="session")
 def recorded(tmp_path_factory):
     """The path of a recording in tests/data: "clean", "workers.pt.trace" or a whole file name."""

@@ -15,7 +15,9 @@ from nsysan._model import Events, Notice, OpKind, Ops, Spans, Table
 from nsysan._readers.limits import MAX_SPAN_NS
 from nsysan._readers.linking import link
 
-_COLLECTIVE = re.compile(r"(void )?nccl", re.IGNORECASE)
+_COLLECTIVE = re.compile(
+    r"(void )?(_ZN?\d+|(\w+|\(anonymous namespace\)|<unnamed>)::)*nccl", re.IGNORECASE
+)
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Draft:
 def assemble(draft: Draft) -> Events:
     """Consumes the draft: columns are reordered one at a time, to keep the peak of memory low."""
     events = draft.events
+    _drop_strays(events)
     _check_times(events)
     for spans in (events.os_calls, events.ranges, events.overheads):
         _sort_spans(spans, events)
@@ -48,6 +51,19 @@ def assemble(draft: Draft) -> Events:
         ops = events.ops
         ops.kind[collective[ops.name] & (ops.kind == OpKind.KERNEL)] = OpKind.COLLECTIVE
     return events
+
+
+def _drop_strays(events: Events) -> None:
+    """A wild clock value in a range or an OS call costs that event, not the trace."""
+    dropped = 0
+    for name in ("os_calls", "ranges", "overheads"):
+        spans: Spans = getattr(events, name)
+        stray = (spans.start < -MAX_SPAN_NS) | (np.maximum(spans.start, spans.end) > MAX_SPAN_NS)
+        if stray.any():
+            dropped += int(stray.sum())
+            setattr(events, name, spans[~stray])
+    if dropped:
+        _note(events, f"Ranges and OS calls with impossible times are left out ({dropped}).")
 
 
 def _check_times(events: Events) -> None:
@@ -68,9 +84,12 @@ def _check_times(events: Events) -> None:
             backwards += int(wrong.sum())
             table.end[wrong] = table.start[wrong]
     if backwards:
-        message = f"{backwards} events end before they start and are taken to have no length."
-        notices = (*events.capture.notices, Notice("damaged_events", message))
-        events.capture = replace(events.capture, notices=notices)
+        _note(events, f"{backwards} events end before they start and are taken to have no length.")
+
+
+def _note(events: Events, message: str) -> None:
+    notices = (*events.capture.notices, Notice("damaged_events", message))
+    events.capture = replace(events.capture, notices=notices)
 
 
 def _sort_spans(spans: Spans, events: Events) -> Array | None:

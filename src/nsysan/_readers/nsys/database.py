@@ -5,14 +5,12 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
-import adbc_driver_manager as adbc
-import adbc_driver_sqlite
 import numpy as np
-import pyarrow as pa
 import sqlalchemy as sa
 from numpy.typing import DTypeLike
 
@@ -21,14 +19,16 @@ from nsysan._errors import NsysanError
 from nsysan._intervals import Array
 from nsysan._readers.codes import Coder
 from nsysan._readers.limits import MAX_SQLITE_VALUE, MIB
+from nsysan._readers.nsys import integers
+from nsysan._readers.nsys.integers import NULL, Integers
 from nsysan._readers.sniffing import has_log
 
 Expression: TypeAlias = sa.ColumnElement[Any]
 Column: TypeAlias = tuple[Expression, DTypeLike | Coder]
 
-NULL = -1
 ROWID = sa.column("rowid", sa.Integer)
 _NEVER_NULL = ("start", "end", "stream", "bytes")  # no stand-in for these would be true
+_ADBC_FROM_BYTES = 3 * 10**6
 _BATCH_ROWS = 32_768
 _TASK_ROWS = 250_000
 _THREADS = min(8, os.cpu_count() or 1)
@@ -42,7 +42,10 @@ class Database:
         # `immutable` needs no lock or side file, so read-only folders work; but it ignores a WAL.
         mode = "mode=ro" if has_log(path) else "mode=ro&immutable=1"
         self._uri = f"file:{quote(os.fsencode(path.absolute()))}?{mode}"
-        self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
+        self._connection = self._connect()
+        self._engine = sa.create_engine(
+            "sqlite://", creator=lambda: self._connection, poolclass=sa.StaticPool
+        )
         self._tables: dict[str, sa.TableClause] = {}
         master = sa.table("sqlite_master", *map(sa.column, ("name", "type", "rootpage")))
         query = sa.select(master.c.name, master.c.rootpage)
@@ -57,6 +60,7 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._connection.close()
 
     def table(self, name: str, *required: str) -> sa.TableClause | None:
         """The table, if it exists with these columns."""
@@ -82,10 +86,12 @@ class Database:
         with self._failures(), self._engine.connect() as connection:
             return list(connection.execute(query))
 
-    def row_batches(self, query: sa.Executable) -> Iterator[Sequence[Any]]:
-        """As `rows`, for texts too many to hold at once."""
-        with self._failures(), self._engine.connect() as connection:
-            yield from connection.execute(query).partitions(_BATCH_ROWS)
+    def row_batches(self, query: sa.ClauseElement) -> Iterator[Sequence[Any]]:
+        """As `rows`, for texts too many to hold at once. Plain tuples are twice as quick."""
+        with self._failures():
+            cursor = self._connection.execute(self._sql(query))
+            while batch := cursor.fetchmany(_BATCH_ROWS):
+                yield batch
 
     def row_span(self, table: sa.TableClause) -> range:
         """The row ids, which bound the number of rows at no cost."""
@@ -134,11 +140,14 @@ class Database:
             _progress.advance(len(task[0]))
             return slice(first, at), kept
 
-        pool = ThreadPoolExecutor(_THREADS)
-        try:
-            done = list(pool.map(run, tasks))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        if self.size < _ADBC_FROM_BYTES:
+            done = list(map(run, tasks))
+        else:
+            pool = ThreadPoolExecutor(_THREADS)
+            try:
+                done = list(pool.map(run, tasks))
+            finally:
+                pool.shutdown(cancel_futures=True)
         if where is None:
             out = [_close_up(column, [filled for filled, _ in done], spare) for column in out]
         else:
@@ -163,55 +172,44 @@ class Database:
         return [(part, query.where(ROWID.between(span[part[0]], span[part[-1]]))) for part in parts]
 
     def _batches(self, query: sa.Select[Any], table: str) -> Iterator[Sequence[Array]]:
-        sql = str(query.compile(self._engine, compile_kwargs={"literal_binds": True}))
-        with (
-            self._failures(),
-            adbc_driver_sqlite.connect(self._uri) as database,
-            adbc.AdbcConnection(database) as connection,
-            adbc.AdbcStatement(connection) as statement,
-        ):
-            statement.set_options(**{"adbc.sqlite.query.batch_rows": str(_BATCH_ROWS)})
-            statement.set_sql_query(sql)
-            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
-                for batch in reader:
-                    if batch.num_rows:
-                        yield [
-                            self._integers(batch[name], table, name) for name in batch.schema.names
-                        ]
+        if self.size < _ADBC_FROM_BYTES:
+            batches = integers.batches(self._connection, self._sql(query), _BATCH_ROWS)
+        else:
+            from nsysan._readers.nsys import arrow
 
-    def _integers(self, column: pa.Array, table: str, name: str) -> Array:
-        """View the buffers directly: `to_numpy` would import pandas and turn NULL into NaN."""
-        if column.type != pa.int64():
+            batches = arrow.batches(self._uri, self._sql(query), _BATCH_ROWS)
+        names = query.selected_columns.keys()
+        with self._failures():
+            for batch in batches:
+                yield [self._checked(table, *pair) for pair in zip(names, batch, strict=True)]
+
+    def _checked(self, table: str, name: str, column: Integers) -> Array:
+        if column.values is None:
             raise self.damaged(f"a row of {table} has a {name} that is not an integer")
-        present, data = column.buffers()
-        values = np.frombuffer(data, np.int64, len(column), column.offset * 8)
-        if not column.null_count:
-            return values
-        if name in _NEVER_NULL:
+        if column.has_null and name in _NEVER_NULL:
             raise self.damaged(f"a row of {table} has no {name}")
-        bits = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")
-        return np.where(bits[column.offset : column.offset + len(column)], values, NULL)
+        return column.values
+
+    def _sql(self, query: sa.ClauseElement) -> str:
+        return str(query.compile(self._engine, compile_kwargs={"literal_binds": True}))
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
+        with self._failures():
+            connection = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_SQLITE_VALUE)
-        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        connection.text_factory = partial(str, encoding="utf-8", errors="replace")
         return connection
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
         try:
             yield
-        except MemoryError:
-            raise
-        except sa.exc.DBAPIError as error:
-            if isinstance(error.orig, sqlite3.DataError):
-                raise self.damaged(
-                    f"it holds a text of over {MAX_SQLITE_VALUE // MIB} MiB"
-                ) from error
-            raise self.damaged(str(error.orig)) from error
-        except (sqlite3.Error, adbc.Error, pa.ArrowException, OSError, UnicodeError) as error:
-            raise self.damaged(str(error).split("\n")[0][:200]) from error
+        except (sa.exc.DBAPIError, sqlite3.Error, OSError, UnicodeError) as error:
+            cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
+            if isinstance(cause, sqlite3.DataError):
+                reason = f"it holds a text of over {MAX_SQLITE_VALUE // MIB} MiB"
+                raise self.damaged(reason) from error
+            raise self.damaged(str(cause).split("\n")[0][:200]) from error
 
 
 def optional(table: sa.TableClause, name: str, default: int = NULL) -> Expression:

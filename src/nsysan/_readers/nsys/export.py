@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from nsysan._readers.codes import Coder
-from nsysan._readers.nsys.database import NULL, Database, Expression, optional
+from nsysan._readers.nsys.database import Database, Expression, optional
+from nsysan._readers.nsys.integers import NULL
 
 CUPTI = "CUPTI_ACTIVITY_KIND_"
 ID_MASK = 0xFFFFFF  # a global id holds the thread in its low 24 bits, the process in the next 24

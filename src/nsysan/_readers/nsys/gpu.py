@@ -55,7 +55,7 @@ def read_ops(export: Export) -> tuple[Ops, Copies]:
     rest = Ops.concatenate(others)
     if (table := export.db.event_table(OP_TABLES[OpKind.KERNEL], *_REQUIRED)) is None:
         return rest, copies
-    name = table.c.demangledName if "demangledName" in table.c else optional(table, "shortName")
+    name = sa.func.coalesce(*(table.c.get(c, sa.null()) for c in ("demangledName", "shortName")))
     wanted = _op_columns(export, table) | {"name": (name, export.names)}
     read = export.db.columns(table, wanted, export.in_span(table), spare=len(rest))
     read["kind"] = np.full(len(read["start"]), OpKind.KERNEL, np.int8)

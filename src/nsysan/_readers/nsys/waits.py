@@ -5,8 +5,9 @@ import sqlalchemy as sa
 
 from nsysan._intervals import Array
 from nsysan._model import StreamWaits
-from nsysan._readers.nsys.database import NULL, Column, Expression
+from nsysan._readers.nsys.database import Column, Expression
 from nsysan._readers.nsys.export import CUPTI, ID_MASK, Export, stream_key
+from nsysan._readers.nsys.integers import NULL
 
 _NEEDED = ("deviceId", "streamId", "correlationId", "globalPid")
 _STREAM_WAITS_FOR_EVENT = 2

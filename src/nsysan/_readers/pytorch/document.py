@@ -21,25 +21,44 @@ def stream(path: Path, take: Callable[[list[Any], float], None]) -> dict[str, An
 
     Returns the metadata, which may precede or follow the events.
     """
-    size, seen = check_whole(path), 0
+    size = check_whole(path)
     _progress.expect(size)
     bare = next(utf8_pieces(path), b"").lstrip().startswith(b"[")
     screen = Screen(path, bare)
-    batch = ijson.sendable_list()
-    # Numbers stay Decimal: a float cannot hold nanoseconds since 1970.
-    parser = ijson.items_coro(batch, "item" if bare else "traceEvents.item")
-    for piece in screen.pieces():
-        with _syntax(path):
-            if piece:
-                parser.send(piece)
-        _progress.advance(len(piece))
-        take(batch, min(1, (seen := seen + len(piece)) / max(size, 1)))
-        batch.clear()
+    file = _File(screen.pieces())
+    for batch in _batches(path, file, "item" if bare else "traceEvents.item"):
+        take(batch, min(1, max(file.position, 1) / max(size, 1)))
     if not screen.found_events:
         raise not_a_trace(path)
     with _syntax(path):
-        parser.close()
         return {key: next(ijson.items(io.BytesIO(screen.metadata), key), None) for key in _METADATA}
+
+
+class _File:
+    """ijson stays in C only when it pulls from a file, and is then twice as fast."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = filter(None, pieces)
+        self.position = 0
+
+    def read(self, size: int) -> bytes:
+        piece = next(self._pieces, b"") if size else b""
+        self.position += len(piece)
+        _progress.advance(len(piece))
+        return piece
+
+
+def _batches(path: Path, file: _File, prefix: str) -> Iterator[list[Any]]:
+    """About a piece's worth of events at a time."""
+    batch, position = [], 0
+    with _syntax(path):
+        # Numbers stay Decimal: a float cannot hold nanoseconds since 1970.
+        for event in ijson.items(file, prefix):
+            batch.append(event)
+            if file.position > position:
+                yield batch
+                batch, position = [], file.position
+    yield batch
 
 
 def not_a_trace(path: Path) -> NsysanError:

@@ -42,6 +42,11 @@ def read_trace(path: Path) -> Events:
     metadata = stream(path, take)
     if found.seen and not found.has_events:
         raise not_a_trace(path)
+    if found.seen and not found.by_pytorch:
+        raise NsysanError(
+            f"{path} holds trace events, but none of PyTorch Profiler's. Record with "
+            "`nsysan profile`, or with torch.profiler.profile and its `export_chrome_trace(...)`."
+        )
     tables = [rows.take() for rows in (found.ops, found.calls, found.ranges, found.overheads)]
     lost = found.untimed + _drop_strays(tables)
     if not len(tables[0]["start"]):

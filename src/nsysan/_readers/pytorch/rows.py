@@ -57,6 +57,7 @@ class Collector:
         self.thread_names: dict[tuple[int, int], set[str]] = defaultdict(set)
         self.seen = 0
         self.has_events = False
+        self.by_pytorch = False
         self.untimed = 0
         self.old_operators = False
         self._labels = Strings()
@@ -85,12 +86,15 @@ class Collector:
             args = args if type(args) is dict else {}
             if phase == "X" and type(category) is str:
                 if read := self._readers.get(category.lower()):
+                    self.by_pytorch = True
                     start, length = _nanoseconds(event.get("ts")), _nanoseconds(event.get("dur"))
                     if start is None or length is None:
                         self.untimed += 1
                     else:
                         code = self.names.add(name if type(name) is str else "(unnamed)")
                         read(event, args, (start, start + length, code))
+                elif category in ("Trace", "python_function"):
+                    self.by_pytorch = True
             elif phase == "M" and name == "thread_name":
                 self._name_thread(event, args.get("name"))
 
