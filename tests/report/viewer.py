@@ -1,0 +1,92 @@
+"""A report as its reader meets it: in a browser, or as the text that the file holds."""
+
+import base64
+import gzip
+import html
+import re
+
+_PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+# Each pixel counts by how far it lies from the lane's backdrop towards the tone's colour.
+_INK = """async ([png, tone]) => {
+  const image = Object.assign(new Image(), { src: `data:image/png;base64,${png}` });
+  await image.decode();
+  const canvas = new OffscreenCanvas(image.width, image.height).getContext("2d");
+  canvas.drawImage(image, 0, 0);
+  const { data } = canvas.getImageData(0, 0, image.width, image.height);
+  const red = (name) => parseInt(color(name).slice(1, 3), 16);
+  const [blank, full] = [red("sunken"), red(tone)];
+  let sum = 0;
+  for (let i = 0; i < data.length; i += 4) sum += Math.max((data[i] - blank) / (full - blank), 0);
+  return sum / (data.length / 4);
+}"""
+
+
+def everything_in(file):
+    """The file's text, with its packed data spelled out."""
+    text = file.read_text("utf-8")
+    packed = re.findall(r'data-(?:timeline|heat)="([^"]+)"', text)
+    return html.unescape(text) + "".join(
+        gzip.decompress(base64.b64decode(p)).decode() for p in packed
+    )
+
+
+class Viewer:
+    def __init__(self, page, file):
+        self.page, self.problems = page, []
+        page.set_default_timeout(120_000)
+        page.on("console", lambda m: m.type == "error" and self.problems.append(m.text))
+        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("request", lambda r: r.url.startswith(own) or self.problems.append(r.url))
+        own = (file.as_uri(), "data:", "blob:")
+        page.goto(file.as_uri())
+        assert self.problems == []
+        page.wait_for_selector("html[data-ready]")
+
+    def shown(self, selector):
+        return self.page.locator(f"{selector} >> visible=true")
+
+    def text(self, selector):
+        return self.shown(selector).first.inner_text()
+
+    def texts(self, selector):
+        return self.shown(selector).all_text_contents()
+
+    def click(self, selector):
+        self.shown(selector).first.click()
+        self.settle()
+
+    def search(self, text):
+        self.shown("input[type=search]").fill(text)
+        self.settle()
+
+    def settle(self):
+        self.page.evaluate(_PAINTED)
+
+    @property
+    def span(self):
+        """The time in view, in nanoseconds from the window's start."""
+        return tuple(self.shown(".lanes").evaluate("plot => plot.layout.xaxis.range"))
+
+    def lane(self, label):
+        """The box of the first lane of that name, on the screen."""
+        self.shown(".lanes").scroll_into_view_if_needed()
+        plot = self.shown(".lanes").bounding_box()
+        row = self.shown(f".lane-labels span:text-is('{label}')").first.bounding_box()
+        return plot | {"y": row["y"], "height": row["height"]}
+
+    def point(self, label, time):
+        box, (start, end) = self.lane(label), self.span
+        share = (time - start) / (end - start)
+        return box["x"] + share * box["width"], box["y"] + box["height"] / 2
+
+    def hover(self, label, time):
+        self.point(label, time)
+        self.settle()  # scrolling hides the tip
+        self.page.mouse.move(*self.point(label, time))
+        return self.text("#tip")
+
+    def ink(self, box, tone):
+        """The share of a box that is painted in a tone, from a screenshot."""
+        self.page.mouse.move(0, 0)
+        png = base64.b64encode(self.page.screenshot(clip=box)).decode()
+        return self.page.evaluate(_INK, [png, tone])
