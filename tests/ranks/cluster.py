@@ -42,6 +42,8 @@ class Cluster:
         command = [sys.executable, "-m", "dask", role, "--host=127.0.0.1", "--no-dashboard", *flags]
         own = os.environ | {
             "DASK_TEMPORARY_DIRECTORY": str(self.folder),
+            # For so long the scheduler tries to fetch a result from a dead worker.
+            "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s",
             "DASK_LOGGING__DISTRIBUTED": "warning",
             "XDG_CACHE_HOME": str(self.folder),
         }

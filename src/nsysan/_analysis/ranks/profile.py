@@ -1,7 +1,9 @@
 """All that the job's analysis needs of one rank: small, so that hundreds fit in memory."""
 
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +60,10 @@ class Profile:
     step_names: list[str]
     numbered: bool  # the program gave each step a name of its own
     collective_ends: Array
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Ranks name their steps alike, and a copy from each worker would outweigh the rest."""
+        vars(self).update(state, step_names=list(map(sys.intern, state["step_names"])))
 
     @property
     def uses_nccl(self) -> bool:
@@ -127,7 +133,7 @@ def _profile(study: Study, seat: Seat) -> Profile:
     for kernel in kernel_totals(study, [device]):
         if kernel.name not in talk:
             kernels[kernel.short_name] += kernel.total_ns
-    budget, names = activity.budget(start, end), steps.names if steps else []
+    budget, names = activity.budget(start, end), [*map(sys.intern, steps.names)] if steps else []
     return Profile(
         file=study.file,
         pid=events.processes[seat.process].pid,
