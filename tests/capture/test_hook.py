@@ -1,0 +1,227 @@
+"""The hook in an unedited script, under the real nsys. It needs no GPU."""
+
+import signal
+import subprocess
+import sys
+import venv
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from capture.running import PROGRAMS, TRAIN, line_of, query
+
+pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
+
+JOB = {name: (PROGRAMS / name).read_text() for name in ("train.py", "own_capture.py")}
+SCRIPT = ("--python", sys.executable, "train.py")
+EVERYDAY = ("--workers", "2", "--start-method", "fork", "--stalls")
+DEFAULT_STEPS = list(range(10, 30))
+
+
+def alone(*arguments):
+    """What the job prints without nsys."""
+    return subprocess.check_output([sys.executable, TRAIN, *arguments], text=True)
+
+
+def without_syncs(kinds):
+    """A GPU adds blocking copies."""
+    return [kind for kind in kinds if kind != "sync"]
+
+
+def recorded_the_end(run):
+    """Whether the trace holds the sleep that follows the job's loop."""
+    (trace,) = run.folder.glob("*.sqlite")
+    sleeps = "SELECT end - start FROM OSRT_API JOIN StringIds ON id = nameId WHERE value LIKE "
+    sleeps += f"'%sleep' AND globalTid >> 24 & 0xFFFFFF = {run.marks('fetch')[0].pid}"
+    return any(length >= 0.123e9 for (length,) in query(trace, sleeps))
+
+
+@pytest.fixture(scope="module")
+def other_python(tmp_path_factory):
+    """An environment with torch and a sitecustomize of its own, but neither nsysan nor nvtx."""
+    folder = tmp_path_factory.mktemp("other")
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/python*/site-packages")
+    for entry in Path(find_spec("torch").origin).parents[1].iterdir():
+        if not any(word in entry.name for word in ("nsysan", "nvtx", ".pth", "sitecustomize")):
+            (site / entry.name).symlink_to(entry)
+    (site / "sitecustomize.py").write_text(
+        "import importlib.util, sys\n"
+        "print('theirs ran:', *map(importlib.util.find_spec, ('nsysan', 'nvtx')), file=sys.stderr)"
+    )
+    return folder / "bin" / "python"
+
+
+@pytest.fixture(scope="module")
+def everyday(profile, other_python):
+    arguments = ("--python", other_python, "train.py", "--", *EVERYDAY)
+    return profile(*arguments, files=JOB, env={"PYTHONPATH": ""})
+
+
+def test_ten_steps_are_skipped_and_twenty_captured_across_epochs(everyday):
+    assert list(everyday.captured()) == DEFAULT_STEPS
+    (capture,) = everyday.marks("capture")
+    assert capture.fields == {"warmup": 10, "steps": 20, "source": "dataloader"}
+    assert everyday.marks("note") == everyday.marks("startup") == []
+
+
+def test_recording_ends_with_the_last_step(everyday):
+    assert not recorded_the_end(everyday)
+
+
+def test_parts_of_a_step_are_marked_in_order(everyday):
+    parts = without_syncs(everyday.captured()[12])
+    assert parts == ["fetch", "backward", "optimizer", "save", "empty_cache"]
+    assert sum(mark.fields == {"generation": 0} for mark in everyday.marks("gc")) >= 20
+
+
+@pytest.mark.parametrize(
+    ("kind", "call", "comment"),
+    [
+        ("sync", "loss.item()", "item"),
+        ("save", "torch.save", "save"),
+        ("empty_cache", "empty_cache()", "empty_cache"),
+    ],
+)
+def test_stalls_name_the_users_line(everyday, kind, call, comment):
+    fields = {"call": call, "file": "train.py", "line": line_of(comment)}
+    assert sum(mark.fields == fields for mark in everyday.marks(kind)) >= 20
+
+
+def test_loader_is_described(everyday):
+    (loader,) = everyday.marks("loader")
+    place = {"id": 0, "file": "train.py", "line": line_of("loader")}
+    settings = {"num_workers": 2, "pin_memory": False, "prefetch_factor": 2, "batch_size": 4}
+    assert loader.fields == place | settings
+
+
+def test_forked_workers_mark_nothing(everyday):
+    assert len({mark.pid for mark in everyday.marks() if mark.kind != "record"}) == 1
+
+
+def test_other_environment_needs_neither_nsysan_nor_nvtx_and_keeps_its_sitecustomize(everyday):
+    assert "theirs ran: None None" in everyday.err
+
+
+def test_job_runs_on_to_the_same_result(everyday):
+    assert everyday.out == alone(*EVERYDAY)
+
+
+@pytest.mark.gpu
+def test_blocking_copies_are_marked_and_the_hook_adds_no_sync(everyday):
+    assert everyday.code == 0
+    assert "x.to(...)" in {mark.fields["call"] for mark in everyday.marks("sync")}
+    steps = everyday.marks("step")
+    calls = query(
+        everyday.folder / "train.sqlite",
+        "SELECT value FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN StringIds ON id = nameId WHERE value "
+        f"LIKE '%Synchronize%' AND start BETWEEN {steps[0].start} AND {steps[-1].end}",
+    )
+    assert len(calls) == 3 * 20  # the job's own: two uploads and one .item()
+
+
+@pytest.fixture(scope="module")
+def module_run(profile):
+    job = ("--accumulate", "2", "--validate", "--workers", "1", "--start-method", "spawn")
+    command = (sys.executable, "-m", "package.train", *job)
+    files = {"package/train.py": JOB["train.py"]}
+    return profile("--warmup", "2", "--steps", "5", "--", *command, files=files)
+
+
+def test_python_dash_m_is_named_after_the_module(module_run):
+    assert "package.train.sqlite" in module_run.files
+    assert {mark.fields["file"] for mark in module_run.marks("loader")} == {"package/train.py"}
+
+
+def test_accumulated_batches_make_one_step_and_validation_makes_none(module_run):
+    steps = module_run.captured()
+    assert list(steps) == [2, 3, 4, 5, 6]
+    assert without_syncs(steps[5]) == ["fetch", "backward", "fetch", "backward", "optimizer"]
+    starts = {mark.fields["n"]: mark.start for mark in module_run.marks("step")}
+    validation = [mark for mark in module_run.marks("fetch") if mark.fields["loader"] == 1]
+    assert len(validation) >= 3
+    assert all(starts[3] < mark.start < starts[4] for mark in validation)
+
+
+def test_spawned_workers_mark_no_steps_or_fetches(module_run):
+    assert len({m.pid for m in module_run.marks() if m.kind in ("step", "fetch")}) == 1
+
+
+def test_each_rank_under_torchrun_has_all_its_steps(profile):
+    launch = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone")
+    env = {"GLOO_SOCKET_IFNAME": "lo"}
+    run = profile("--", *launch, "--local-addr=127.0.0.1", "train.py", files=JOB, env=env)
+    steps = {}
+    for mark in run.marks("step"):
+        steps.setdefault(mark.pid, []).append(mark.fields["n"])
+    assert list(steps.values()) == [DEFAULT_STEPS, DEFAULT_STEPS], run.err
+    assert run.out.count("total:") == 2
+    assert run.err.count("Captured 20 steps") == 1
+    assert not recorded_the_end(run)
+
+
+def test_compiled_job_has_the_same_graphs_breaks_and_result(start):
+    run = start(*SCRIPT, "--", "--compile", "eager", files=JOB)
+    expected = alone("--compile", "eager")
+    assert "'unique_graphs': 2" in expected
+    assert run.finish().out == expected
+    assert list(run.captured()) == DEFAULT_STEPS
+
+
+def test_failure_of_the_hook_is_noted_and_the_job_finishes(profile):
+    run = profile(*SCRIPT, "--", "--break-hook-at", "15", files=JOB)
+    assert run.out.startswith("total:")
+    assert "Traceback" not in run.err
+    assert "The hook failed" in run.err
+    assert [note.fields["id"] for note in run.marks("note")] == ["hook_failed"]
+    assert list(run.captured())[:5] == [10, 11, 12, 13, 14]
+    assert not recorded_the_end(run)
+
+
+def test_too_few_optimizer_steps_still_yield_a_trace_and_a_note(profile):
+    run = profile(*SCRIPT, "--", "--no-loader", "--epochs", "2", files=JOB)
+    (note,) = run.marks("note")
+    assert note.fields["id"] == "too_few_steps"
+    assert note.fields["message"] in run.err
+    assert "after 16 steps" in run.err
+    assert run.marks("capture")[0].fields["source"] == "optimizer"
+    assert run.marks("loop_end")[0].fields == {"n": 15}
+
+
+def test_whole_records_from_the_start_and_fetches_are_steps_without_an_optimizer(profile):
+    run = profile("--whole", *SCRIPT, "--", "--no-optimizer", files=JOB)
+    assert list(run.captured()) == list(range(40))
+    assert len(run.marks("startup")) == 1
+    assert recorded_the_end(run)
+
+
+def test_torch_without_steps_is_recorded_whole_with_a_note(profile):
+    run = profile("--", sys.executable, "-c", "import torch")
+    (note,) = run.marks("note")
+    assert "No DataLoader fetches or optimizer steps" in note.fields["message"]
+
+
+def test_stop_after_capture_ends_a_long_job_without_calling_it_a_failure(profile):
+    run = profile("--stop-after-capture", *SCRIPT, "--", "--epochs", "10000000", files=JOB)
+    assert list(run.captured()) == DEFAULT_STEPS
+    assert run.out == ""
+    assert run.code != 1, run.err
+
+
+def test_program_that_starts_the_profiler_keeps_control_and_gets_no_second_steps(profile):
+    run = profile(*SCRIPT, "--", "--own-capture", files=JOB)
+    assert "starts the profiler itself" in run.err
+    assert run.marks("step") == run.marks("warmup_step") == []
+    assert len(run.marks("backward")) == 3
+    assert len(run.marks("loader")) == 1
+    assert not recorded_the_end(run)
+
+
+def test_long_job_outlives_the_writing_of_its_trace_and_ctrl_c_keeps_that(start):
+    run = start(*SCRIPT, "--", "--linger", files=JOB)
+    run.wait_for(lambda: any(name.endswith("capture.4.nsys-rep") for name in run.files))
+    lines = run.out.count("still here")
+    run.wait_for(lambda: run.out.count("still here") > lines + 10)
+    run.process.send_signal(signal.SIGINT)
+    assert list(run.finish().captured()) == DEFAULT_STEPS
+    assert "KeyboardInterrupt" in run.err

@@ -1,0 +1,83 @@
+import getpass
+import os
+import socket
+import sys
+
+import pytest
+from capture.running import query, read_marks
+
+import nsysan
+from nsysan._capture.redact import Redactor
+
+SECRETS = {
+    "token": "hf_0a1b2c3d4e5f",
+    "variable": "an-ordinary-value",
+    "argument": "--password=open-sesame",
+    "output": "printed-by-the-job",
+    "folder": "secret-project",
+}
+JOB = f"""
+import os, nvtx
+print("{SECRETS["output"]}")
+with nvtx.annotate(f"upload {{os.getcwd()}}/{SECRETS["folder"]}/a.pt {{os.environ['HF_TOKEN']}}"):
+    pass
+"""
+
+
+def test_secrets_of_a_real_recording_are_in_no_byte_of_the_copy(profile, cli, tmp_path):
+    pytest.importorskip("nvtx")
+    run = profile(
+        *("--python", sys.executable, "job.py", "--", SECRETS["argument"]),
+        files={"job.py": JOB},
+        env={"HF_TOKEN": SECRETS["token"], "SETTING": SECRETS["variable"]},
+    )
+    whole = (run.folder / "job.sqlite").read_bytes()
+    assert all(SECRETS[name].encode() in whole for name in ("argument", "folder"))
+    assert cli("export", "--scrub", run.folder / "job.nsys-rep", "-o", tmp_path).code == 0
+    scrubbed = tmp_path / "job.scrubbed.sqlite"
+    paths = (run.folder.name + "/", os.path.dirname(sys.executable), os.environ["PATH"])
+    names = [name for name in (socket.gethostname(), getpass.getuser()) if len(name) > 5]
+    for secret in (*SECRETS.values(), *paths, *names):
+        assert secret.encode() not in scrubbed.read_bytes()
+    assert ("upload a.pt <removed>",) in query(scrubbed, "SELECT value FROM StringIds")
+    assert read_marks(scrubbed) == run.marks()
+
+
+@pytest.mark.parametrize("name", ["workers", "two-processes", "graph", "marks-v1-checkpoint"])
+def test_diagnosis_stays_the_same(cli, recorded, tmp_path, name):
+    copy = tmp_path / f"{name}.sqlite"
+    assert cli("export", "--scrub", recorded(name), "-o", copy).code == 0
+    before, after = (nsysan.open(path).diagnose() for path in (recorded(name), copy))
+    for part in ("verdict", "window", "devices", "findings", "plan", "warnings"):
+        assert getattr(after, part) == getattr(before, part)
+
+
+def test_what_a_later_nsys_adds_is_left_out(cli, trace, tmp_path):
+    trace.kernel(0, 10).sql(
+        "CREATE TABLE NEW_IN_2030 (text); INSERT INTO NEW_IN_2030 VALUES ('swordfish');"
+        "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD note TEXT DEFAULT 'swordfish';"
+        "INSERT INTO StringIds VALUES (999, 'swordfish')"
+    )
+    source, copy = trace.write(), tmp_path / "copy.sqlite"
+    before = source.read_bytes()
+    assert cli("export", "--scrub", source, "-o", copy).code == 0
+    assert b"swordfish" not in copy.read_bytes()
+    assert query(copy, "SELECT count(*) FROM CUPTI_ACTIVITY_KIND_KERNEL") == [(1,)]
+    assert source.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("save /home/kim/run/a.pt", "save a.pt"),
+        ("save ~/run/a.pt", "save a.pt"),
+        (r"save C:\Users\kim\a.pt", "save a.pt"),
+        ("get https://bucket.example/x/a.pt?sig=abc", "get a.pt"),
+        ("kim on node7", "<removed> on <removed>"),
+        ("login 0123456789", "login <removed>"),
+        ("skim forward/backward 1/2", "skim forward/backward 1/2"),
+    ],
+)
+def test_texts_lose_paths_names_and_known_secrets(text, left):
+    settings = [("Hostname", "node7"), ("DeviceEnvironment", "USER=kim;API_KEY=0123456789;N=1")]
+    assert Redactor(settings).prose(text) == left

@@ -1,0 +1,41 @@
+"""Traces that users keep must open in every later release.
+
+These were recorded on an H200 with marks of format 1. Never record them again: add new ones.
+"""
+
+import pytest
+
+import nsysan
+from nsysan._model import Role, Site
+from nsysan._readers import dispatch
+
+# The rates are each job's own, by CUDA events.
+PLANTED = {
+    "item": (12.09, "host_sync", "plain.py:18", "`loss.item()` at plain.py:18"),
+    "loader": (7.31, "input_pipeline", "data.py:28", "DataLoader at data.py:28 has 2 workers"),
+    "checkpoint": (10.70, "blocking_io", "with_trainer.py:36", "with_trainer.py:36"),
+}
+
+
+@pytest.mark.parametrize("fault", PLANTED)
+def test_steps_and_the_planted_line_are_found(recorded, fault):
+    rate, verdict, location, words = PLANTED[fault]
+    trace = nsysan.open(recorded(f"marks-v1-{fault}"))
+    steps, diagnosis = trace.steps(), trace.diagnose()
+    assert [step.name for step in steps.steps] == [f"step {n}" for n in range(10, 30)]
+    assert (steps.source, steps.steps_per_s) == ("hook", pytest.approx(rate, rel=0.005))
+    assert (diagnosis.verdict, diagnosis.findings[0].locations[0]) == (verdict, location)
+    assert words in diagnosis.summary
+
+
+def test_every_kind_of_range_and_place_is_read(recorded):
+    events = dispatch.read(recorded("marks-v1-stalls"))
+    assert set(events.ranges.role.tolist()) >= {role for role in Role if role >= Role.STEP}
+    file = "tests/capture/programs/train.py"
+    assert set(events.sites) >= {
+        Site(file, 29, None, num_workers=2, pin_memory=False, prefetch_factor=2),
+        Site(file, 51, ".to(...)"),
+        Site(file, 70, "loss.item()"),
+        Site(file, 76, "torch.save"),
+        Site(file, 77, "empty_cache()"),
+    }
