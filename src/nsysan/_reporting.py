@@ -18,7 +18,8 @@ from nsysan._render.html.page import SIGNATURE, render
 from nsysan._results.ranks import Ranks
 from nsysan._workbench import Workbench
 
-MARKS = 400_000  # for all the timelines of a page
+MARKS = 400_000  # for one timeline
+_PAGE_MARKS = 750_000
 _GAPS = 40
 _RANKS_IN_DETAIL = 4
 _RANK = re.compile(r"rank[-_.= ]?(\d{1,7})", re.IGNORECASE)
@@ -35,7 +36,7 @@ def write_report(sides: list[Side], target: Path) -> None:
     comparing, runs = len(sides) > 1, []
     for side in sides:
         bench = _median_run(side, comparing)
-        runs.append(_gather(side, bench, MARKS // max(len(sides), 2)))
+        runs.append(_gather(side, bench, min(MARKS, _PAGE_MARKS // len(sides))))
         if comparing:
             _ = bench.summary
             bench.release()
@@ -71,7 +72,7 @@ def _job_page(benches: list[Workbench]) -> str:
     shown = sorted((b for b in benches if b.path.name in read), key=lambda b: b.path.name != late)
     runs = []
     for bench in shown[:_RANKS_IN_DETAIL]:
-        runs.append(_gather(Side(bench.path.name, [bench]), bench, MARKS // _RANKS_IN_DETAIL))
+        runs.append(_gather(Side(bench.path.name, [bench]), bench, _PAGE_MARKS // _RANKS_IN_DETAIL))
         bench.release()
     return render(runs, job=job, heat=heat_map(job))
 

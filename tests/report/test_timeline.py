@@ -67,10 +67,16 @@ def test_a_large_trace_keeps_two_steps_and_the_spots_whole_within_its_allowance(
     spot = Stretch(None, 40 * MS, 40 * MS + 100 * US)
     timeline = timeline_of(flickering(trace), 6000, [spot])
     assert sum(len(each.marks) for group in timeline.groups for each in group.lanes) <= 6000
+    assert timeline.steps_whole and not timeline.complete
     starts = lane(timeline, "Kernels, stream 7").marks.start
     for part, count in ((timeline.typical, 100), (timeline.worst, 100), (spot, 10)):
         assert ((starts >= part.start) & (starts < part.end)).sum() == count
     assert totals(lane(timeline, "Kernels, stream 7").cover) == {"compute": 30 * MS}
+
+
+def test_a_step_too_large_to_keep_whole_is_known_as_such(trace):
+    flickering(trace, steps=3, kernels=500)
+    assert not timeline_of(trace, 3000).steps_whole
 
 
 def test_overlapping_kernels_count_once_across_chunks(trace, monkeypatch):

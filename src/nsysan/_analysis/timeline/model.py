@@ -76,5 +76,11 @@ class Timeline:
     left_out: list[str]  # what has no lane
 
     @property
+    def steps_whole(self) -> bool:
+        """A single step can hold more events than a page."""
+        steps = [step for step in (self.typical, self.worst) if step]
+        return all(self.detail.clip(s.start, s.end).total == s.end - s.start for s in steps)
+
+    @property
     def complete(self) -> bool:
         return self.detail.total == int(self.edges[-1] - self.edges[0])

@@ -1,7 +1,7 @@
 // The plotly figure of a timeline's lanes, for one view.
 
 const AXIS_HEIGHT = 22;
-const BAND_PX = 6;
+const BAND_PX = 12;
 
 function laneFigure(plot, data, [start, end], search, marked) {
   const layout = baseLayout(plot);
