@@ -64,6 +64,8 @@ def diagnose(
 def _verdict(
     findings: list[Finding], devices: list[DeviceDiagnosis], warnings: list[Notice]
 ) -> tuple[str, str]:
+    if not any(d.compute_ns or d.communication_ns for d in devices):
+        return "inconclusive", "Inconclusive: no kernel ran in this window."
     top = next((finding for finding in findings if finding.share >= VERDICT_SHARE), None)
     # Work that went unrecorded looks just like a queue that ran dry.
     unreliable = any(warning.id in UNRELIABLE_IDLE for warning in warnings)
@@ -80,8 +82,6 @@ def _verdict(
             "inconclusive",
             f"Inconclusive: {percent(unexplained)} is lost to something that no finding explains.",
         )
-    if not any(d.compute_ns for d in devices):
-        return "inconclusive", "Inconclusive: no kernel ran in this window."
     return "healthy", f"Healthy: nothing that can be fixed costs {VERDICT_SHARE:.0%} of it."
 
 

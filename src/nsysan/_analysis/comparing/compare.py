@@ -84,6 +84,8 @@ def _summary(base: Run, new: Run, slowdown: Slowdown | None) -> str:
     if not (slowdown and base.steps_per_s and new.steps_per_s and new.speedup):
         return f"{(new if base.steps_per_s else base).file} has no steps, so its speed is unknown."
     change = f"{abs(new.speedup - 1):.1%} {'faster' if new.speedup >= 1 else 'slower'} than"
+    if change.startswith("0.0%"):
+        return f"{new.file} and {base.file} both run at {figure(new.steps_per_s)} steps/s."
     if new.speedup >= 1.5:
         change = f"{new.speedup:.2f}× as fast as"
     noise = " Identical runs can differ that much." if slowdown.low <= 0 <= slowdown.high else ""

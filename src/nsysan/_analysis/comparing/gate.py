@@ -37,7 +37,8 @@ def judge(
 ) -> tuple[Literal["pass", "fail", "inconclusive"], str]:
     if slowdown is None:
         return "inconclusive", "A run has no steps, so its speed is unknown. Try --step-name."
-    said = f"The slowdown is {slowdown.expected:.1f}% ({slowdown.low:.1f}% to {slowdown.high:.1f}%)"
+    interval = f"{slowdown.low:z.1f}% to {slowdown.high:z.1f}%"
+    said = f"The slowdown is {slowdown.expected:z.1f}% ({interval})"
     if slowdown.high <= limit:
         return "pass", f"{said}, within the limit of {limit:g}%."
     if slowdown.low > limit:

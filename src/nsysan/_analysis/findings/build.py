@@ -43,11 +43,13 @@ def device_findings(
     attribution: Attribution, device: int, tally: Tally, practice: Practice
 ) -> list[Finding]:
     start, end = attribution.study.span(device)
-    return [
-        _finding(attribution, device, tally, practice, owner)
-        for owner in Owner
-        if owner < Owner.INHERENT and tally.cost(owner) >= max(1, LISTED_SHARE * (end - start))
-    ]
+    least = max(1, LISTED_SHARE * (end - start))
+    owners = [owner for owner in Owner if owner < Owner.INHERENT and tally.cost(owner) >= least]
+    # A capture opens on an empty queue. Filling it once is not being launch-bound.
+    launching = tally.by_step[Owner.LAUNCH_BOUND]
+    if Owner.LAUNCH_BOUND in owners and len(launching) > 2 and launching[1:].sum() < least:
+        owners.remove(Owner.LAUNCH_BOUND)
+    return [_finding(attribution, device, tally, practice, owner) for owner in owners]
 
 
 def _finding(

@@ -17,7 +17,8 @@ _PLAIN = {
     "keep_allocator_cache": "Memory suffices, and no step allocates or frees any.",
     "cuda_graph": (
         "All kernels of a step can be captured, and run "
-        f"{duration(_GOOD.graph_spacing_ns)} to {duration(_BAD.graph_spacing_ns)} apart."
+        f"{duration(_GOOD.graph_spacing_ns)} to {duration(_BAD.graph_spacing_ns)} apart. "
+        f"Host work of under {duration(_USUAL.graph_skips_ns)} between them is not replayed."
     ),
 }
 
@@ -38,6 +39,11 @@ def list_assumptions(forecaster: Forecaster, change: Change) -> list[str]:
     lines.append(
         f"Kernels take {speed}; the host may be {percent(_BAD.host - 1)} slower or faster."
     )
+    if applied:
+        lines.append(
+            "A GPU that is kept busier may reach its power limit. The low end allows for kernels "
+            f"{percent(_BAD.throttle - 1)} slower."
+        )
     if outcome.bottleneck == Owner.LAUNCH_BOUND.id:
         lines.append("This is the speed under the profiler, which slows every launch.")
     steps = sum(chain.steps for chain, _ in forecaster.chains)

@@ -24,6 +24,7 @@ class Setting:
     had_workers: bool
     has_workers: bool  # once the fixes are made
     pins: bool
+    input_named: bool
 
 
 def take_ready_batches(chain: Chain, setting: Setting) -> None:
@@ -117,6 +118,10 @@ def _cuda_graph(chain: Chain, setting: Setting) -> bool:
     rows.host[nodes | ~chain.launches & chain.where(Part.OTHER), Spent.DISPATCH] = _GRAPH_NODE_NS
     rows.host[nodes, Spent.DISPATCH] += _GRAPH_LAUNCH_NS * chain.steps / nodes.sum()
     rows.spacing[nodes] = np.minimum(rows.spacing[nodes], setting.scenario.graph_spacing_ns)
+    rows.host[nodes & (rows.host[:, Spent.WORK] < setting.scenario.graph_skips_ns), Spent.WORK] = 0
+    brief = rows.host[:, Spent.INPUT] < setting.scenario.graph_skips_ns
+    if not (setting.input_named or setting.scenario.graph_keeps_inferred_input):
+        rows.host[brief, Spent.INPUT] = 0
     return True
 
 

@@ -14,6 +14,7 @@ from nsysan._analysis.replay.simulate import step_time
 from nsysan._analysis.replay.supply import Supply
 
 MANY_STEPS = 12
+_BUSY = 0.9  # a GPU that computes this much has lowered its clock already, if it is going to
 _MARGINS = (0.05, 0.025)  # for what the replay leaves out: from few steps, from many
 
 
@@ -79,6 +80,7 @@ class Forecaster:
             had_workers=supply.has_workers,
             has_workers=supply.has_workers or "loader_workers" in change.fixes,
             pins=supply.pinned or "pinned_async_copy" in change.fixes,
+            input_named=bool(self.practice.loader and self.practice.loader.named),
         )
         applied: set[str] = set()
         replays = []
@@ -89,7 +91,10 @@ class Forecaster:
             if supply.starved:  # those waits follow from the supply, and grow as the rest shrinks
                 take_ready_batches(chain, setting)
             rows.host *= scenario.host
-            rows.duration[chain.where(Part.KERNEL, Part.GRAPH)] /= change.kernel_speedup
+            kernels = chain.where(Part.KERNEL, Part.GRAPH)
+            resting = rows.duration[kernels].sum() < _BUSY * chain.measured_ns
+            slower = scenario.throttle if resting and applied else 1
+            rows.duration[kernels] *= slower / change.kernel_speedup
             replays.append((weight, step_time(chain), chain))
         step_ns = sum(weight * ns for weight, ns, _ in replays)
         fixed = "loader_workers" in applied

@@ -66,7 +66,7 @@ def _next_fixes(forecaster: Forecaster, done: Change) -> tuple[str, ...]:
             # A pageable copy holds the host on any stream, so pinning comes first.
             if not ("copy_stream" in fixes and "pinned_async_copy" in set(open_fixes) - set(fixes))
         }
-        paying = {fixes: rate for fixes, rate in rates.items() if rate >= WORTHWHILE * now}
+        paying = {fixes: rate for fixes, rate in rates.items() if rate >= WORTHWHILE**count * now}
         if paying:
             best = max(paying.values())
             enough = max(_AS_GOOD * best, now + 0.75 * (best - now))

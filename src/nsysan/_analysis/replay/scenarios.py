@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,20 +22,32 @@ _LINKS = [
 @dataclass(frozen=True)
 class Scenario:
     host: float  # all host time, against the trace: identical runs differ by this much
+    throttle: float  # kernel time on a GPU that is now kept busy, and may lower its clock
     shared_copy: float  # a pageable copy from a worker's memory, against an ordinary one
     shared_release: float
     worker: float  # a worker's time for a batch, against the training process's
     pin_in_process: float  # against the pageable copy that it replaces
     pin_thread_ns_per_byte: float
     graph_spacing_ns: float
+    graph_skips_ns: float  # shorter host work between kernels is the framework's: not replayed
+    graph_keeps_inferred_input: bool  # it may as well be the tail of the step before
     snapshot: bool  # a background save still copies its data on the compute stream
 
 
-SCENARIOS = (
-    Scenario(1.12, 1.9, 3.5, WORKER_SLOWDOWN[2], 1.0, 0.3, 1_500, snapshot=True),
-    Scenario(1.0, 1.4, 3.0, WORKER_SLOWDOWN[1], 0.5, 0.25, 500, snapshot=False),
-    Scenario(0.89, 1.0, 2.0, WORKER_SLOWDOWN[0], 0.2, 0.1, 0, snapshot=False),
-)
+_VALUES: dict[str, tuple[Any, Any, Any]] = {
+    "host": (1.12, 1.0, 0.89),
+    "throttle": (1.06, 1.0, 1.0),
+    "shared_copy": (1.9, 1.4, 1.0),
+    "shared_release": (3.5, 3.0, 2.0),
+    "worker": WORKER_SLOWDOWN[::-1],
+    "pin_in_process": (1.0, 0.5, 0.2),
+    "pin_thread_ns_per_byte": (0.3, 0.25, 0.1),
+    "graph_spacing_ns": (1_500, 500, 0),
+    "graph_skips_ns": (1e6, 2e6, 5e6),
+    "graph_keeps_inferred_input": (True, True, False),
+    "snapshot": (True, False, False),
+}
+SCENARIOS = tuple(Scenario(**{key: row[n] for key, row in _VALUES.items()}) for n in range(3))
 USUAL = 1
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from nsysan._analysis.replay.scenarios import Scenario
+from nsysan._analysis.replay.scenarios import SCENARIOS, Scenario
 
 _HEADROOM = 1.1
 
@@ -43,8 +43,8 @@ class Supply:
             limit = work / min(counts)
         if pins and (fixed or self.has_workers):
             pinning = scenario.pin_thread_ns_per_byte * self.batch_bytes
-            # A pin thread that is there already cannot be slower than the job.
-            limit = max(
-                limit, min(pinning, self.step_ns) if self.pinned and self.has_workers else pinning
-            )
+            if self.pinned and self.has_workers:  # at worst, the pin thread only just keeps up
+                worst = SCENARIOS[0].pin_thread_ns_per_byte
+                pinning = min(pinning, self.step_ns * scenario.pin_thread_ns_per_byte / worst)
+            limit = max(limit, pinning)
         return limit

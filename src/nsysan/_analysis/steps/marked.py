@@ -13,6 +13,7 @@ from nsysan._model import Events, Ranges, Role
 
 _STEP_NAME = re.compile(r"(?<![a-z])(steps?|batch|iter|iteration|it)(?![a-z])|step(?![a-z])", re.I)
 _OUTER_NAME = re.compile(r"(?<![a-z])epoch(?![a-z])", re.I)
+_PROFILER_SWITCH = re.compile(r"cu(da)?Profiler(Start|Stop)")
 _NAMED_COVERAGE = 0.6
 _UNNAMED_COVERAGE = 0.9
 
@@ -90,7 +91,22 @@ def _is_part(text: str) -> bool:
 
 def _ranges_of(events: Events, launcher: Launcher) -> Ranges:
     own = np.array([thread.process == launcher.process for thread in events.threads], bool)
-    return events.ranges[own[events.ranges.thread] & (events.ranges.end > events.ranges.start)]
+    ranges = events.ranges
+    keep = own[ranges.thread] & (ranges.end > ranges.start)
+    if (stop := _end_of_capture(events, launcher)) is not None:
+        keep &= ranges.start < stop
+    return ranges[keep]
+
+
+def _end_of_capture(events: Events, launcher: Launcher) -> int | None:
+    """When the program stopped the profiler. A capture that ran on holds steps it did not want."""
+    if not events.capture.ranged or launcher.main is None:
+        return None
+    calls = events.calls.of(launcher.main)
+    rows = np.flatnonzero(events.names_where(_PROFILER_SWITCH.match)[calls.name])
+    names = [events.strings[name] for name in calls.name[rows[-2:]].tolist()]
+    paired = len(names) == 2 and "Start" in names[0] and "Stop" in names[1]
+    return int(calls.start[rows[-1]]) if paired else None
 
 
 def _on_one_thread(

@@ -1,0 +1,158 @@
+import json
+
+import pytest
+from analysis import jobs
+from analysis.loop import COMPUTE, MS, Loop
+from support.timelines import HOOK
+
+VERDICTS = [
+    (jobs.healthy, "healthy", None),
+    (jobs.copies_aside, "healthy", None),
+    (jobs.logs_without_sync, "healthy", None),
+    (jobs.reads_loss_only, "healthy", None),
+    (jobs.loads_inline, "input_pipeline", "loader_workers"),
+    (jobs.copies_pageable, "blocking_h2d_copy", "pinned_async_copy"),
+    (jobs.copies_pinned, "unoverlapped_copy", "copy_stream"),
+    (jobs.logs, "host_sync", "remove_sync"),
+    (jobs.slow_host, "host_bound", "remove_host_work"),
+    (jobs.sleeps, "host_bound", "remove_host_work"),
+    (jobs.checkpoints, "blocking_io", "remove_blocking_io"),
+    (jobs.empties_cache, "allocator_churn", "keep_allocator_cache"),
+    (jobs.downloads, "blocking_d2h_copy", "async_d2h_copy"),
+    (jobs.tiny, "launch_bound", "cuda_graph"),
+    (jobs.communicates, "exposed_communication", None),
+]
+
+
+def warnings(result):
+    return {warning.id: warning.message for warning in result.warnings}
+
+
+@pytest.mark.parametrize("nvtx", [True, False])
+@pytest.mark.parametrize(("job", "verdict", "fix"), VERDICTS)
+def test_verdict_and_first_fix(job, verdict, fix, nvtx, play):
+    result = play(job, nvtx=nvtx).diagnose()
+    assert result.verdict == verdict
+    assert next((fix for finding in result.findings for fix in finding.fixes), None) == fix
+
+
+def test_a_blocking_copy_owns_the_stall_after_it(play):
+    (finding,) = play(jobs.copies_pageable).diagnose().findings
+    assert finding.cost_per_step_ns == pytest.approx(16 * MS, rel=0.01)
+    assert any("munmap" in line for line in finding.evidence)
+
+
+def test_findings_are_ranked_by_cost(play):
+    findings = play(jobs.loads_inline).diagnose().findings
+    assert [finding.id for finding in findings] == ["input_pipeline", "blocking_h2d_copy"]
+    assert findings[0].cost_ns > findings[1].cost_ns
+
+
+def test_a_stall_every_fifth_step_is_periodic(play):
+    (finding,) = play(jobs.checkpoints).diagnose().findings
+    assert finding.period_steps == 5
+    assert "every 5 steps" in finding.summary
+
+
+def test_a_lone_stall_is_not_periodic_and_is_pointed_at(play):
+    def stalls_once(loop, n):
+        jobs.reads_loss_only(loop, n)
+        loop.work(100 * (n == 7))
+
+    finding = play(stalls_once).diagnose().findings[0]
+    assert (finding.period_steps, finding.worst_step) == (None, "step 7")
+    assert finding.look_at.end_ns - finding.look_at.start_ns == pytest.approx(100 * MS, rel=0.01)
+
+
+@pytest.mark.parametrize(("nvtx", "inferred"), [(True, False), (False, True)])
+def test_input_without_a_range_is_marked_as_inferred(nvtx, inferred, play):
+    finding = play(jobs.loads_inline, nvtx=nvtx).diagnose().findings[0]
+    assert (finding.inferred, "inferred" in finding.summary) == (inferred, inferred)
+
+
+def test_work_before_the_copy_is_not_input_where_input_has_its_range(play):
+    def logs_then_copies(loop, n):
+        with loop.range("get batch"):
+            loop.work(0.01)
+        loop.upload(1, pinned=True)
+        jobs.logs(loop, n)
+
+    assert play(logs_then_copies).diagnose().verdict == "host_sync"
+
+
+def test_pinning_is_not_advised_where_it_is_done(play):
+    def pinned_but_blocking(loop, n):
+        loop.upload(100, pinned=True, stream=COMPUTE)
+        loop.sync("cudaStreamSynchronize_v3020")
+        loop.compute(20)
+
+    findings = play(pinned_but_blocking).diagnose().findings
+    assert findings
+    assert not any("pin_memory" in (a.code or "") for f in findings for a in f.advice)
+
+
+def test_the_hooks_marks_give_the_users_line(play):
+    place = json.dumps({"call": "loss.item()", "file": "train.py", "line": 84})
+
+    def marked(loop, n):
+        loop.compute(20)
+        with loop.range(f"sync {place}", domain=HOOK):
+            loop.item()
+        loop.work(8)
+
+    (finding,) = play(marked).diagnose().findings
+    assert finding.locations == ["train.py:84"]
+    assert "`loss.item()` at train.py:84" in finding.summary
+
+
+def test_a_healthy_run_gets_its_top_kernels_and_no_plan(play):
+    result = play(jobs.healthy).diagnose()
+    assert (result.findings, result.plan, result.warnings) == ([], [], [])
+    assert [(k.count, k.total_ns) for k in result.top_kernels] == [(20, 40 * MS)] * 10
+
+
+def test_missing_evidence_is_said_with_the_flag_that_supplies_it(play):
+    said = warnings(play(jobs.sleeps, nvtx=False, os_calls=False).diagnose())
+    assert "osrt" in said["no_os_calls"]
+    assert "nvtx" in said["no_nvtx"]
+
+
+def test_launch_bound_says_that_the_profiler_slows_launches(play):
+    assert "profiler_slows_launches" in warnings(play(jobs.tiny).diagnose())
+
+
+def test_queued_work_that_does_not_start_is_inconclusive(trace):
+    for n in range(10):
+        launch = (n * 10_000, n * 10_000 + 5_000)
+        trace.kernel((1 + 10 * n) * MS, (6 + 10 * n) * MS, launch=launch)
+    result = trace.open().diagnose()
+    assert result.verdict == "inconclusive"
+    assert "shared_gpu" in warnings(result)
+
+
+def test_idle_time_without_launches_is_inconclusive(trace):
+    Loop(trace).run(jobs.slow_host)
+    assert trace.drop("RUNTIME").open().diagnose().verdict == "inconclusive"
+
+
+def test_dropped_events_could_be_the_idle_time(trace):
+    Loop(trace).run(jobs.slow_host).diagnostic("CUPTI dropped 12 records.")
+    result = trace.open().diagnose()
+    assert (result.verdict, result.plan) == ("inconclusive", [])
+    assert "dropped_events" in warnings(result)
+
+
+def test_copies_without_any_kernel_have_no_verdict(trace):
+    def only_copies(loop, n):
+        loop.upload(10)
+        loop.work(5)
+
+    assert Loop(trace).run(only_copies).open().diagnose().verdict == "inconclusive"
+
+
+def test_filling_the_queue_once_is_not_being_launch_bound(play):
+    def short(loop, n):
+        loop.work(0.8 * (n == 0))
+        loop.compute(0.5, kernels=2)
+
+    assert play(short).diagnose().verdict == "healthy"

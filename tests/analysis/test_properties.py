@@ -1,0 +1,72 @@
+"""On seeded random timelines the totals equal a brute-force count, whatever the file's order."""
+
+import pytest
+from analysis.reference import TICK, Timeline
+
+from nsysan._analysis.causes import attribution
+from nsysan._analysis.findings.ownership import Owner
+
+SEEDS = pytest.mark.parametrize("seed", range(20))
+
+
+def measures(trace, shift=0):
+    (device,) = trace.gaps(window="gpu", top=10_000).devices
+    gaps = [(g.start_ns - shift, g.duration_ns, g.cause, g.call, g.trigger) for g in device.gaps]
+    diagnosis = trace.diagnose(window="gpu")
+    costs = {finding.id: finding.cost_ns for finding in diagnosis.findings}
+    budget = device.compute_ns, device.communication_ns, device.copy_ns, device.idle_ns
+    return budget, device.causes, gaps, diagnosis.verdict, costs
+
+
+@SEEDS
+def test_budget_and_causes_match_brute_force(seed, trace):
+    timeline = Timeline(seed)
+    opened = timeline.build(trace).open()
+    (device,) = opened.gaps(window="gpu").devices
+    budget = timeline.budget()
+    assert {part: getattr(device, f"{part}_ns") for part in budget} == budget
+    assert device.total_ns == (timeline.last - timeline.first) * TICK
+    causes = {cause: ns for cause, ns in device.causes.items() if ns}
+    assert causes == timeline.causes(opened._bench.study.quick_ns)
+    assert sum(causes.values()) == device.idle_ns
+
+    (overlap,) = opened.overlap(window="gpu").devices
+    assert overlap.memcpy_hidden_ns == timeline.hidden("copy")
+    assert overlap.communication_hidden_ns == timeline.hidden("communication")
+
+
+@SEEDS
+def test_row_order_and_a_shift_in_time_change_nothing(seed, new_trace):
+    timeline, shift = Timeline(seed, ties=True), 10**15 + seed
+    plain = measures(timeline.build(new_trace()).open())
+    assert measures(timeline.build(new_trace()).shuffle(seed).open()) == plain
+    assert measures(timeline.build(new_trace()).shift(shift).open(), shift) == plain
+
+
+@SEEDS
+def test_each_lost_instant_has_exactly_one_owner(seed, trace):
+    bench = Timeline(seed, ties=True).build(trace).open()._bench.with_options(window="gpu")
+    (tally,) = bench.survey.tallies.values()
+    (device,) = bench.diagnosis.devices
+    assert sum(map(tally.cost, Owner)) == device.total_ns - device.compute_ns
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_size_of_a_chunk_changes_nothing(seed, trace, monkeypatch):
+    built = Timeline(seed, ties=True).build(trace)
+    whole = measures(built.open())
+    monkeypatch.setattr(attribution, "CHUNK", 3)
+    assert measures(built.open()) == whole
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_two_windows_add_up_to_the_whole(seed, trace):
+    timeline = Timeline(seed)
+    opened = timeline.build(trace).open()
+    first, last = timeline.first * TICK, timeline.last * TICK
+    middle = (first + last) // 2 + 1
+    halves = [f"{first}ns:{middle}ns", f"{middle}ns:{last}ns"]
+    devices = [opened.gaps(window=window).devices[0] for window in halves]
+    for part, ns in timeline.budget().items():
+        assert sum(getattr(device, f"{part}_ns") for device in devices) == ns
+    assert all(sum(device.causes.values()) == device.idle_ns for device in devices)
