@@ -23,7 +23,7 @@ class Switch:
         self._folder = folder
 
     def turn(self, *, on: bool) -> None:
-        """Returns once nsys has obeyed, which takes it a second or two."""
+        """Returns once nsys has answered, which takes it a second or two."""
         with socket.socket(socket.AF_UNIX) as connection, self._address() as address:
             connection.settimeout(_PATIENCE_S)
             connection.connect(address)

@@ -10,6 +10,9 @@ from .board import Board
 from .switch import Switch
 
 _PATIENCE_S = 10
+# nsys answers the launcher before the job's own process records, which on a GPU took up to 30 ms
+# more and gives no sign. Going on at once loses the first step.
+_SETTLE_S = 0.5
 
 
 class Turns:
@@ -27,6 +30,7 @@ class Turns:
             if state.claim < claim and state.ranges < ranges.RANGES:
                 ranges.begin(state, self._switch, claim)
                 state.sealed = state.stop_now = False
+                time.sleep(_SETTLE_S)  # under the lock, so that other ranks wait too
             if state.claim != claim or not state.recording:
                 return False
             state.members.append(os.getpid())
