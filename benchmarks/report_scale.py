@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
@@ -19,6 +20,9 @@ from speed.measure import measure
 
 MOST_BYTES, MOST_SECONDS = 15e6, 3
 LOADS = 3
+# The heaviest page is that of a trace just small enough to keep every event.
+inputs.INPUTS["kept-whole"] = ("long-workers", partial(inputs.repeated, copies=4))
+DEFAULT = ["resnet", "launch-bound", "kept-whole"]
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
@@ -41,7 +45,7 @@ def browse(browser: Browser, file: Path) -> tuple[float, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", metavar="INPUT", default=["resnet", "launch-bound"])
+    parser.add_argument("names", nargs="*", metavar="INPUT", default=DEFAULT)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(inputs.INPUTS):
         parser.error(f"no input {min(unknown)}; choose from {', '.join(inputs.INPUTS)}")

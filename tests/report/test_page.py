@@ -95,6 +95,26 @@ def test_drag_pans_and_buttons_zoom(page):
     assert page.span[1] - page.span[0] == pytest.approx((end - start) / 2)
 
 
+def test_shift_drag_wheel_and_keys_move_the_view(page):
+    mouse, keyboard = page.page.mouse, page.page.keyboard
+    first, last = (page.point("Kernels, stream 7", time * MS) for time in (40, 44))
+    keyboard.down("Shift")
+    mouse.move(*first)
+    mouse.down()
+    mouse.move(*last, steps=3)
+    mouse.up()
+    keyboard.up("Shift")
+    page.settle()
+    assert page.span == pytest.approx((40 * MS, 44 * MS), abs=0.05 * MS)
+    page.shown(".lanes").press("ArrowDown")
+    page.settle()
+    assert page.span == pytest.approx((38 * MS, 46 * MS), abs=0.1 * MS)
+    keyboard.down("Control")
+    mouse.wheel(0, -50)
+    keyboard.up("Control")
+    page.page.wait_for_function("() => document.querySelector('.showing').value.startsWith('5.')")
+
+
 def test_search_counts_dims_the_rest_and_steps_through_matches(page):
     assert any(label.startswith("gemm") for label in page.texts(".lanes .textpoint"))
     page.search("RELU")
