@@ -4,7 +4,11 @@ import gzip
 import io
 import lzma
 import os
+import resource
+import signal
 import sqlite3
+import subprocess
+import sys
 import tarfile
 from contextlib import closing
 
@@ -161,3 +165,21 @@ def test_empty_gpu_tables(refused, trace):
 )
 def test_bad_options(refused, trace, options, words):
     refused(training(trace).write(), words, options=options)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["gaps", "--json"], ["report", "-o", "out"], ["export", "--to=perfetto", "-o", "out"]],
+)
+def test_a_full_disk(trace, tmp_path, command):
+    def no_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    line = [sys.executable, "-B", "-m", "nsysan", *command, training(trace).write()]
+    with (tmp_path / "stdout").open("w") as out:
+        streams = {"stdout": out, "stderr": subprocess.PIPE, "text": True}
+        done = subprocess.run(line, cwd=tmp_path, preexec_fn=no_room, **streams)
+    assert (done.returncode, os.listdir(tmp_path)) == (2, ["stdout"]), done.stderr
+    assert "File too large" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -93,7 +93,8 @@ def test_other_views_and_triggers_do_no_harm(trace):
     assert trace.events().ops.end.tolist() == [10]
 
 
-def test_name_too_long(trace):
-    trace.kernel(0, 10).sql(f"UPDATE StringIds SET value = zeroblob({17 * MIB})")
+@pytest.mark.parametrize("place", ["StringIds SET value", "NVTX_EVENTS SET text"])
+def test_name_too_long(trace, place):
+    trace.kernel(0, 10).range("a", 0, 5).sql(f"UPDATE {place} = zeroblob({17 * MIB})")
     with pytest.raises(NsysanError, match="over 16 MiB"):
         trace.events()

@@ -108,6 +108,11 @@ def test_empty_inline_text_does_not_hide_a_registered_name(trace):
     assert spans(events, events.ranges) == [("step", 0, 9)]
 
 
+def test_inline_text_that_is_not_utf8(trace):
+    trace.kernel(0, 9).range("a", 0, 9).sql("UPDATE NVTX_EVENTS SET text = x'61ff62'")
+    assert "a\ufffdb" in trace.events().strings
+
+
 def test_operator_ranges_lose_their_counters(trace):
     trace.kernel(0, 9).range("aten::mm, seq = 4, op_id = 9", 0, 1).range(
         "aten::mm, op_id = 1", 2, 3

@@ -48,6 +48,16 @@ def test_what_is_not_said_is_unknown(read):
     assert (events.capture.ranged, events.capture.has_os_calls) == (True, False)
 
 
+@pytest.mark.parametrize("spell", [float, str])
+def test_whole_numbers_as_other_tools_rewrite_them(read, spell):
+    events = [*kineto.training(), kernel(5, 1, device=1, stream=9)]
+    text = document(*events, deviceProperties=[{"id": 1, "name": "H200"}])
+    rewritten = read(json.dumps(json.loads(text, parse_int=spell)))
+    assert contents(rewritten) == contents(plain := read(text))
+    assert (rewritten.threads, rewritten.streams) == (plain.threads, plain.streams)
+    assert [device.name for device in rewritten.devices] == [None, "H200"]
+
+
 def test_old_spellings(read):
     host = {"pid": "24572", "tid": "24572"}
     events = read(

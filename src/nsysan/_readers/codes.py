@@ -50,6 +50,7 @@ class Strings:
 
     def __init__(self) -> None:
         self._index: dict[str, int] = {}
+        self._lock = Lock()
 
     @property
     def texts(self) -> list[str]:
@@ -57,6 +58,11 @@ class Strings:
 
     def add(self, text: str) -> int:
         return self._index.setdefault(text, len(self._index))
+
+    def add_all(self, texts: list[str]) -> Array:
+        """Unlike `add`, safe to call from several threads."""
+        with self._lock:
+            return np.array([self.add(text) for text in texts], np.int32)
 
 
 def ranked(keys: list[_Key]) -> tuple[list[_Key], Array]:

@@ -12,7 +12,7 @@ from nsysan._units import size
 FIXED = 100 * 10**6
 PER_OP = 70
 PER_CALL = 45
-PER_SPAN = 250  # a range or an OS call: each cuts its thread's timeline
+PER_SPAN = 420  # a range or an OS call: each cuts its thread's timeline
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")

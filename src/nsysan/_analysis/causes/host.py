@@ -220,14 +220,14 @@ def _last_of_runs(times: Array, others: Array) -> Array:
 
 def _follow(states: States, other: States, during: Intervals) -> States:
     start = distinct(np.concatenate([states.start, other.start, during.start, during.end]))
-    mine = states[search(states.start, start, "right") - 1]
-    theirs = other[search(other.start, start, "right") - 1]
-    swap = during.contains(start)
-    merged = States(
-        *(np.where(swap, getattr(theirs, c.name), getattr(mine, c.name)) for c in fields(States))
-    )
+    mine = search(states.start, start, "right") - 1
+    theirs = search(other.start, start, "right") - 1
+    swap = np.flatnonzero(during.contains(start))
+    merged = states[mine]
+    for column in fields(States):
+        getattr(merged, column.name)[swap] = getattr(other, column.name)[theirs[swap]]
     merged.start = start
-    merged.range = np.where(merged.range == NONE, theirs.range, merged.range)
+    merged.range = np.where(merged.range == NONE, other.range[theirs], merged.range)
     # Both wait while one wakes the other, which is part of dispatching.
     waking = merged.wait == Wait.AUTOGRAD
     merged.cause[waking], merged.call[waking] = Cause.HOST_COMPUTE, NONE

@@ -2,10 +2,9 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote
@@ -17,17 +16,18 @@ from numpy.typing import DTypeLike
 from nsysan import _progress
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array
-from nsysan._readers.codes import Coder
+from nsysan._readers.codes import Coder, Strings
 from nsysan._readers.limits import MAX_SQLITE_VALUE, MIB
-from nsysan._readers.nsys import integers
-from nsysan._readers.nsys.integers import NULL, Integers
+from nsysan._readers.nsys import plain
+from nsysan._readers.nsys.plain import NULL, Values
 from nsysan._readers.sniffing import has_log
 
 Expression: TypeAlias = sa.ColumnElement[Any]
-Column: TypeAlias = tuple[Expression, DTypeLike | Coder]
+Column: TypeAlias = tuple[Expression, DTypeLike | Coder | Strings]
 
 ROWID = sa.column("rowid", sa.Integer)
 _NEVER_NULL = ("start", "end", "stream", "bytes")  # no stand-in for these would be true
+_TOO_LONG = f"it holds a text of over {MAX_SQLITE_VALUE // MIB} MiB"
 _ADBC_FROM_BYTES = 3 * 10**6
 _BATCH_ROWS = 32_768
 _TASK_ROWS = 250_000
@@ -86,13 +86,6 @@ class Database:
         with self._failures(), self._engine.connect() as connection:
             return list(connection.execute(query))
 
-    def row_batches(self, query: sa.ClauseElement) -> Iterator[Sequence[Any]]:
-        """As `rows`, for texts too many to hold at once. Plain tuples are twice as quick."""
-        with self._failures():
-            cursor = self._connection.execute(self._sql(query))
-            while batch := cursor.fetchmany(_BATCH_ROWS):
-                yield batch
-
     def row_span(self, table: sa.TableClause) -> range:
         """The row ids, which bound the number of rows at no cost."""
         ends = (sa.select(f(ROWID)).select_from(table) for f in (sa.func.min, sa.func.max))
@@ -110,13 +103,13 @@ class Database:
         where: Expression | None = None,
         spare: int = 0,
     ) -> dict[str, Array]:
-        """Read integer columns in row order, with `spare` unset rows at the end."""
+        """Read columns in row order, with `spare` unset rows at the end. Texts become codes."""
         query = sa.select(*(e.label(name) for name, (e, _) in wanted.items())).select_from(table)
         if where is not None:
             query = query.where(where)
         tasks = self._plan(table, query.order_by(ROWID))
-        kinds = [kind for _, kind in wanted.values()]
-        types = [np.int32 if isinstance(kind, Coder) else kind for kind in kinds]
+        kinds = {name: kind for name, (_, kind) in wanted.items()}
+        types = [np.int32 if isinstance(k, Coder | Strings) else k for k in kinds.values()]
         # Without a filter, each task knows its place and writes straight to it.
         capacity = tasks[-1][0].stop if tasks and where is None else 0
         out = [np.empty(capacity + spare, dtype) for dtype in types]
@@ -124,14 +117,10 @@ class Database:
         def run(task: tuple[range, sa.Select[Any]]) -> tuple[slice, list[list[Array]]]:
             first = at = task[0].start
             kept = []
-            for batch in self._batches(task[1], table.name):
+            for batch in self._batches(task[1], table.name, kinds):
                 rows = slice(at, at := at + len(batch[0]))
                 if at > task[0].stop:
                     raise self.damaged(f"the rows of {table.name} are out of order")
-                batch = [
-                    kind.encode(values) if isinstance(kind, Coder) else values
-                    for kind, values in zip(kinds, batch, strict=True)
-                ]
                 if where is None:
                     for column, values in zip(out, batch, strict=True):
                         column[rows] = values
@@ -171,33 +160,38 @@ class Database:
         parts = [range(len(span))[at : at + _TASK_ROWS] for at in range(0, len(span), _TASK_ROWS)]
         return [(part, query.where(ROWID.between(span[part[0]], span[part[-1]]))) for part in parts]
 
-    def _batches(self, query: sa.Select[Any], table: str) -> Iterator[Sequence[Array]]:
+    def _batches(
+        self, query: sa.Select[Any], table: str, kinds: Mapping[str, object]
+    ) -> Iterator[list[Array]]:
+        sql = str(query.compile(self._engine, compile_kwargs={"literal_binds": True}))
         if self.size < _ADBC_FROM_BYTES:
-            batches = integers.batches(self._connection, self._sql(query), _BATCH_ROWS)
+            batches = plain.batches(self._connection, sql, _BATCH_ROWS)
         else:
             from nsysan._readers.nsys import arrow
 
-            batches = arrow.batches(self._uri, self._sql(query), _BATCH_ROWS)
-        names = query.selected_columns.keys()
+            batches = arrow.batches(self._uri, sql, _BATCH_ROWS)
         with self._failures():
             for batch in batches:
-                yield [self._checked(table, *pair) for pair in zip(names, batch, strict=True)]
+                pairs = zip(kinds.items(), batch, strict=True)
+                yield [self._checked(table, name, kind, values) for (name, kind), values in pairs]
 
-    def _checked(self, table: str, name: str, column: Integers) -> Array:
-        if column.values is None:
+    def _checked(self, table: str, name: str, kind: object, values: Values) -> Array:
+        integers, has_null, texts = values
+        if isinstance(kind, Strings) and texts is not None:
+            if max(map(len, texts)) > MAX_SQLITE_VALUE:
+                raise self.damaged(_TOO_LONG)
+            return np.asarray(kind.add_all(texts)[integers])
+        if integers is None or texts is not None:
             raise self.damaged(f"a row of {table} has a {name} that is not an integer")
-        if column.has_null and name in _NEVER_NULL:
+        if has_null and name in _NEVER_NULL:
             raise self.damaged(f"a row of {table} has no {name}")
-        return column.values
-
-    def _sql(self, query: sa.ClauseElement) -> str:
-        return str(query.compile(self._engine, compile_kwargs={"literal_binds": True}))
+        return kind.encode(integers) if isinstance(kind, Coder) else integers
 
     def _connect(self) -> sqlite3.Connection:
         with self._failures():
             connection = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_SQLITE_VALUE)
-        connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
         return connection
 
     @contextmanager
@@ -207,8 +201,7 @@ class Database:
         except (sa.exc.DBAPIError, sqlite3.Error, OSError, UnicodeError) as error:
             cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
             if isinstance(cause, sqlite3.DataError):
-                reason = f"it holds a text of over {MAX_SQLITE_VALUE // MIB} MiB"
-                raise self.damaged(reason) from error
+                raise self.damaged(_TOO_LONG) from error
             raise self.damaged(str(cause).split("\n")[0][:200]) from error
 
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from nsysan._readers.codes import Coder
 from nsysan._readers.nsys.database import Database, Expression, optional
-from nsysan._readers.nsys.integers import NULL
+from nsysan._readers.nsys.plain import NULL
 
 CUPTI = "CUPTI_ACTIVITY_KIND_"
 ID_MASK = 0xFFFFFF  # a global id holds the thread in its low 24 bits, the process in the next 24

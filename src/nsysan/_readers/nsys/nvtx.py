@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from nsysan._intervals import LATEST, Array
 from nsysan._model import NONE, Ranges, Role
-from nsysan._readers.codes import Strings
+from nsysan._readers.codes import Strings, ranked
 from nsysan._readers.marks import Marks
-from nsysan._readers.nsys.database import ROWID, Column, Expression, optional
+from nsysan._readers.nsys.database import Column, Expression, optional
 from nsysan._readers.nsys.export import ID_MASK, Export, text_of
 
 _RANGE_TYPES = (59, 60, 70, 71)
@@ -25,11 +25,12 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None, last_cuda
     table = export.db.event_table("NVTX_EVENTS", "start", "end", "eventType", "globalTid")
     if table is None:
         return Ranges.empty()
+    inline = Strings()
     wanted: dict[str, Column] = {
         "start": export.times(table)["start"],
         "end": (sa.func.coalesce(export.times(table)["end"][0], LATEST), "int64"),
-        "row": (ROWID, "int64"),
-        "type": (table.c.eventType, "int64"),
+        "text": (_without_counters(text_of(table.c.get("text", sa.null()))), inline),
+        "type": (table.c.eventType, "int8"),
         "thread": (table.c.globalTid, "int64"),
         "domain": (optional(table, "domainId"), "int64"),
         "name": (optional(table, "textId"), "int64"),
@@ -40,7 +41,7 @@ def read_ranges(export: Export, marks: Marks, capture_end: int | None, last_cuda
         left_open = table.c.end.is_(None)
         used = sa.and_(used, sa.or_(in_span, left_open, table.c.eventType.not_in(_RANGE_TYPES)))
     read = export.db.columns(table, wanted, used)
-    texts, text = _texts(export, table, used, read)
+    texts, text = _texts(export, read.pop("name"), inline.texts, read.pop("text"))
     pid = (read["thread"] >> 24) & ID_MASK
     domain = pid << 32 | (read["domain"] & 0xFFFFFFFF)
     naming = np.flatnonzero(read["type"] == _DOMAIN_NAME)
@@ -84,31 +85,23 @@ def _plain(text: str) -> tuple[Role, str, int]:
     return Role.OPERATOR if is_operator else Role.USER, name, NONE
 
 
-def _texts(
-    export: Export, table: sa.TableClause, used: Expression, read: dict[str, Array]
-) -> tuple[list[str], Array]:
+def _texts(export: Export, ids: Array, inline: list[str], codes: Array) -> tuple[list[str], Array]:
     """The distinct texts, and each row's index into them. A name is inline or behind an id."""
-    ids, index = np.unique(read["name"], return_inverse=True)
-    registered = export.texts(ids.tolist())
-    texts = [registered.get(id_, "(unnamed)") for id_ in ids.tolist()]
-    if "text" in table.c and len(index):
-        query = (
-            sa.select(ROWID, text_of(table.c.text)).where(used, table.c.text != "").order_by(ROWID)
-        )
-        inline = Strings()
-        for rows in export.db.row_batches(query):
-            codes = np.array([inline.add(_without_counters(text)) for _, text in rows], np.int64)
-            row_ids = np.array([row for row, _ in rows], np.int64)
-            at = np.searchsorted(read["row"], row_ids) % len(index)
-            wanted = read["row"][at] == row_ids
-            index[at[wanted]] = len(texts) + codes[wanted]
-        texts += inline.texts
-    return texts, index
+    used, index = np.unique(ids, return_inverse=True)
+    registered = export.texts(used.tolist())
+    texts, rank = ranked([*inline, *(registered.get(id_, "(unnamed)") for id_ in used.tolist())])
+    blank = inline.index("") if "" in inline else NONE
+    return texts, rank.astype(np.int64)[np.where(codes == blank, index + len(inline), codes)]
 
 
-def _without_counters(text: str) -> str:
+def _without_counters(text: Expression) -> Expression:
     """Else each of millions of per-operator ranges would keep a text of its own."""
-    return _OPERATOR_DETAIL.sub(", seq = ", text) if " = " in text and "{" not in text else text
+    cuts = [
+        (at > 0, sa.func.substr(text, 1, at + (len(counter) - 1)))
+        for counter in (", seq = ", ", op_id = ")
+        for at in [sa.func.instr(text, counter)]
+    ]
+    return sa.case((sa.func.instr(text, "{") > 0, text), *cuts, else_=text)  # the hook's are JSON
 
 
 def _last_time(read: dict[str, Array]) -> int:

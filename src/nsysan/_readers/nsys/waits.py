@@ -7,7 +7,7 @@ from nsysan._intervals import Array
 from nsysan._model import StreamWaits
 from nsysan._readers.nsys.database import Column, Expression
 from nsysan._readers.nsys.export import CUPTI, ID_MASK, Export, stream_key
-from nsysan._readers.nsys.integers import NULL
+from nsysan._readers.nsys.plain import NULL
 
 _NEEDED = ("deviceId", "streamId", "correlationId", "globalPid")
 _STREAM_WAITS_FOR_EVENT = 2

@@ -8,6 +8,7 @@ from nsysan._intervals import Array
 from nsysan._model import Copies, Device, OpKind, Stream, StreamWaits
 from nsysan._readers.pytorch.host import Columns
 from nsysan._readers.pytorch.names import copy_kind
+from nsysan._readers.pytorch.rows import integer
 
 
 def owners(wanted: Array, ids: Array, process: Array) -> Array:
@@ -35,9 +36,9 @@ def read_streams(
         for device, owner, number in zip(*np.unravel_index(keys, shape), strict=True)
     ]
     names = {
-        gpu["id"]: gpu["name"]
+        integer(gpu.get("id")): gpu["name"]
         for gpu in (properties if type(properties) is list else [])
-        if type(gpu) is dict and type(gpu.get("id")) is int and type(gpu.get("name")) is str
+        if type(gpu) is dict and type(gpu.get("name")) is str
     }
     return [Device(id_, names.get(id_)) for id_ in ids], streams, index.astype(np.int32)
 

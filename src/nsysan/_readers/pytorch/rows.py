@@ -143,9 +143,9 @@ class Collector:
         return self._id(event.get("pid")), self._id(event.get("tid"))
 
     def _id(self, value: Any) -> int:
-        """7, "7" and "stream 7" are one id. Other labels get numbers of their own."""
-        if type(value) is int and abs(value) < 2**63:
-            return value
+        """7, 7.0, "7" and "stream 7" are one id. Other labels get numbers of their own."""
+        if type(value) in _NUMBER and -(2**63) < value < 2**63:
+            return int(value)
         if match := _LAST_NUMBER.search(str(value)[-40:]):
             return int(match[1])
         return 2**40 + self._labels.add(str(value))
