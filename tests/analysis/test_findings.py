@@ -156,3 +156,36 @@ def test_filling_the_queue_once_is_not_being_launch_bound(play):
         loop.compute(0.5, kernels=2)
 
     assert play(short).diagnose().verdict == "healthy"
+
+
+def with_workers(trace, job):
+    trace.thread_name(9, "pt_data_pin").os("poll", 0, MS, thread=9)
+    return Loop(trace, nvtx=False).run(job).open().diagnose()
+
+
+def test_cpu_work_is_not_input_where_workers_do_the_loading(trace):
+    def logs_then_copies(loop, n):
+        loop.upload(1, pinned=True)
+        jobs.logs(loop, n)
+
+    assert with_workers(trace, logs_then_copies).verdict == "host_sync"
+
+
+def test_a_wait_for_workers_is_input_though_no_copy_follows_it(trace):
+    def reads_ahead(loop, n):
+        loop.upload(1, pinned=True)
+        loop.os("sem_clockwait", 50)
+        loop.compute(20)
+
+    result = with_workers(trace, reads_ahead)
+    assert (result.verdict, result.findings[0].inferred) == ("input_pipeline", True)
+    assert result.plan[0].fix == "loader_workers"
+
+
+def test_a_checkpoint_just_before_the_batch_is_not_input(play):
+    def saves_then_copies(loop, n):
+        loop.upload(1, pinned=True)
+        jobs.checkpoints(loop, n)
+
+    result = play(saves_then_copies, nvtx=False).diagnose()
+    assert (result.verdict, result.plan[0].fix) == ("blocking_io", "remove_blocking_io")

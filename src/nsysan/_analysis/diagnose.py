@@ -17,7 +17,6 @@ from nsysan._units import percent, plural
 
 VERDICT_SHARE = 0.03
 _TOP_KERNELS = 10
-_STALLED_SHARE = 0.01
 _DEFAULT_PREFETCH = 2
 
 
@@ -99,7 +98,7 @@ def _caveats(found: Survey) -> list[Notice]:
         tally.stalled_ns / max(study.budget(device).total_ns, 1)
         for device, tally in found.tallies.items()
     )
-    if stalled >= _STALLED_SHARE:
+    if stalled >= VERDICT_SHARE:
         why = (
             "wait for another GPU, or the GPU is"
             if len(study.events.devices) > 1

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
+from nsysan._analysis.causes.unnamed_input import WRITING_SHARE
 from nsysan._analysis.launches import Launcher, in_chunks
 from nsysan._analysis.vocabulary import Cause
-from nsysan._intervals import Intervals, intersect, subtract, union
+from nsysan._intervals import Array, Intervals, intersect, subtract, union
 from nsysan._model import NONE, Site
 
 # A worker makes a batch more slowly than the training process does: it has one thread, and
@@ -38,6 +39,7 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     events, window = attribution.events, attribution.study.window
     named = launcher.process in attribution.host.named_input
     states = attribution.host.of(launcher.main)
+    fed = launcher.process in attribution.unnamed_input.worker_fed
     site, names = None, ""
     if named:
         rows = np.unique(
@@ -48,11 +50,15 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
         names = " ".join(events.strings[name] for name in np.unique(ranges.name).tolist())
         if (sited := ranges[ranges.site != NONE]).start.size:
             site = events.sites[int(np.bincount(sited.site, sited.end - sited.start).argmax())]
+    elif fed:
+        busy = _while(attribution, launcher, attribution.unnamed_input.awaiting)
     else:
         busy = _before_batches(attribution, launcher)
+        writing = _while(attribution, launcher, attribution.unnamed_input.writing)
+        busy = busy[writing.within(busy.start, busy.end) < WRITING_SHARE * (busy.end - busy.start)]
     busy = subtract(busy, states.during(Cause.MEMORY_UNMAP, Cause.SYNC_LATENCY, Cause.CUDA_ALLOC))
     seen = busy.clip(window.start_ns, window.end_ns)
-    if not seen.total:
+    if not seen.total and not fed:
         return None
     if site is not None and site.num_workers is not None:
         return Loader(busy, named, site.num_workers > 0, site.num_workers, site)
@@ -61,7 +67,8 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     has_workers = "_MultiProcessing" in names or (
         "_SingleProcess" not in names
         and (
-            waiting > 0.5 * seen.total
+            fed
+            or waiting > 0.5 * seen.total
             or (running is not None and seen.total < 0.1 * (window.end_ns - window.start_ns))
         )
     )
@@ -72,10 +79,20 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     )
 
 
+def _while(attribution: Attribution, launcher: Launcher, which: Array) -> Intervals:
+    """When the loop's thread is in the chosen rows of `Attribution.states`."""
+    if launcher.main is None:
+        return union(np.zeros(0, np.int64), np.zeros(0, np.int64))
+    own = attribution.host.rows_of(launcher.main)
+    start, rows = attribution.states.start[own], np.flatnonzero(which[own][:-1])
+    return union(start[rows], start[rows + 1])
+
+
 def _before_batches(attribution: Attribution, launcher: Launcher) -> Intervals:
     """From the thread's last dealing with the GPU to each copy of a batch."""
     events, calls = attribution.events, attribution.events.calls
-    batches = attribution.batches[launcher.streams[events.ops.stream[attribution.batches]]]
+    batches = attribution.unnamed_input.batches
+    batches = batches[launcher.streams[events.ops.stream[batches]]]
     call = events.ops.call[batches]
     dealing = np.zeros(len(calls), bool)
     if len(call):

@@ -39,6 +39,8 @@ PEER_RANGE = re.compile(
 )
 CHECKPOINT_RANGE = re.compile(r"save[ _-]?(checkpoint|ckpt|model)|^torch\.save$", re.IGNORECASE)
 WRITING_CALL = re.compile(r"p?writev?(64|2)?$|fwrite|f(data)?sync$|msync$|fflush|rename|aio_write")
+WORKER_WAIT = re.compile(r"sem_(clock|timed)wait$|p?poll$")  # a DataLoader's waits time out
+PIN_THREAD = "pt_data_pin"
 SYNC_CALL = re.compile(r"cu(da)?\w*Synchronize")
 FREE_CALL = re.compile(r"cu(da|Mem)Free(?!Async)|cuMem(Unmap|Release)|cudaHostUnregister")
 BLOCKING_COPY_CALL = re.compile(r"cu(da)?Memcpy(?!\w*Async)")

@@ -8,17 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from nsysan._analysis import vocabulary as words
-from nsysan._analysis.batches import batch_copies
 from nsysan._analysis.causes.drains import Triggers, find_drains
 from nsysan._analysis.causes.host import HostStates
+from nsysan._analysis.causes.unnamed_input import UnnamedInput
 from nsysan._analysis.study import Study
 from nsysan._analysis.vocabulary import Cause
 from nsysan._intervals import EARLIEST, Array, Intervals, cut, punch, sum_by
-from nsysan._model import BEFORE_CAPTURE, NONE, Table, Wait
+from nsysan._model import BEFORE_CAPTURE, NONE, Table
 
 CHUNK = 2**16  # stretches of lost time
-_WRITING_SHARE = 0.1
 _T = TypeVar("_T")
 
 
@@ -85,7 +83,6 @@ class Attribution:
         self.drains = find_drains(study)
         self.host = HostStates(study, self.drains)
         self.states = self.host.states
-        self.writing = np.append(self.events.names_where(words.WRITING_CALL.match), False)
         self.process_of_thread = np.array([*(t.process for t in self.events.threads), NONE])
         self._triggers = {
             device: {
@@ -96,7 +93,7 @@ class Attribution:
             }
             for device in study.devices
         }
-        self.batches = self._inferred_batches()
+        self.unnamed_input = UnnamedInput(study, self.host)
 
     def chunk_spans(self, device: int) -> list[tuple[int, int]]:
         """The window, cut where compute begins so that no gap is split."""
@@ -178,44 +175,9 @@ class Attribution:
         gap, offset = rows[source], offset[source]
         cause = self.states.cause[state]
         is_input = self.states.input[state] >= 0
-        if self.batches.size:
-            is_input |= self._inferred_input(gaps, gap, state, end - start)
+        if self.unnamed_input.possible:
+            is_input |= self.unnamed_input.of(gap, state, end - start, gaps.op, ~gaps.quick)
         is_input &= _MAY_BE_INPUT.take(cause)
         cause[(cause == Cause.HOST_COMPUTE) & gaps.quick[gap]] = Cause.LAUNCH_OVERHEAD
         cause[is_input] = Cause.INPUT_PIPELINE
         return Pieces(start - offset, end - offset, gap, cause, state)
-
-    def _inferred_input(self, gaps: IdleGaps, gap: Array, state: Array, length: Array) -> Array:
-        slow = np.flatnonzero(~gaps.quick)
-        loading = np.zeros(len(gaps), bool)
-        loading[slow] = np.isin(gaps.op[slow], self.batches)
-        at = np.flatnonzero(loading[gap])
-        states = self.states[state[at]]
-        # A loader reads. A gap that writes much is a checkpoint that happens to precede a batch.
-        written = sum_by(gap[at], length[at] * self.writing[states.call], len(gaps))[gap[at]]
-        inferred = np.zeros(len(gap), bool)
-        inferred[at] = (
-            (written < _WRITING_SHARE * (gaps.host_end - gaps.start)[gap[at]])
-            & (states.wait != Wait.PEER)
-            & (states.mark == NONE)
-        )
-        return inferred
-
-    def _inferred_batches(self) -> Array:
-        """Batch copies of the processes that have no input ranges, if they recur with the steps."""
-        found = [np.zeros(0, np.int64)]
-        for launcher in self.study.launchers:
-            if launcher.process in self.host.named_input:
-                continue
-            rows = batch_copies(self.events, launcher)
-            steps = next((s for s in self.study.all_steps if s.launcher is launcher), None)
-            if steps is None:
-                recurs = len(rows) >= 3
-            else:
-                fed = np.diff(
-                    np.searchsorted(np.sort(self.events.ops.end[rows]), steps.edges, "right")
-                )
-                recurs = bool(np.mean(fed > 0) >= 0.5 or fed.sum() >= 0.8 * len(steps))
-            if recurs:
-                found.append(rows)
-        return np.concatenate(found)

@@ -63,8 +63,11 @@ class HostStates:
     def of(self, thread: int | None) -> States:
         if thread is None:
             return States.empty()
+        return self.states[self.rows_of(thread)]
+
+    def rows_of(self, thread: int) -> slice:
         first = self.offset[thread] + self.origin
-        return self.states[slice(*np.searchsorted(self.edges, [first, first + self.stride]))]
+        return slice(*np.searchsorted(self.edges, [first, first + self.stride]))
 
 
 def _threads_of_interest(study: Study, launcher: Launcher) -> list[int]:

@@ -66,6 +66,8 @@ def gather(attribution: Attribution, tally: Tally, owner: Owner) -> Evidence:
     site_of = np.append(events.ranges.site, NONE)
     marked = ranked([site_of[np.where(is_input, states.input, states.mark)]], seen.ns)
     sites = [events.sites[site] for (site,), ns in marked if site != NONE and ns >= least]
+    if owner == Owner.LAUNCH_BOUND:  # no one line is to blame
+        sites = []
     sites += [t.site for t in triggers if t.site is not None and t.ns >= least]
     sites += _copy_sites(attribution, copied, least)
     return Evidence(

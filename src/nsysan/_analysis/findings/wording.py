@@ -78,9 +78,12 @@ def evidence_lines(owner: Owner, evidence: Evidence, scale: Scale) -> list[str]:
     lines = [line for _, line in sorted(timed, key=lambda pair: -pair[0])]
     lines += [_trigger(trigger) for trigger in evidence.triggers]
     if evidence.inferred:
+        why = "each of these gaps ends with the copy of a batch, but logging just before that copy"
+        if evidence.host and evidence.host[0].mechanism == Cause.HOST_WAIT:
+            why = "the loop waits as it would for a loader's workers, but another queue or lock"
         lines.append(
-            "Inferred, not seen: each of these gaps ends with the copy of a batch, but logging "
-            "just before that copy would look the same. A range named `get batch` would settle it"
+            f"Inferred, not seen: {why} would look the same. "
+            "A range named `get batch` would settle it"
         )
     if owner == Owner.EXPOSED_COMMUNICATION:
         lines.append("NCCL kernels run while no other kernel does")
