@@ -11,7 +11,7 @@ from support.timelines import contents, spans
 
 from nsysan._model import Direction, Memory, OpKind, Role
 from nsysan._readers import dispatch
-from nsysan._readers.pytorch import source
+from nsysan._readers.pytorch import quotes, source
 
 
 @pytest.fixture
@@ -179,6 +179,24 @@ def test_names_that_kineto_does_not_escape(read, written, name):
     assert read(text).strings == [name]
 
 
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ('{"device": "cpu", "dtype": "half"}(12): run', None),
+        ('say "hi"', None),
+        ('"', None),
+        ('Library("a", "IMPL")\n(1): <module>', 'Library("a", "IMPL") (1): <module>'),
+        (r"say \"hi\"", 'say "hi"'),
+    ],
+)
+def test_quotes_that_kineto_leaves_bare(read, monkeypatch, written, name):
+    monkeypatch.setattr(source, "_PIECE", 997)
+    head = f'{{\n    "ph": "X", "cat": "user_annotation", "name": "{written}", "pid": 1, "tid": 1,'
+    events = [f'{head}\n    "ts": {ts}, "dur": 1\n  }}' for ts in range(200)]
+    found = read(f'{{"traceEvents": [{", ".join([*events, json.dumps(kernel(0, 1))])}]}}')
+    assert [text for text, _, _ in spans(found, found.ranges)] == [name or written] * 200
+
+
 @pytest.mark.parametrize("piece", [4, 7, 64, 1000])
 def test_neither_event_order_nor_the_size_of_pieces_shows(read, monkeypatch, piece):
     events = [*kineto.training(steps=2), kernel(1100, 1, 'é, "]}, \\', stream=9)]
@@ -186,6 +204,7 @@ def test_neither_event_order_nor_the_size_of_pieces_shows(read, monkeypatch, pie
     whole = read(document(*events, **about))
     random.Random(piece).shuffle(events)
     monkeypatch.setattr(source, "_PIECE", piece)
+    monkeypatch.setattr(quotes, "_OVERLAP", 1)
     again = read(document(*events, **about))
     assert (contents(again), again.capture) == (contents(whole), whole.capture)
 

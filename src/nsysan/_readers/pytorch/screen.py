@@ -9,6 +9,7 @@ import numpy as np
 from nsysan._errors import NsysanError
 from nsysan._intervals import Array
 from nsysan._readers.limits import MAX_JSON_DEPTH, MAX_JSON_EVENT, MAX_JSON_METADATA, MIB
+from nsysan._readers.pytorch.quotes import escaped
 from nsysan._readers.pytorch.source import damaged, past_limit, truncated, utf8_pieces
 
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[\Z')
@@ -34,7 +35,7 @@ class Screen:
     def pieces(self) -> Iterator[bytes]:
         """Each ends in a comma, so that no escape or word is split."""
         rest = b""
-        for piece in utf8_pieces(self._path):
+        for piece in escaped(utf8_pieces(self._path)):
             text, comma, rest = (rest + piece).rpartition(b",")
             if comma:
                 yield self._screen(text + comma)
