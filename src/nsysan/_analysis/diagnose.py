@@ -73,9 +73,10 @@ def _verdict(
             "inconclusive",
             "Inconclusive: GPU work went unrecorded, so idle time may not be idle.",
         )
-    if top:
-        return top.id, top.summary
     unexplained = max(d.unexplained_ns / max(d.total_ns, 1) for d in devices)
+    if top:
+        rest = f" Another {percent(unexplained)} is lost to something that no finding explains."
+        return top.id, top.summary + rest * (unexplained >= VERDICT_SHARE)
     if unexplained >= VERDICT_SHARE:
         return (
             "inconclusive",
@@ -106,8 +107,8 @@ def _caveats(found: Survey) -> list[Notice]:
         )
         message = (
             f"Queued operations did not start for {percent(stalled)} of the window. They {why} "
-            "shared with a process that is not in this trace. Check `nvidia-smi`, or record with "
-            "--gpuctxsw=true."
+            "shared with a process that is not in this trace, unless events were removed from it. "
+            "Check `nvidia-smi`, or record with --gpuctxsw=true."
         )
         notices.append(Notice("shared_gpu", message))
     if Owner.LAUNCH_BOUND.id in costly:

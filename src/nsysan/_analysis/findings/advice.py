@@ -163,6 +163,10 @@ def _host_work(evidence: Evidence, practice: Practice) -> list[Advice]:
                 None,
             )
         ]
+    if (work[0].call or "").startswith("aten::"):
+        text = "The time goes to operators that run on the CPU. Move them to the GPU, or run fewer."
+        code = "model = torch.compile(model)\noptimizer = torch.optim.AdamW(..., fused=True)"
+        return [Advice("remove_host_work", text, code)]
     if work[0].cause == Cause.HOST_SLEEP:
         return [
             Advice("remove_host_work", "Remove the sleep, or whatever polls, from the loop.", None)
