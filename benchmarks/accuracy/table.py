@@ -1,7 +1,8 @@
 """Rewrite the tables of predicted against measured steps/s in docs/accuracy.md.
 
 A table goes between `<!-- NAME:start -->` and `<!-- NAME:end -->`. `recorded` holds the
-predictions that record.py saved; `reference` is predicted now, from the traces of --truth.
+predictions that record.py saved; `hindsight` is predicted now, from its traces in ./traces;
+`reference` is predicted now, from the traces of --truth.
 """
 
 import argparse
@@ -79,6 +80,7 @@ def table(rows: list[Row]) -> str:
 def recorded(path: Path) -> str:
     results = json.loads(path.read_text())
     runs = results["runs"]
+    pairs = [p for p in results["pairs"].values() if runs[p["measured_in"]]["started_at"]]
     rows = [
         Row(
             pair["trace"],
@@ -87,10 +89,13 @@ def recorded(path: Path) -> str:
             pair["predicted"],
             runs[pair["measured_in"]]["steps_per_s"],
         )
-        for pair in results["pairs"].values()
+        for pair in pairs
     ]
     gpus = sorted({run["gpu"] for run in runs.values() if run["gpu"]})
-    return table(rows) + (f" Recorded on {', '.join(gpus)}." if gpus else "")
+    text = table(rows) + (f" Recorded on {', '.join(gpus)}." if gpus else "")
+    if unrun := len(results["pairs"]) - len(pairs):
+        text += f" The fixed runs of {unrun} more pairs were never started."
+    return text
 
 
 def reference(path: Path) -> Iterator[Row]:
@@ -134,6 +139,8 @@ def main() -> None:
         page = options.page.read_text(encoding="utf-8")
         if results:
             page = splice(page, "recorded", "\n\n".join(map(recorded, results)))
+        if not options.results:
+            page = splice(page, "hindsight", table(list(reference(HERE / "traces" / "truth.json"))))
         if options.truth:
             page = splice(page, "reference", table(list(reference(options.truth))))
         options.page.write_text(page, encoding="utf-8")
