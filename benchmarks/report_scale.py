@@ -8,6 +8,7 @@ FOLDER keeps the inputs of benchmarks/speed, which are built if missing. Exits 1
 import argparse
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +17,6 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 from speed import inputs
-from speed.measure import measure
 
 MOST_BYTES, MOST_SECONDS = 15e6, 3
 LOADS = 3
@@ -60,7 +60,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
             file = Path(scratch, "report.html")
             command = [sys.executable, "-m", "nsysan", "report", trace, "-o", file, "--no-cache"]
-            measure(command, Path(scratch))
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             browser = playwright.chromium.launch(executable_path=chromium)
             loads = [browse(browser, file) for _ in range(LOADS)]
             size = file.stat().st_size

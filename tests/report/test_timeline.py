@@ -74,6 +74,17 @@ def test_a_large_trace_keeps_two_steps_and_the_spots_whole_within_its_allowance(
     assert totals(lane(timeline, "Kernels, stream 7").cover) == {"compute": 30 * MS}
 
 
+def test_the_typical_step_shows_the_hidden_copy_that_most_steps_have(trace):
+    time = 0
+    for step, length in enumerate([1002, 1003, 999, 998, 1000]):
+        trace.range(f"step {step}", time, time + length)
+        trace.kernel(time + 2, time + length, launch=(time, time + 1))
+        if step < 4:
+            trace.h2d(time + 10, time + 60, stream=8, launch=(time + 3, time + 4))
+        time += length
+    assert timeline_of(trace).typical.name == "step 2"
+
+
 def test_a_step_too_large_to_keep_whole_is_known_as_such(trace):
     flickering(trace, steps=3, kernels=500)
     assert not timeline_of(trace, 3000).steps_whole

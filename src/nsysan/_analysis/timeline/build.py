@@ -33,7 +33,7 @@ def build_timeline(attribution: Attribution, spots: list[Stretch], allowance: in
     census = Census(study, devices, list(threads))
 
     series = study.steps.inside(*study.span(main)) if study.steps else None
-    typical = steps.typical_step(series) if series else _middle(census, whole)
+    typical = steps.typical_step(series, events) if series else _middle(census, whole)
     worst = steps.worst_step(series) if series else None
     detail = choose_detail(census, whole, typical, worst, spots, allowance)
     even = whole.start + np.linspace(0, whole.end - whole.start, BINS + 1)[:-1].astype(np.int64)

@@ -5,16 +5,25 @@ import numpy as np
 from nsysan._analysis.steps.timing import StepSeries
 from nsysan._analysis.timeline.model import RANGE, Cover, Lane, Marks, StepBars, Stretch
 from nsysan._analysis.timeline.sieve import Names, touching
-from nsysan._intervals import Array, Intervals
+from nsysan._intervals import Array, Intervals, union
+from nsysan._model import Events
 
 BARS = 200
+_NEAR = 0.03
 
 
-def typical_step(series: StepSeries) -> Stretch:
-    """The one of median length; of two, the shorter."""
-    order = np.argsort(np.diff(series.edges), kind="stable")
-    order = order[np.diff(series.edges)[order] > 0]
-    return _step(series, int(order[(len(order) - 1) // 2]))
+def typical_step(series: StepSeries, events: Events) -> Stretch:
+    """The nearest to the median length of those that copy about the usual amount.
+
+    Hidden copies run ahead of their steps, so the last steps of a capture may have none.
+    """
+    lengths = np.diff(series.edges)
+    median = np.quantile(lengths[lengths > 0], 0.5, method="lower")
+    near = np.flatnonzero(abs(lengths - median) <= _NEAR * median)
+    copies = events.ops[events.copies.op]
+    copying = np.diff(union(copies.start, copies.end).before(series.edges))
+    unusual = abs(copying[near] - copying.mean()) > 0.5 * copying.mean()
+    return _step(series, int(near[np.lexsort([abs(lengths[near] - median), unusual])[0]]))
 
 
 def worst_step(series: StepSeries) -> Stretch:

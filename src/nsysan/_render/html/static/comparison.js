@@ -32,6 +32,12 @@ function drawStrips(chart, runs) {
       painting.row(data, row, { ...place, from, to, labelled, shift: -from, plainly: true });
     }
   });
+  const caption = (data, run) => {
+    const { note } = chart.previousElementSibling.children[run].dataset;
+    const roomy = (end - length(data)) / painting.pixel > 400;
+    const aside = note && roomy ? `<span style="color:${color("muted")}"> · ${plain(note)}</span>` : "";
+    return (data.worst ? duration(length(data)) : "no steps") + aside;
+  };
   Object.assign(layout, {
     height: runs.length * STRIP_HEIGHT + AXIS_HEIGHT,
     margin: { l: 0, r: 0, t: 0, b: AXIS_HEIGHT },
@@ -40,7 +46,7 @@ function drawStrips(chart, runs) {
     yaxis: { range: [runs.length * STRIP_HEIGHT, 0], visible: false, fixedrange: true },
     annotations: runs.map((data, run) => ({
       x: length(data), y: run * STRIP_HEIGHT + 14, xanchor: "left", xshift: 4, showarrow: false,
-      text: data.worst ? duration(length(data)) : "no steps", font: { color: color("ink"), size: 12 },
+      text: caption(data, run), font: { color: color("ink"), size: 12 },
     })),
   });
   Plotly.react(chart, painting.traces(), layout, PLOT_CONFIG);

@@ -60,8 +60,10 @@ class Painting {
       const room = (last - first) / this.pixel;
       if (room < LABELLED_PX || faint || height < 14 || row.start[i + 1] < left + (right - left) / 2) continue;
       const [name, length] = [eventLabel(data, row, i), duration(row.end[i] - row.start[i])];
-      const both = `${name} · ${length}`;
-      const text = ruler.measureText(both).width < room - 8 ? both : cutToFit(name, room - 8);
+      const choices = [`${name} · ${length}`, name];
+      if (row.lane.kind === "idle") choices.push(LABELS[row.tone[i]], data.names[row.name[i]][0]);
+      const fits = (choice) => choice && ruler.measureText(choice).width < room - 8;
+      const text = choices.find(fits) ?? cutToFit(name, room - 8);
       this.label(text, (first + last) / 2 + shift, top + height / 2, row.tone[i]);
     }
     columns.addBins(data.edges, row.cover, matches ? 0.2 : 1);
