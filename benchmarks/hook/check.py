@@ -9,7 +9,6 @@ import numpy as np
 import nsysan
 
 VERDICTS = {
-    "none": "healthy",
     "item": "host_sync",
     "loader": "input_pipeline",
     "checkpoint": "blocking_io",
@@ -23,10 +22,12 @@ def check_fault(truth: dict, folder: Path) -> bool:
     steps, diagnosis = trace.steps(), trace.diagnose()
     error = (steps.steps_per_s or 0) / truth["steps_per_s"] - 1
     locations = diagnosis.findings[0].locations if diagnosis.findings else []
+    # With nothing planted a framework may still lose time, but none of the faults may be named.
+    named = diagnosis.verdict if diagnosis.verdict in VERDICTS.values() else None
     right = (
         steps.count == truth["steps"]
         and abs(error) <= RATE_TOLERANCE
-        and diagnosis.verdict == VERDICTS[truth["fault"]]
+        and named == VERDICTS.get(truth["fault"])
         and truth["planted_at"] in (None, *locations[:1])
     )
     _row(

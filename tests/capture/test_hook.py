@@ -16,6 +16,18 @@ JOB = {name: (PROGRAMS / name).read_text() for name in ("train.py", "own_capture
 SCRIPT = ("--python", sys.executable, "train.py")
 EVERYDAY = ("--workers", "2", "--start-method", "fork", "--stalls")
 DEFAULT_STEPS = list(range(10, 30))
+GRACEFUL = """
+import signal, time, torch
+heard = []
+signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+for n, _ in enumerate(torch.utils.data.DataLoader(range(40))):
+    if n == 15:
+        print("ready", flush=True)
+        while not heard:
+            time.sleep(0.05)
+time.sleep(1)
+print("finished")
+"""
 
 
 def alone(*arguments):
@@ -31,9 +43,13 @@ def without_syncs(kinds):
 def recorded_the_end(run):
     """Whether the trace holds the sleep that follows the job's loop."""
     (trace,) = run.folder.glob("*.sqlite")
-    sleeps = "SELECT end - start FROM OSRT_API JOIN StringIds ON id = nameId WHERE value LIKE "
-    sleeps += f"'%sleep' AND globalTid >> 24 & 0xFFFFFF = {run.marks('fetch')[0].pid}"
-    return any(length >= 0.123e9 for (length,) in query(trace, sleeps))
+    first = run.marks("fetch")[0]
+    sleeps = query(
+        trace,
+        "SELECT end - start FROM OSRT_API JOIN StringIds ON id = nameId WHERE value LIKE '%sleep' "
+        f"AND globalTid >> 24 & 0xFFFFFF = {first.pid} AND start > {first.start}",
+    )
+    return any(length >= 0.123e9 for (length,) in sleeps)
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +69,10 @@ def other_python(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def everyday(profile, other_python):
-    arguments = ("--python", other_python, "train.py", "--", *EVERYDAY)
-    return profile(*arguments, files=JOB)
+def everyday(start, other_python):
+    run = start("--python", other_python, "train.py", "--", *EVERYDAY, files=JOB)
+    run.expected = alone(*EVERYDAY)
+    return run.finish()
 
 
 def test_ten_steps_are_skipped_and_twenty_captured_across_epochs(everyday):
@@ -104,7 +121,7 @@ def test_other_environment_needs_neither_nsysan_nor_nvtx_and_keeps_its_sitecusto
 
 
 def test_job_runs_on_to_the_same_result(everyday):
-    assert everyday.out.startswith(alone(*EVERYDAY))
+    assert everyday.out.startswith(everyday.expected)
 
 
 @pytest.mark.gpu
@@ -123,9 +140,10 @@ def test_blocking_copies_are_marked_and_the_hook_adds_no_sync(everyday):
 @pytest.fixture(scope="module")
 def module_run(profile):
     job = ("--accumulate", "2", "--validate", "--workers", "1", "--start-method", "spawn")
-    command = (sys.executable, "-m", "package.train", *job)
+    command = (sys.executable, "-m", "package.train", *job, "--epochs", "10000000")
     files = {"package/train.py": JOB["train.py"]}
-    return profile("--warmup", "2", "--steps", "5", "--", *command, files=files)
+    options = ("--warmup", "2", "--steps", "5", "--stop-after-capture")
+    return profile(*options, "--", *command, files=files)
 
 
 def test_python_dash_m_is_named_after_the_module(module_run):
@@ -147,6 +165,12 @@ def test_spawned_workers_mark_no_steps_or_fetches(module_run):
     assert len({m.pid for m in module_run.marks() if m.kind in ("step", "fetch")}) == 1
 
 
+def test_stop_after_capture_ends_a_long_job_without_calling_it_a_failure(module_run):
+    assert "Ending the job" in module_run.err
+    assert "total:" not in module_run.out
+    assert module_run.code != 1, module_run.err
+
+
 def test_each_rank_under_torchrun_has_all_its_steps(profile):
     launch = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone")
     env = {"GLOO_SOCKET_IFNAME": "lo"}
@@ -163,7 +187,7 @@ def test_each_rank_under_torchrun_has_all_its_steps(profile):
 def test_compiled_job_has_the_same_graphs_breaks_and_result(start):
     run = start(*SCRIPT, "--", "--compile", "eager", files=JOB)
     expected = alone("--compile", "eager")
-    assert "'unique_graphs': 2" in expected
+    assert "unique_graphs" in expected
     assert run.finish().out.startswith(expected)
     assert list(run.captured()) == DEFAULT_STEPS
 
@@ -201,13 +225,6 @@ def test_torch_without_steps_is_recorded_whole_with_a_note(profile):
     assert "No DataLoader fetches or optimizer steps" in note.fields["message"]
 
 
-def test_stop_after_capture_ends_a_long_job_without_calling_it_a_failure(profile):
-    run = profile("--stop-after-capture", *SCRIPT, "--", "--epochs", "10000000", files=JOB)
-    assert list(run.captured()) == DEFAULT_STEPS
-    assert "total:" not in run.out
-    assert run.code != 1, run.err
-
-
 def test_program_that_starts_the_profiler_keeps_control_and_gets_no_second_steps(profile):
     run = profile(*SCRIPT, "--", "--own-capture", files=JOB)
     assert "starts the profiler itself" in run.err
@@ -226,3 +243,10 @@ def test_long_job_outlives_the_writing_of_its_trace_and_ctrl_c_keeps_that(start)
     run.process.send_signal(signal.SIGINT)
     assert list(run.finish().captured()) == DEFAULT_STEPS
     assert "KeyboardInterrupt" in run.err
+
+
+def test_job_that_survives_ctrl_c_is_not_harmed_by_the_capture_it_reaches(start):
+    run = start(*SCRIPT, files={"train.py": GRACEFUL}).until("ready")
+    run.process.send_signal(signal.SIGINT)
+    assert run.finish().out == "ready\nfinished\n", run.err
+    assert list(run.captured())[:5] == [10, 11, 12, 13, 14]

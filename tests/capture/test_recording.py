@@ -5,12 +5,15 @@ These programs use no GPU, so a run that records well still ends with "No GPU ac
 
 import json
 import os
+import pty
+import select
 import signal
+import subprocess
 import sys
 
 import psutil
 import pytest
-from capture.running import query
+from capture.running import PATIENCE_S, QUICK, query
 
 PYTHON = ("--python", sys.executable)
 WAITS = "import time; print('ready', flush=True); time.sleep(600)"
@@ -19,6 +22,18 @@ import signal, time
 signal.signal(signal.SIGINT, lambda *_: print("heard", flush=True))
 print("ready", flush=True)
 time.sleep(600)
+"""
+AT_A_TERMINAL = """
+import os, signal, time
+heard = []
+signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+print("got", input(), os.isatty(1), os.isatty(2), "ready", flush=True)
+for _ in range(1200):
+    time.sleep(0.05)
+    if heard:
+        break
+time.sleep(0.5)
+print("heard", len(heard), "times")
 """
 ECHO = """
 import json, os, sys
@@ -147,3 +162,29 @@ def test_runs_at_the_same_time_share_neither_a_name_nor_marks(start, tmp_path):
     for name in ("sleep.sqlite", "sleep-2.sqlite"):
         starts = "SELECT count(*) FROM NVTX_EVENTS WHERE text = 'startup'"
         assert query(tmp_path / name, starts) == [(1,)]
+
+
+def test_terminal_stays_a_terminal_and_its_ctrl_c_reaches_the_program_once(nsys, tmp_path):
+    (tmp_path / "job.py").write_text(AT_A_TERMINAL)
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "nsysan", "profile", "--nsys", nsys, QUICK, *PYTHON, "job.py"]
+
+    def take_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.login_tty(theirs)
+
+    def read_until(text, seen=b""):
+        while text not in seen:
+            assert select.select([ours], [], [], PATIENCE_S)[0], seen
+            seen += os.read(ours, 4096)
+        return seen
+
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=take_terminal) as process:
+        os.close(theirs)
+        os.write(ours, b"typed\n")
+        assert b"got typed True True" in read_until(b"ready")
+        os.write(ours, b"\x03")
+        assert b"heard 1 times" in read_until(b"was interrupted")
+    os.close(ours)
+    assert process.returncode == 1
+    assert (tmp_path / "job.sqlite").exists()

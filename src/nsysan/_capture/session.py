@@ -1,6 +1,7 @@
 """Record programs in turn and leave their files in place."""
 
 import os
+import shlex
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -57,7 +58,11 @@ class Session:
                 raise ProgramError(f"{failure}\n{error}") from error
             raise
         if failure := _failure(program, recording):
-            raise ProgramError(f"{failure} What was recorded is in {self.traces[-1]}.")
+            trace = str(self.traces[-1])
+            raise ProgramError(
+                f"{failure} What was recorded is in {trace}.\n"
+                f"Next: nsysan diagnose {shlex.quote(trace)}"
+            )
 
     def _export(self, kept: Path, trace: Path) -> None:
         if kept.suffix == ".qdstrm":

@@ -47,8 +47,14 @@ def main():
         optimizer.step()
         optimizer.zero_grad()
 
+    def read(loss):
+        clipped = loss.detach().clamp(max=5)
+        return clipped.cpu().item() * 2 if clipped > 0 else 0
+
     if flags.compile:
-        forward, update = (torch.compile(f, backend=flags.compile) for f in (forward, update))
+        forward, update, read = (
+            torch.compile(f, backend=flags.compile) for f in (forward, update, read)
+        )
     pairs = [(torch.randn(4, 8), torch.randn(4, 1))] * flags.batches
     training = pairs if flags.no_loader else loader(flags.batches, flags.workers)
     validation = loader(3) if flags.validate else []
@@ -61,6 +67,8 @@ def main():
                 sys.modules["_nsysan_hook.places"].Places.here = None
             loss = forward(x, y)
             total += loss.item()  # item
+            if flags.compile:
+                total += read(loss)
             if optimizer:
                 loss.backward()
                 if number % flags.accumulate == 0:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 from . import ranges, sources
 from .board import Board, State
-from .marks import Marks, event
+from .marks import Marks, Numbered, event
 from .places import Places
 from .turns import Turns
 
 # Starting afresh takes nsys about a second, in which loader workers fill their queues and a slow
 # loader looks fast. So it is done some steps ahead, yet after the first two, which are huge.
 _LEAD_STEPS, _FIRST_STEPS = 8, 2
+_STEP, _WARMUP_STEP = Numbered("step"), Numbered("warmup_step")
 
 
 class Capture:
@@ -55,8 +56,8 @@ class Capture:
         if not whole and n <= warmup:
             self._prepare(n, source)
         if self._counting and source != "ranges":
-            kind = "step" if whole or n >= warmup else "warmup_step"
-            self._range = self._marks.start(event(kind, n=n))
+            kind = _STEP if whole or n >= warmup else _WARMUP_STEP
+            self._range = self._marks.start(kind.at(n))
 
     def end(self, n: int) -> None:
         self._close_range()

@@ -35,6 +35,17 @@ def event(kind: str, **fields: object) -> Event:
     return Event(3, ctypes.sizeof(Event), message_type=_ASCII, message=text.encode("ascii"))
 
 
+class Numbered:
+    """The events `KIND {"n":N}`, without the cost of building one for each step."""
+
+    def __init__(self, kind: str) -> None:
+        self._event, self._text = event(kind), kind.encode() + b' {"n":%d}'
+
+    def at(self, n: int) -> Event:
+        self._event.message = self._text % n
+        return self._event
+
+
 class Marks:
     def __init__(self) -> None:
         at = domain_functions()

@@ -32,8 +32,8 @@ class Places:
         self._torch = torch_folder + os.sep
         self._owners: dict[str, int] = {}
 
-    def here(self) -> Place:
-        frame: FrameType | None = sys._getframe(1)
+    def here(self, caller: FrameType | None = None) -> Place:
+        frame: FrameType | None = caller or sys._getframe(1)
         nearest = library = None
         while frame is not None:
             path = frame.f_code.co_filename

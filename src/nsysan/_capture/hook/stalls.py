@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import threading
 from functools import cache
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from . import tensors
 from .marks import Event, event
@@ -22,12 +22,14 @@ class Stalls:
         self._inside: set[int] = set()  # threads; torch.save's own copies are not the user's syncs
         self._collection: int | None = None
 
-    def enter(self, kind: str, call: str, *, direct_only: bool = False) -> After | None:
+    def enter(
+        self, kind: str, call: str, caller: FrameType | None = None, direct_only: bool = False
+    ) -> After | None:
         """`call` is shown as it is, unless it starts with a dot and the source tells more."""
         hook, thread = self._hook, threading.get_ident()
         if not hook.capture.marking or thread in self._inside:
             return None
-        place = hook.places.here()
+        place = hook.places.here(caller)
         if direct_only and place.via:
             return None
         mark = self._events.get((place, call))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -20,34 +21,29 @@ _READS = {
 Blocks = Callable[[Any, "tuple[Any, ...]", "dict[str, Any]"], bool]
 
 
-class _Method:
-    """Stands in for a method on plain tensors only.
-
-    `torch.Tensor.to` itself stays the original: lazy modules, tv_tensors and other subclasses
-    keep it in tables, and would take a wrapper for a method they do not know.
-    """
-
-    def __init__(self, original: Any, stand_in: Any, wanted: Callable[[Any], bool]) -> None:
-        self.original, self._stand_in, self._wanted = original, stand_in, wanted
-
-    def __get__(self, tensor: Any, owner: type | None = None) -> Any:
-        if tensor is not None and self._wanted(tensor):
-            return MethodType(self._stand_in, tensor)
-        return self.original.__get__(tensor, owner)
-
-
 def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
     torch, capture, safely, is_compiling = hook.torch, hook.capture, hook.safely, hook.is_compiling
     plain, cuda = (torch.Tensor, torch.nn.Parameter), torch.cuda
 
-    def is_plain(tensor: Any) -> bool:
-        return type(tensor) in plain
+    class Method:
+        """Stands in for a method on plain tensors only.
 
-    def is_read(tensor: Any) -> bool:
-        # A run without CUDA has its reads marked too, so that it shows what a GPU run would.
-        return type(tensor) in plain and (
-            tensor.is_cuda or (capture.in_loop and not cuda._initialized)
-        )
+        `torch.Tensor.to` itself stays the original: lazy modules, tv_tensors and other subclasses
+        keep it in tables, and would take a wrapper for a method they do not know.
+        """
+
+        def __init__(self, original: Any, stand_in: Any, *, moves: bool) -> None:
+            self.original, self._stand_in, self._moves = original, stand_in, moves
+            self._bind = original.__get__
+
+        def __get__(self, tensor: Any, owner: type | None = None) -> Any:
+            # Adam comes here twice a step for each parameter, so this calls nothing of ours.
+            # A run without CUDA has its reads marked too, so that it shows what a GPU run would.
+            if type(tensor) in plain and (
+                self._moves or tensor.is_cuda or (not cuda._initialized and capture.in_loop)
+            ):
+                return MethodType(self._stand_in, tensor)
+            return self._bind(tensor, owner)
 
     def moves(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         target = args[0] if args else kwargs.get("device")
@@ -67,13 +63,14 @@ def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
     def copies(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         return bool(args) and type(args[0]) in plain and moves(tensor, args, kwargs)
 
-    def method(name: str, call: str, blocks: Blocks | None) -> _Method:
+    def method(name: str, call: str, blocks: Blocks | None) -> Method:
         original = getattr(torch.Tensor, name)
 
         def before(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> After | None:
-            if blocks is None:
-                return enter("sync", call, direct_only=not tensor.is_cuda)
-            return enter("sync", call) if blocks(tensor, args, kwargs) else None
+            if blocks and not blocks(tensor, args, kwargs):
+                return None
+            caller = sys._getframe(2)  # `stand_in`: each frame less to walk saves time
+            return enter("sync", call, caller, not blocks and not tensor.is_cuda)
 
         def stand_in(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
             after = None if is_compiling() else safely(before, tensor, args, kwargs)
@@ -84,7 +81,7 @@ def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
                     safely(after)
 
         stand_in.__name__ = name
-        return _Method(original, stand_in, is_plain if blocks else is_read)
+        return Method(original, stand_in, moves=blocks is not None)
 
     methods = {name: method(name, call, None) for name, call in _READS.items()}
     for name, blocks in (("to", moves), ("cuda", uploads), ("copy_", copies)):
@@ -107,5 +104,7 @@ def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
 
 
 def _is_blocking(rest: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if not rest and not kwargs:
+        return True
     flags = [value for value in rest if isinstance(value, bool)]
     return kwargs.get("non_blocking", flags[0] if flags else False) is not True

@@ -18,7 +18,7 @@ class _Training:
         self._in_backward = self._marked_backward = False
         self._stepping: FrameType | None = None
         self._range: int | None = None
-        self._graphed = False
+        self._uses_graphs = self._graphed = False
 
     def create(self, *_: object) -> None:
         self._hook.steps.has_optimizer = True
@@ -78,6 +78,9 @@ class _Training:
 
         return count_skipped if self._hook.on_loop_thread() else None
 
+    def begin_graph(self, *_: object) -> None:
+        self._uses_graphs = True
+
     def replay(self, args: tuple[Any, ...], _: object) -> After | None:
         """Once an update has been captured in a CUDA graph, replays are the updates."""
         if not self._graphed or not self._hook.on_loop_thread():
@@ -93,8 +96,8 @@ class _Training:
         return False
 
     def _capturing_graph(self) -> bool:
-        cuda = self._hook.torch.cuda
-        return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
+        """Asking is a CUDA call, which a job without graphs should not pay for twice a step."""
+        return self._uses_graphs and bool(self._hook.torch.cuda.is_current_stream_capturing())
 
     def _open_range(self) -> None:
         if self._range is None and self._hook.capture.marking:
@@ -129,4 +132,5 @@ def patch(hook: Hook) -> None:
     hook.wrap(torch.autograd, "_engine_run_backward" if private else "backward", training.backward)
     scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
     hook.wrap(scaler, "step", training.scaled_step)
+    hook.wrap(torch.cuda.CUDAGraph, "capture_begin", training.begin_graph)
     hook.wrap(torch.cuda.CUDAGraph, "replay", training.replay)
