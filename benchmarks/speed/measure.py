@@ -17,9 +17,8 @@ class Cost:
     peak_bytes: int
 
 
-def measure(command: list[str | Path], cache: Path) -> Cost:
+def measure(command: list[str | Path], environment: dict[str, str]) -> Cost:
     """A command that fails stops the benchmark: an error is quick, but it is no result."""
-    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
     with tempfile.TemporaryFile() as output:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)

@@ -4,6 +4,7 @@ With --write, the tables replace those between the markers in docs/performance.m
 """
 
 import argparse
+import compileall
 import json
 import os
 import platform
@@ -20,12 +21,14 @@ import psutil
 import targets
 from measure import Cost, measure, typical
 
+import nsysan
 from nsysan._capture.locate import find_nsys
 from nsysan._errors import NsysanError
 
 HERE = Path(__file__).resolve().parent
 DOC = HERE.parents[1] / "docs" / "performance.md"
 LARGE = ["resnet", "launch-bound"]
+PROFILED = [*(("gaps", name) for name in [*LARGE, "three-steps"]), ("report", "resnet")]
 NSYSAN = [sys.executable, "-m", "nsysan"]
 
 
@@ -34,6 +37,11 @@ class Bench:
         self.folder, self.scratch, self.nsys = folder, scratch, nsys
         self.cache = scratch / "cache"
         self.costs: dict[tuple[str, str | None], list[Cost]] = defaultdict(list)
+        # As pip installs it: a checkout may have no bytecode, and an edit would empty the cache.
+        package = shutil.copytree(Path(nsysan.__file__).parent, scratch / "site" / "nsysan")
+        compileall.compile_dir(package, quiet=1, force=True)
+        places = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(self.cache)}
+        self.environment = os.environ | places
 
     def round(self) -> None:
         """Each command once, so that a slow minute falls on all of them alike."""
@@ -43,16 +51,17 @@ class Bench:
             for command in targets.FIRST_RUNS:
                 self._first_run(command, f"{name}-tenth")
                 self._first_run(command, name)
-                if command == "gaps":  # so `overlap` and `steps` have not been asked before
+                if command == "gaps":
                     for again in targets.LATER_RUNS:
-                        self._time(targets.later(again), name, [*NSYSAN, again, path])
-        for command, name in targets.SMALL_RUNS:
-            self._first_run(command, name)
+                        self._time(targets.later(again), name, [*NSYSAN, *again.split(), path])
+        for run in targets.SMALL_RUNS:
+            for _ in range(targets.SHORT_REPEATS if run in targets.SHORT_RUNS else 1):
+                self._first_run(*run)
 
     def stages(self, command: str, name: str) -> dict[str, float]:
         shutil.rmtree(self.cache, ignore_errors=True)
         watched = [sys.executable, HERE / "stages.py", found := self.scratch / "stages.json"]
-        measure([*watched, *self._arguments(command, name)], self.cache)
+        measure([*watched, *self._arguments(command, name)], self.environment)
         return json.loads(found.read_text())
 
     def _first_run(self, command: str, name: str | None) -> None:
@@ -64,8 +73,8 @@ class Bench:
         return [command, *([inputs.build(name, self.folder)] if name else []), *output]
 
     def _time(self, label: str, name: str | None, command: list[str | Path]) -> None:
-        self.costs[label, name].append(cost := measure(command, self.cache))
-        print(f"{name or '':20}{label:15}{cost.seconds:6.2f} s", file=sys.stderr)
+        self.costs[label, name].append(cost := measure(command, self.environment))
+        print(f"{name or '':20}{label:20}{cost.seconds:6.2f} s", file=sys.stderr)
 
 
 def setting(bench: Bench, rounds: int) -> list[str]:
@@ -77,7 +86,8 @@ def setting(bench: Bench, rounds: int) -> list[str]:
         f"Measured on {os.cpu_count()} cores of an {cpu} with "
         f"{psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}, Python "
         f"{platform.python_version()} and nsys {version.split('-')[0]}.",
-        f"Times are the median of {rounds} runs, and peaks the highest.",
+        f"Times are {f'the median of {rounds} runs' if rounds > 1 else 'of one run'}; those of "
+        f"`--help` and three-steps are the median of {rounds * targets.SHORT_REPEATS}.",
         "",
         "| input | kernels | CUDA calls | MB |",
         "|---|--:|--:|--:|",
@@ -91,12 +101,14 @@ def setting(bench: Bench, rounds: int) -> list[str]:
 
 def tables(bench: Bench, rounds: int) -> dict[str, str]:
     for name in inputs.INPUTS:
-        inputs.build(name, bench.folder)
+        with inputs.build(name, bench.folder).open("rb") as file:
+            while file.read(2**24):  # else whichever runs first would wait for the disk
+                pass
     os.sync()  # else the first round shares the machine with the writing of its inputs
     for _ in range(rounds):
         bench.round()
     costs = {key: typical(each) for key, each in bench.costs.items()}
-    stages = {(c, name): bench.stages(c, name) for c in targets.FIRST_RUNS for name in LARGE}
+    stages = {run: bench.stages(*run) for run in PROFILED}
     parts = [
         setting(bench, rounds),
         targets.against_peer(costs, LARGE),
@@ -119,7 +131,7 @@ def rewrite(text: str, found: dict[str, str]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each command (3)")
+    parser.add_argument("--rounds", type=int, default=1, help="runs of each command (1)")
     parser.add_argument("--inputs", type=Path, help="keep the inputs here for next time (2 GB)")
     parser.add_argument("--nsys", help="the nsys to compare with")
     options = parser.parse_args()

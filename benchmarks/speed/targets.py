@@ -7,7 +7,8 @@ from stages import OTHER, STAGES
 
 PEER = "nsys analyze"
 FIRST_RUNS = {"gaps": 2, "diagnose": 1, "report": 1}  # times faster than the peer, at least
-LATER_RUNS = {"gaps": 8, "overlap": 8, "steps": 8}
+# After a first `gaps`. Only that very question has its answer in the cache.
+LATER_RUNS = {"gaps": 8, "gaps --top 5": 8, "overlap": 8, "steps": 8}
 PEAK_BYTES = 1.2e9
 GROWTH = 11  # for ten times the input
 # Command and input: seconds, at most.
@@ -19,6 +20,8 @@ SMALL_RUNS = {
     ("gaps", "deep-ranges"): 10,
     ("report", "deep-ranges"): 10,
 }
+SHORT_RUNS = [("--help", None), ("gaps", "three-steps")]
+SHORT_REPEATS = 7  # a hiccup of the machine is as long as such a run
 MISSED = "**missed**"
 
 Costs = dict[tuple[str, str | None], Cost]
