@@ -35,6 +35,10 @@ def fingerprint(path: Path) -> str:
 def _code() -> str:
     """The version number would miss an install from git, or an edit."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("[!.]*.py")):
-        digest.update(path.read_bytes())
+    for folder, inner, names in os.walk(Path(__file__).parents[1]):  # `rglob` is slow
+        inner[:] = sorted(name for name in inner if name != "__pycache__")
+        for name in sorted(names):
+            if name.endswith(".py") and not name.startswith("."):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    digest.update(file.read())
     return digest.hexdigest()

@@ -47,6 +47,7 @@ class Database:
             "sqlite://", creator=lambda: self._connection, poolclass=sa.StaticPool
         )
         self._tables: dict[str, sa.TableClause] = {}
+        self._row_spans: dict[str, range] = {}
         master = sa.table("sqlite_master", *map(sa.column, ("name", "type", "rootpage")))
         query = sa.select(master.c.name, master.c.rootpage)
         try:
@@ -88,6 +89,11 @@ class Database:
 
     def row_span(self, table: sa.TableClause) -> range:
         """The row ids, which bound the number of rows at no cost."""
+        if table.name not in self._row_spans:
+            self._row_spans[table.name] = self._read_row_span(table)
+        return self._row_spans[table.name]
+
+    def _read_row_span(self, table: sa.TableClause) -> range:
         ends = (sa.select(f(ROWID)).select_from(table) for f in (sa.func.min, sa.func.max))
         ((first, last),) = self.rows(sa.select(*(end.scalar_subquery() for end in ends)))
         if first is None:
