@@ -189,3 +189,28 @@ def test_a_checkpoint_just_before_the_batch_is_not_input(play):
 
     result = play(saves_then_copies, nvtx=False).diagnose()
     assert (result.verdict, result.plan[0].fix) == ("blocking_io", "remove_blocking_io")
+
+
+def test_no_more_workers_are_advised_than_there_are_cores(play):
+    def very_slow_samples(loop, n):
+        with loop.range("get batch"):
+            loop.work(2000)
+        loop.compute(20)
+
+    result = play(very_slow_samples).diagnose()
+    assert "but the host has 32 cores" in result.summary
+    assert "num_workers=32," in result.findings[0].advice[0].code
+    assert result.plan[0].title == "Load with 32 workers"
+
+
+def test_workers_that_are_forked_each_epoch_should_persist(play):
+    def short_epochs(loop, n):
+        with loop.range("get batch"):
+            if n % 5 == 0:
+                loop.os("fork", 100)
+                loop.os("poll", 150)
+        loop.compute(20)
+
+    result = play(short_epochs).diagnose()
+    assert result.findings[0].advice[0].code.endswith("..., persistent_workers=True)")
+    assert result.plan[0].title == "Keep the workers from one epoch to the next"

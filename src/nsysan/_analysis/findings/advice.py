@@ -63,8 +63,13 @@ class Practice:
 
     loader: Loader | None
     workers_needed: int | None
+    cores: int | None
     uses_graphs: bool
     uploads_pinned: bool
+
+    @property
+    def workers_to_use(self) -> int | None:
+        return self.workers_needed and min(self.workers_needed, self.cores or self.workers_needed)
 
 
 def general(fix: str, practice: Practice) -> Advice:
@@ -73,7 +78,9 @@ def general(fix: str, practice: Practice) -> Advice:
     if fix == "loader_workers":
         if loader and loader.has_workers:
             text = "Give the DataLoader more workers, or make each sample cheaper."
-        code = code.format(workers=practice.workers_needed or "MORE")
+        if practice.workers_to_use != practice.workers_needed:
+            text = "Use a worker for each core, and make each sample cheaper."
+        code = code.format(workers=practice.workers_to_use or "MORE")
     elif fix == "pinned_async_copy" and practice.uploads_pinned:
         text, code = "The batch is pinned already; copy it without blocking.", code.split("\n")[1]
     elif fix == "pinned_async_copy" and loader and loader.site and loader.site.pin_memory:
@@ -94,6 +101,9 @@ def advise(owner: Owner, evidence: Evidence, practice: Practice) -> list[Advice]
             return [Advice(None, text, "nsysan ranks FOLDER")]
         case Owner.BLOCKING_IO:
             return plain("remove_blocking_io")
+        case Owner.INPUT_PIPELINE if restarts_workers(evidence):
+            code = "loader = DataLoader(dataset, ..., persistent_workers=True)"
+            return [Advice("loader_workers", "Keep the workers from one epoch to the next.", code)]
         case Owner.INPUT_PIPELINE:
             return plain("loader_workers")
         case Owner.ALLOCATOR_CHURN:
@@ -115,6 +125,10 @@ def advise(owner: Owner, evidence: Evidence, practice: Practice) -> list[Advice]
             return [_sync(evidence, practice), *_host_work(evidence, practice)]
         case _:
             return _host_work(evidence, practice) or plain("remove_host_work")
+
+
+def restarts_workers(evidence: Evidence) -> bool:
+    return any(host.call in ("fork", "vfork", "posix_spawn") for host in evidence.host)
 
 
 def _allocator(evidence: Evidence, practice: Practice) -> Advice:

@@ -19,7 +19,7 @@ from nsysan._units import duration, instant, percent
 LISTED_SHARE = 0.01
 
 
-def find_practice(attribution: Attribution, device: int) -> Practice:
+def find_practice(attribution: Attribution, device: int, tally: Tally) -> Practice:
     study, events = attribution.study, attribution.events
     steps = study.steps_on(device)
     launchers = study.launchers_on(device)
@@ -27,13 +27,16 @@ def find_practice(attribution: Attribution, device: int) -> Practice:
     loader, needed = find_loader(attribution, launcher), None
     if loader and steps and (compute := study.activity[device].budget(*steps.span).compute_ns):
         loading = loader.busy.clip(int(steps.host_edges[0]), int(steps.host_edges[-1])).total
-        needed = loader.workers_needed(loading, steps.span[1] - steps.span[0], compute)
+        # Batches need come no faster than their kernels can be launched.
+        target = compute + tally.cost(Owner.LAUNCH_BOUND) * bool(study.step_count(device))
+        needed = loader.workers_needed(loading, steps.span[1] - steps.span[0], target)
     copies = copies_in_window(study, device)
     uploads = copies[copies.direction == Direction.HOST_TO_DEVICE]
     graph_launch = events.names_where(lambda name: "GraphLaunch" in name)
     return Practice(
         loader,
         needed,
+        cores=events.capture.cpu_cores,
         uses_graphs=bool(graph_launch.any() or (events.ops.kind == OpKind.GRAPH).any()),
         uploads_pinned=bool(len(uploads) and (uploads.memory == Memory.PINNED).all()),
     )

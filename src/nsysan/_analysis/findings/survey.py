@@ -20,7 +20,7 @@ class Survey:
 def survey(attribution: Attribution) -> Survey:
     devices = attribution.study.devices
     tallies = {device: tally(attribution, device) for device in devices}
-    practices = {device: find_practice(attribution, device) for device in devices}
+    practices = {device: find_practice(attribution, device, tallies[device]) for device in devices}
     findings = [
         finding
         for device in devices

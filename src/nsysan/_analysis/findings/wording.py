@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nsysan._analysis.findings.advice import Practice
+from nsysan._analysis.findings.advice import Practice, restarts_workers
 from nsysan._analysis.findings.evidence import CopyTime, Evidence, HostTime, Trigger
 from nsysan._analysis.findings.ownership import Owner
 from nsysan._analysis.findings.rhythm import Rhythm
@@ -67,7 +67,9 @@ def summary(
     elif rhythm:
         times = "once" if rhythm.stalls == 1 else f"{rhythm.stalls} times"
         sentence += f" on average: it struck {times}, for {duration(rhythm.each_ns)}"
-    if owner == Owner.INPUT_PIPELINE and (needs := _workers(practice)):
+    if owner == Owner.INPUT_PIPELINE and restarts_workers(evidence):
+        sentence += ". The loader starts its workers anew"
+    elif owner == Owner.INPUT_PIPELINE and (needs := _workers(practice)):
         sentence += f". {needs}"
     return sentence + "."
 
@@ -97,7 +99,10 @@ def _workers(practice: Practice) -> str | None:
     who = f"The DataLoader at {loader.site.location}" if loader.site else "The loader"
     verb = "has" if loader.site else "seems to have"
     has = plural(loader.workers, "worker") if loader.workers else "no workers"
-    return f"{who} {verb} {has} and needs about {practice.workers_needed}"
+    needs = f"{who} {verb} {has} and needs about {practice.workers_needed}"
+    if practice.workers_to_use != practice.workers_needed:
+        return f"{needs}, but the host has {plural(practice.cores or 0, 'core')}"
+    return needs
 
 
 def _host(host: HostTime, scale: Scale) -> str:

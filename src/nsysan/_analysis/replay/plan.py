@@ -37,12 +37,17 @@ def make_plan(forecaster: Forecaster, findings: list[Finding]) -> list[PlanStep]
     )
     practice = replace(forecaster.practice, workers_needed=workers)
     known = {each.fix: each for finding in reversed(findings) for each in finding.advice}
-    if needed := forecaster.practice.workers_needed:
+    if needed := forecaster.practice.workers_to_use:
         workers = needed if "loader_workers" in known else workers
+    titles = dict(_TITLES)
+    if (loading := known.get("loader_workers")) and "num_workers" not in (loading.code or ""):
+        titles["loader_workers"] = loading.text.rstrip(".")
+    elif workers:
+        titles["loader_workers"] = f"Load with {workers} workers"
     return [
         PlanStep(
             fix,
-            f"Load with {workers} workers" if fix == "loader_workers" and workers else _TITLES[fix],
+            titles[fix],
             *forecaster.estimate(change),
             bottleneck=forecaster.outcome(change).bottleneck,
             advice=known.get(fix) or general(fix, practice),
