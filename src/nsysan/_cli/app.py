@@ -1,5 +1,7 @@
 """The command table and the one error boundary."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -52,6 +54,9 @@ def _root(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage; scanning them is a sixth of a short run.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
