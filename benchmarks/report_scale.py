@@ -6,16 +6,16 @@ FOLDER keeps the inputs of benchmarks/speed, which are built if missing. Exits 1
 """
 
 import argparse
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+import threading
 from functools import partial
 from pathlib import Path
 
-from playwright.sync_api import Browser, sync_playwright
 from speed import inputs
 
 MOST_BYTES, MOST_SECONDS = 15e6, 3
@@ -24,22 +24,46 @@ LOADS = 3
 inputs.INPUTS["kept-whole"] = ("long-workers", partial(inputs.repeated, copies=4))
 DEFAULT = ["resnet", "launch-bound", "kept-whole"]
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+# No debugger is attached, as with Playwright: it makes V8 parse plotly several times over.
+PROBE = """<script>
+const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+new MutationObserver(async () => {
+  await painted();
+  const ready = performance.now();
+  document.querySelector("[data-view=whole]").click();
+  await painted();
+  console.log(`timed ${ready} ${performance.now() - ready}`);
+}).observe(document.documentElement, { attributeFilter: ["data-ready"] });
+</script>"""
+WAIT_FOR_BROWSER = '<meta http-equiv="refresh" content="3; url=probed.html">'
+FLAGS = [
+    "--headless",
+    "--no-sandbox",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--enable-logging=stderr",
+    "--window-size=1920,1080",
+]
 
 
-def browse(browser: Browser, file: Path) -> tuple[float, float]:
+def browse(chromium: str, file: Path) -> tuple[float, float]:
     """Seconds until the page is drawn and answers clicks, and then to draw the whole run."""
-    context = browser.new_context(offline=True, viewport={"width": 1920, "height": 1080})
-    page = context.new_page()
-    began = time.perf_counter()
-    page.goto(file.as_uri())
-    page.wait_for_selector("html[data-ready]")
-    page.evaluate(PAINTED)
-    ready = time.perf_counter()
-    page.evaluate(f"document.querySelector('[data-view=whole]').click(); {PAINTED}")
-    zoomed = time.perf_counter()
-    context.close()
-    return ready - began, zoomed - ready
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        Path(folder, "probed.html").write_bytes(file.read_bytes() + PROBE.encode())
+        (start := Path(folder, "start.html")).write_text(WAIT_FOR_BROWSER)
+        command = [chromium, *FLAGS, f"--user-data-dir={folder}/profile", start.as_uri()]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as browser:
+            (patience := threading.Timer(120, browser.terminate)).start()
+            try:
+                for line in browser.stderr or ():
+                    if match := re.search(r"timed ([\d.]+) ([\d.]+)", line):
+                        return float(match[1]) / 1000, float(match[2]) / 1000
+            finally:
+                patience.cancel()
+                browser.terminate()
+    sys.exit("The page never became ready.")
 
 
 def main() -> int:
@@ -57,12 +81,11 @@ def main() -> int:
     print("| input | kernels | file | usable after | zoom to the whole run |\n" + "|---" * 5 + "|")
     for name in arguments.names:
         trace = inputs.build(name, arguments.folder)
-        with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "report.html")
             command = [sys.executable, "-m", "nsysan", "report", trace, "-o", file, "--no-cache"]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            browser = playwright.chromium.launch(executable_path=chromium)
-            loads = [browse(browser, file) for _ in range(LOADS)]
+            loads = [browse(chromium, file) for _ in range(LOADS)]
             size = file.stat().st_size
         ready, zoom = map(statistics.median, zip(*loads, strict=True))
         kernels = inputs.rows(trace, inputs.KERNEL)

@@ -14,20 +14,19 @@ function laneFigure(plot, data, [start, end], search, marked) {
     painting.row(data, row, { from, to, top, height, matches: search?.matches, labelled: [start, end] });
   }
   const coarse = aggregatedParts(data, from, to);
+  const tracks = data.rows.filter((row) => !NESTING.includes(row.lane.kind));
+  const bands = idleBands(data, from, to, painting.pixel);
   const shapes = [
-    ...data.rows
-      .filter((row) => !NESTING.includes(row.lane.kind))
-      .map(({ top, height }) => backdrop(from, to, top, top + height, color("sunken"), 1)),
-    ...coarse.map(([left, right]) => backdrop(left, right, 4, data.height, color("line"), 0.6)),
-    ...idleBands(data, from, to, painting.pixel),
+    ...backdrop(tracks.map(({ top, height }) => [from, to, top, top + height]), "sunken", 1),
+    ...backdrop(coarse.map(([left, right]) => [left, right, 4, data.height]), "line", 0.6),
+    ...backdrop(data.groups.slice(1).map(({ top }) => [from, to, top + 1, top + 2]), "line", 1),
+    ...[...new Set(bands.map(({ tone }) => tone))].flatMap((tone) => {
+      return backdrop(bands.filter((band) => band.tone === tone).map(({ box }) => box), tone, 0.16);
+    }),
   ];
   for (const [left, right] of coarse) {
     const [first, last] = [Math.max(left, start), Math.min(right, end)];
     if (last - first > 160 * painting.pixel) painting.label("aggregated", last - 40 * painting.pixel, 15, "call");
-  }
-  for (const group of data.groups.slice(1)) {
-    const line = { color: color("line"), width: 1 };
-    shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: group.top + 2, y1: group.top + 2, line });
   }
   if (marked && marked.end > from && marked.start < to) {
     const line = { color: color("ink"), width: 1, dash: "dot" };
@@ -57,8 +56,11 @@ function clockTicks(data, start, end, width) {
   return { tickvals, ticktext };
 }
 
-function backdrop(x0, x1, y0, y1, fillcolor, opacity) {
-  return { type: "rect", layer: "below", x0, x1, y0, y1, fillcolor, opacity, line: { width: 0 } };
+// One shape for all the boxes, since plotly is slow with many.
+function backdrop(boxes, tone, opacity) {
+  const path = boxes.map(([x0, x1, y0, y1]) => `M${x0},${y0}H${x1}V${y1}H${x0}Z`).join("");
+  const look = { fillcolor: color(tone), fillrule: "nonzero", opacity, line: { width: 0 } };
+  return path ? [{ type: "path", layer: "below", path, ...look }] : [];
 }
 
 function aggregatedParts(data, from, to) {
@@ -80,8 +82,8 @@ function idleBands(data, from, to, pixel) {
     for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
       const [left, right] = [Math.max(row.start[i], from), Math.min(row.end[i], to)];
       if (right - left < BAND_PX * pixel) continue;
-      bands.push(backdrop(left, right, top, bottom, color(row.tone[i]), 0.16));
+      bands.push({ tone: row.tone[i], box: [left, right, top, bottom] });
     }
   }
-  return bands.sort((a, b) => b.x1 - b.x0 - (a.x1 - a.x0)).slice(0, 40);
+  return bands;
 }

@@ -12,7 +12,12 @@ async function drawRun(article) {
   } else timelines.set(article, new Timeline(article.querySelector(".timeline"), data));
   const heat = article.querySelector("[data-heat]");
   if (heat) await drawHeat(heat);
-  if (!data.steps) return;
+  // It lies far below, so the timeline is shown first.
+  if (data.steps) requestAnimationFrame(() => setTimeout(drawBudgets, 100, article, data));
+}
+
+function drawBudgets(article, data) {
+  if (article.hidden) return;
   drawSteps(article.querySelector(".step-chart"), data.steps, (start, end) => {
     timelines.get(article).focus(start, end, 0.03);
     timelines.get(article).reveal();
