@@ -65,3 +65,11 @@ def test_steps_after_the_program_stopped_the_profiler_are_not_its_choice(trace):
         jobs.healthy(loop, 3)
     steps = trace.open().steps()
     assert (steps.count, round(steps.steps_per_s)) == (3, 50)
+
+
+def test_the_same_kernels_on_a_second_gpu_are_not_a_second_step(trace):
+    for step in range(10):
+        for n, (device, name) in enumerate([(0, "a"), (0, "b"), (1, "a"), (1, "b")]):
+            at = step * 10 * MS + n * MS
+            trace.kernel(at + 9_000, at + MS, name, device=device, launch=(at, at + 5_000))
+    assert trace.capture_range().open().steps().count == 10

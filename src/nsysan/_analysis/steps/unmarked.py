@@ -59,6 +59,9 @@ def _end_of_loop(events: Events, thread: int) -> int:
 
 def _sequence(events: Events, launcher: Launcher, rows: Array, times: Array) -> Sequence:
     name = _dense(events.ops.name[rows])
+    if len(events.devices) > 1:  # the same kernel on the next GPU is not the next step
+        device = np.array([stream.device for stream in events.streams], np.int32)
+        name = _dense(name * len(events.devices) + device[events.ops.stream[rows]])
     grids = events.load_grids()[rows] if events.load_grids else np.zeros(len(rows), np.int32)
     # A hash is enough: a collision only spoils one candidate for the cut.
     mixed = grids.astype(np.uint32) * np.uint32(2_654_435_761) + name.astype(np.uint32) * 40_503
