@@ -35,7 +35,9 @@ def _longest(console: Console, device: DeviceGaps) -> None:
     header = ["at", "length", "cause", "call", "range", "trigger"]
     parts.table(console, header, map(_row, gaps), right=(0, 1), shrink=(3, 4, 5))
     if any(gap.inferred for gap in gaps):
-        console.print("  * inferred from the copy that ends the gap, or from a wait for workers", style="dim")
+        console.print(
+            "  * inferred from the copy that ends the gap, or from a wait for workers", style="dim"
+        )
 
 
 def _row(gap: Gap) -> list[str]:
