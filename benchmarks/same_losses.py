@@ -1,6 +1,6 @@
 """Show that the five workloads compute the same thing: every loss must be equal, bit for bit.
 
-They run side by side, and flags are passed on to each. Exits 1 if a loss differs or is not a number.
+They run side by side, each with the flags given. Exits 1 if a loss differs or is not a number.
 """
 
 import argparse
