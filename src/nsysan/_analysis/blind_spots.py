@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.launches import in_chunks
+from nsysan._analysis.launches import launching_calls
 from nsysan._analysis.study import Study
 from nsysan._model import Notice, OpKind, Role
 from nsysan._results.diagnosis import DeviceDiagnosis
@@ -57,9 +57,7 @@ def _graph_notices(study: Study) -> list[Notice]:
     launches = np.flatnonzero(is_launch[events.calls.name])
     if not len(launches):
         return notices
-    ran = np.zeros(len(events.calls), bool)
-    for ops in in_chunks(events.ops):
-        ran[ops.call[ops.call >= 0]] = True
+    ran = launching_calls(events)
     # A driver call inside a runtime call is not a second launch, and the last may not have run yet.
     nested = np.isin(launches - 1, launches) & (
         events.calls.end[launches] <= events.calls.end[launches - 1]

@@ -58,6 +58,14 @@ def in_chunks(ops: Ops, launcher: Launcher | None = None) -> Iterator[Ops]:
         )
 
 
+def launching_calls(events: Events) -> Array:
+    """A mask over `Events.calls`: those whose GPU work was recorded."""
+    launching = np.zeros(len(events.calls), bool)
+    for ops in in_chunks(events.ops):
+        launching[ops.call[ops.call >= 0]] = True
+    return launching
+
+
 def launch_times(events: Events, ops: Ops) -> Array:
     """When each was launched. Without a recorded call, its own start is the best bound."""
     if not len(events.calls):

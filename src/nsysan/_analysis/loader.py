@@ -7,15 +7,15 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.causes.unnamed_input import WRITING_SHARE
-from nsysan._analysis.launches import Launcher, in_chunks
+from nsysan._analysis.launches import Launcher, launching_calls
 from nsysan._analysis.vocabulary import Cause
-from nsysan._intervals import Array, Intervals, intersect, subtract, union
+from nsysan._intervals import Intervals, intersect, subtract, union
 from nsysan._model import NONE, Site
 
 # A worker makes a batch more slowly than the training process does: it has one thread, and
 # must move the batch into shared memory. Low, usual and high.
 WORKER_SLOWDOWN = (1.0, 1.8, 2.0)
-_HEADROOM = 1.1
+WORKER_HEADROOM = 1.1
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,16 @@ class Loader:
             return max(2, math.ceil(WORKER_SLOWDOWN[1] * load_ns / target_ns))
         if self.workers is None:
             return None
-        return max(self.workers + 1, math.ceil(_HEADROOM * self.workers * step_ns / target_ns))
+        return max(
+            self.workers + 1, math.ceil(WORKER_HEADROOM * self.workers * step_ns / target_ns)
+        )
 
 
 def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     events, window = attribution.events, attribution.study.window
     named = launcher.process in attribution.host.named_input
-    states = attribution.host.of(launcher.main)
+    own = attribution.host.rows_of(launcher.main)
+    states = attribution.states[own]
     fed = launcher.process in attribution.unnamed_input.worker_fed
     site, names = None, ""
     if named:
@@ -51,10 +54,10 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
         if (sited := ranges[ranges.site != NONE]).start.size:
             site = events.sites[int(np.bincount(sited.site, sited.end - sited.start).argmax())]
     elif fed:
-        busy = _while(attribution, launcher, attribution.unnamed_input.awaiting)
+        busy = states.where(attribution.unnamed_input.awaiting[own])
     else:
         busy = _before_batches(attribution, launcher)
-        writing = _while(attribution, launcher, attribution.unnamed_input.writing)
+        writing = states.where(attribution.unnamed_input.writing[own])
         busy = busy[writing.within(busy.start, busy.end) < WRITING_SHARE * (busy.end - busy.start)]
     busy = subtract(busy, states.during(Cause.MEMORY_UNMAP, Cause.SYNC_LATENCY, Cause.CUDA_ALLOC))
     seen = busy.clip(window.start_ns, window.end_ns)
@@ -79,26 +82,16 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     )
 
 
-def _while(attribution: Attribution, launcher: Launcher, which: Array) -> Intervals:
-    """When the loop's thread is in the chosen rows of `Attribution.states`."""
-    if launcher.main is None:
-        return union(np.zeros(0, np.int64), np.zeros(0, np.int64))
-    own = attribution.host.rows_of(launcher.main)
-    start, rows = attribution.states.start[own], np.flatnonzero(which[own][:-1])
-    return union(start[rows], start[rows + 1])
-
-
 def _before_batches(attribution: Attribution, launcher: Launcher) -> Intervals:
     """From the thread's last dealing with the GPU to each copy of a batch."""
     events, calls = attribution.events, attribution.events.calls
     batches = attribution.unnamed_input.batches
     batches = batches[launcher.streams[events.ops.stream[batches]]]
     call = events.ops.call[batches]
-    dealing = np.zeros(len(calls), bool)
-    if len(call):
-        for ops in in_chunks(events.ops):
-            dealing[ops.call[ops.call >= 0]] = True
-        dealing[attribution.drains.call] = True
+    if not len(call):
+        return union(call, call)
+    dealing = launching_calls(events)
+    dealing[attribution.drains.call] = True
     rows = np.flatnonzero(dealing)
     before = rows[np.searchsorted(rows, call) - 1]
     has_before = (before < call) & (calls.thread[before] == calls.thread[call])

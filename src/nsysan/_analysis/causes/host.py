@@ -29,10 +29,13 @@ class States(Table):
     input: Array  # the one that makes a batch,
     mark: Array  # and the hook's mark of a sync, a save, an `empty_cache` or a collection
 
-    def during(self, *causes: Cause) -> Intervals:
-        """For the states of one thread."""
-        rows = np.flatnonzero(np.isin(self.cause[:-1], causes))
+    def where(self, which: Array) -> Intervals:
+        """When one thread is in the states of a mask."""
+        rows = np.flatnonzero(which[:-1])
         return union(self.start[rows], self.start[rows + 1])
+
+    def during(self, *causes: Cause) -> Intervals:
+        return self.where(np.isin(self.cause, causes))
 
 
 class HostStates:
@@ -61,11 +64,11 @@ class HostStates:
         self.edges = np.concatenate([np.zeros(0, np.int64), *keys])
 
     def of(self, thread: int | None) -> States:
-        if thread is None:
-            return States.empty()
         return self.states[self.rows_of(thread)]
 
-    def rows_of(self, thread: int) -> slice:
+    def rows_of(self, thread: int | None) -> slice:
+        if thread is None:
+            return slice(0, 0)
         first = self.offset[thread] + self.origin
         return slice(*np.searchsorted(self.edges, [first, first + self.stride]))
 
@@ -196,8 +199,7 @@ def _hand_off(events: Events, launcher: Launcher, own: dict[int, States]) -> dic
 
 
 def _in_wait(states: States) -> Intervals:
-    rows = np.flatnonzero(states.wait[:-1] == Wait.AUTOGRAD)
-    return union(states.start[rows], states.start[rows + 1])
+    return states.where(states.wait == Wait.AUTOGRAD)
 
 
 def _awaiting_work(events: Events, worker: int, main: int, own: dict[int, States]) -> Intervals:

@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from nsysan._analysis.loader import WORKER_HEADROOM
 from nsysan._analysis.replay.scenarios import SCENARIOS, Scenario
-
-_HEADROOM = 1.1
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Supply:
         if (work := self.work_ns(scenario)) is None:
             return None
         least = (self.workers or 1) + 1
-        return max(least, min(math.ceil(_HEADROOM * work / step_ns), self.cores or 2**31))
+        return max(least, min(math.ceil(WORKER_HEADROOM * work / step_ns), self.cores or 2**31))
 
     def limit_ns(
         self, scenario: Scenario, *, fixed: bool, workers: int | None, pins: bool

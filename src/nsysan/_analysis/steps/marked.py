@@ -29,23 +29,22 @@ class HostSteps:
     thread: int | None
 
 
-def by_pattern(events: Events, launcher: Launcher, pattern: re.Pattern[str]) -> HostSteps | None:
-    ranges = _ranges_of(events, launcher)
+def by_pattern(events: Events, ranges: Ranges, pattern: re.Pattern[str]) -> HostSteps | None:
     return _on_one_thread(events, ranges[events.names_where(pattern.search)[ranges.name]], "ranges")
 
 
-def by_hook(events: Events, launcher: Launcher) -> HostSteps | None:
-    ranges = _ranges_of(events, launcher)
+def by_hook(events: Events, ranges: Ranges) -> HostSteps | None:
     return _on_one_thread(events, ranges[ranges.role == Role.STEP], "hook")
 
 
-def by_repetition(events: Events, launcher: Launcher) -> tuple[HostSteps | None, HostSteps | None]:
+def by_repetition(
+    events: Events, launcher: Launcher, ranges: Ranges
+) -> tuple[HostSteps | None, HostSteps | None]:
     """The best family of ranges that is named like steps, and the best that only acts like them.
 
     A family is the ranges of one thread whose names differ only in numbers. It must hold most
     of the launches made while it repeats, which rules out `get batch` and `optimizer.step`.
     """
-    ranges = _ranges_of(events, launcher)
     ranges = ranges[ranges.role == Role.USER]
     if not len(ranges):
         return None, None
@@ -89,7 +88,7 @@ def _is_part(text: str) -> bool:
     return bool(re.search(r"optim|sched|valid|eval|(get|copy|load|fetch|next).?batch", text, re.I))
 
 
-def _ranges_of(events: Events, launcher: Launcher) -> Ranges:
+def ranges_of(events: Events, launcher: Launcher) -> Ranges:
     own = np.array([thread.process == launcher.process for thread in events.threads], bool)
     ranges = events.ranges
     keep = own[ranges.thread] & (ranges.end > ranges.start)

@@ -75,11 +75,12 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
 
 
 def _host_steps(events: Events, launcher: Launcher, options: Options) -> HostSteps | None:
+    ranges = marked.ranges_of(events, launcher)
     if pattern := options.step_pattern:
-        return marked.by_pattern(events, launcher, pattern)
-    if hooked := marked.by_hook(events, launcher):
+        return marked.by_pattern(events, ranges, pattern)
+    if hooked := marked.by_hook(events, ranges):
         return hooked
-    named, unnamed = marked.by_repetition(events, launcher)
+    named, unnamed = marked.by_repetition(events, launcher, ranges)
     if named and (len(named.names) > 1 or named.names[0][-1:].isdigit()):
         return named
     periodic = by_kernels(events, launcher)
