@@ -134,7 +134,8 @@ def test_blocking_copies_are_marked_and_the_hook_adds_no_sync(everyday):
         "SELECT value FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN StringIds ON id = nameId WHERE value "
         f"LIKE '%Synchronize%' AND start BETWEEN {steps[0].start} AND {steps[-1].end}",
     )
-    assert len(calls) == 3 * 20  # the job's own: two uploads and one .item()
+    # The job's own: two uploads, one .item() and four tensors saved.
+    assert len(calls) == 7 * 20
 
 
 @pytest.fixture(scope="module")
@@ -192,8 +193,17 @@ def test_compiled_job_has_the_same_graphs_breaks_and_result(start):
     assert list(run.captured()) == DEFAULT_STEPS
 
 
-def test_failure_of_the_hook_is_noted_and_the_job_finishes(profile):
-    run = profile(*SCRIPT, "--", "--break-hook-at", "15", files=JOB)
+@pytest.mark.parametrize(
+    "part",
+    [
+        "places.Places.here",
+        "steps.Steps.backward",
+        "training._Training.before_step",
+        "steps.Steps.update",
+    ],
+)
+def test_failure_of_the_hook_is_noted_and_the_job_finishes(profile, part):
+    run = profile(*SCRIPT, "--", "--break-hook", part, files=JOB)
     assert run.out.startswith("total:")
     assert "Traceback" not in run.err
     assert "The hook failed" in run.err

@@ -12,11 +12,10 @@ from torch.utils.data import DataLoader, TensorDataset
 parser = argparse.ArgumentParser()
 for name, default in (("batches", 8), ("epochs", 5), ("accumulate", 1), ("workers", 0)):
     parser.add_argument(f"--{name}", type=int, default=default)
-for name in ("start-method", "compile"):
+for name in ("start-method", "compile", "break-hook"):
     parser.add_argument(f"--{name}")
 for name in ("validate", "no-loader", "no-optimizer", "own-capture", "stalls", "linger"):
     parser.add_argument(f"--{name}", action="store_true")
-parser.add_argument("--break-hook-at", type=int)
 flags = parser.parse_args()
 device = "cuda" if torch.cuda.is_available() else "cpu"
 if flags.own_capture:
@@ -63,8 +62,10 @@ def main():
         for number, (x, y) in enumerate(training, 1):
             if flags.own_capture:
                 own_capture.before(step)
-            if step == flags.break_hook_at:
-                sys.modules["_nsysan_hook.places"].Places.here = None
+            if flags.break_hook and step == 15:
+                module, owner, name = flags.break_hook.split(".")
+                setattr(getattr(sys.modules[f"_nsysan_hook.{module}"], owner), name, None)
+                x.to(device).sum().item()  # a line that the hook has yet to look up
             loss = forward(x, y)
             total += loss.item()  # item
             if flags.compile:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from . import ranges, sources
 from .board import Board, State
-from .marks import Marks, Numbered, event
+from .marks import Marks, Numbered, Range, event
 from .places import Places
 from .turns import Turns
 
@@ -31,7 +31,7 @@ class Capture:
         self._claim = ranges.BATCHES
         self._counting = True
         self._joined = self._announced = self._lead = False
-        self._range: int | None = None
+        self._range: Range | None = None
         #: Whether marks can still reach a trace, and who wants to hear of a change.
         self.marking = True
         self.on_marking: Callable[[bool], None] = lambda marking: None

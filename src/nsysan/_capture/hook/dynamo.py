@@ -19,10 +19,9 @@ def _codes(namespace: Any, module: str) -> Iterator[CodeType]:
     for value in list(namespace.values()):
         if getattr(value, "__module__", None) != module:
             continue
-        if isinstance(value, type):
-            yield from _codes(vars(value), module)
-        elif isinstance(value, FunctionType):
-            yield from _with_inner(value.__code__)
+        for member in vars(value).values() if isinstance(value, type) else [value]:
+            if isinstance(member, FunctionType) and member.__module__ == module:
+                yield from _with_inner(member.__code__)
 
 
 def _with_inner(code: CodeType) -> Iterator[CodeType]:

@@ -31,6 +31,8 @@ class _Loaders:
         self._known: dict[int, _Loader] = {}
         self._made_for: dict[int, Place] = {}
         self._fetching = False
+        self._worker = hook.torch.utils.data.get_worker_info
+        self._grad_enabled = hook.torch.is_grad_enabled
 
     def create(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         loader, dataset = args[0], args[1] if len(args) > 1 else kwargs.get("dataset")
@@ -63,18 +65,13 @@ class _Loaders:
             used = steps.backwards - known.backwards_at_start
             steps.exhausted(known.number, unused=known.fetched - used)
         else:
-            steps.fetch(known.number, batch=True, grad=self._hook.torch.is_grad_enabled())
+            steps.fetch(known.number, batch=True, grad=self._grad_enabled())
         known.fetched += 1
         return self._mark(known, start=False)
 
     def _in_loop(self) -> bool:
         """Not a prefetching thread, a worker, or a loader inside another's dataset."""
-        hook = self._hook
-        return (
-            not self._fetching
-            and hook.on_loop_thread()
-            and hook.torch.utils.data.get_worker_info() is None
-        )
+        return not self._fetching and self._hook.on_loop_thread() and self._worker() is None
 
     def _reset(self, loader: Any) -> _Loader:
         if id(loader) not in self._known:  # unpickled or copied

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_char_p, c_uint16, c_uint32, c_uint64, c_void_p
 from functools import partial
+from typing import Any
 
 from .injection import domain_functions
 
@@ -16,7 +17,15 @@ _MARK, _START, _END, _PUSH, _POP, _REGISTER, _CREATE = 1, 2, 3, 4, 5, 10, 12
 _ASCII, _REGISTERED = 1, 3
 
 
-class Event(ctypes.Structure):
+#: A pointer to the attributes, which ctypes passes on without converting it.
+Event = object
+
+
+class Range(c_uint64):
+    """As a result, a subclass stays in the form that `end` takes."""
+
+
+class _Attributes(ctypes.Structure):
     """nvtxEventAttributes_t."""
 
     _fields_ = (
@@ -29,20 +38,25 @@ class Event(ctypes.Structure):
     )
 
 
+def _attributes(message: object, message_type: int = _ASCII) -> _Attributes:
+    return _Attributes(3, ctypes.sizeof(_Attributes), message_type=message_type, message=message)
+
+
 def event(kind: str, **fields: object) -> Event:
     """Build once, emit many times: the JSON costs more than the mark."""
     text = f"{kind} {json.dumps(fields, separators=(',', ':'))}" if fields else kind
-    return Event(3, ctypes.sizeof(Event), message_type=_ASCII, message=text.encode("ascii"))
+    return ctypes.byref(_attributes(text.encode("ascii")))
 
 
 class Numbered:
     """The events `KIND {"n":N}`, without the cost of building one for each step."""
 
     def __init__(self, kind: str) -> None:
-        self._event, self._text = event(kind), kind.encode() + b' {"n":%d}'
+        self._attributes, self._text = _attributes(b""), kind.encode() + b' {"n":%d}'
+        self._event = ctypes.byref(self._attributes)
 
     def at(self, n: int) -> Event:
-        self._event.message = self._text % n
+        self._attributes.message = self._text % n
         return self._event
 
 
@@ -52,29 +66,22 @@ class Marks:
         if not all(at[i] for i in (_MARK, _START, _END, _PUSH, _POP, _REGISTER, _CREATE)):
             raise OSError("this nsys lacks NVTX domains")
         domain = CFUNCTYPE(c_void_p, c_char_p)(at[_CREATE])(DOMAIN.encode())
-        pointer = ctypes.POINTER(Event)
-        # PYFUNCTYPE keeps the GIL: letting go of it would reorder the program's threads.
-        self.mark: Callable[[Event], None] = partial(
-            PYFUNCTYPE(None, c_void_p, pointer)(at[_MARK]), domain
-        )
-        self.push: Callable[[Event], None] = partial(
-            PYFUNCTYPE(None, c_void_p, pointer)(at[_PUSH]), domain
-        )
-        self.pop: Callable[[], None] = partial(PYFUNCTYPE(None, c_void_p)(at[_POP]), domain)
-        self.start: Callable[[Event], int] = partial(
-            PYFUNCTYPE(c_uint64, c_void_p, pointer)(at[_START]), domain
-        )
-        self.end: Callable[[int], None] = partial(
-            PYFUNCTYPE(None, c_void_p, c_uint64)(at[_END]), domain
-        )
+
+        def function(slot: int, result: type | None = None, kind: Any = PYFUNCTYPE) -> Any:
+            """PYFUNCTYPE keeps the GIL: letting go of it would reorder the program's threads."""
+            call = kind(result)(at[slot])
+            call.argtypes = None  # checking them is a third of a mark's cost
+            return partial(call, c_void_p.from_param(domain))
+
+        self.mark: Callable[[Event], None] = function(_MARK)
+        self.push: Callable[[Event], None] = function(_PUSH)
+        self.pop: Callable[[], None] = function(_POP)
+        self.start: Callable[[Event], Range] = function(_START, Range)
+        self.end: Callable[[Range], None] = function(_END)
         # nsys matches only registered strings against its trigger. These calls take seconds.
-        name = CFUNCTYPE(c_void_p, c_void_p, c_char_p)(at[_REGISTER])(domain, TRIGGER.encode())
-        trigger = Event(
-            3, ctypes.sizeof(Event), message_type=_REGISTERED, message=ctypes.cast(name, c_char_p)
+        name = function(_REGISTER, c_void_p)(TRIGGER.encode())
+        trigger = ctypes.byref(_attributes(ctypes.cast(name, c_char_p), _REGISTERED))
+        self.start_recording: Callable[[], Range] = partial(
+            function(_START, Range, CFUNCTYPE), trigger
         )
-        self.start_recording: Callable[[], int] = partial(
-            CFUNCTYPE(c_uint64, c_void_p, pointer)(at[_START]), domain, trigger
-        )
-        self.stop_recording: Callable[[int], None] = partial(
-            CFUNCTYPE(None, c_void_p, c_uint64)(at[_END]), domain
-        )
+        self.stop_recording: Callable[[Range], None] = function(_END, None, CFUNCTYPE)

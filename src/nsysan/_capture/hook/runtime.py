@@ -5,9 +5,9 @@ from __future__ import annotations
 import atexit
 import functools
 import os
-import threading
 from collections.abc import Callable
 from contextlib import suppress
+from threading import get_ident, main_thread
 from typing import Any
 
 from .board import Board
@@ -31,59 +31,69 @@ class Hook:
         self.places = Places(state.cwd, os.path.dirname(torch.__file__))
         self.capture = Capture(state, board, self.marks, self.places, self._synchronize)
         self.steps = Steps(self.capture)
-        self._thread = threading.main_thread().ident
+        self._thread = main_thread().ident
         self.is_compiling: Callable[[], bool] = getattr(
             getattr(torch, "compiler", None), "is_dynamo_compiling", None
         ) or getattr(torch._utils, "is_compiling", bool)
         atexit.register(self.safely, self.steps.exit)
 
-    def safely(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def safely(self, function: Callable[..., object], *args: Any) -> None:
+        if self.alive:
+            try:
+                function(*args)
+            except Exception as error:
+                self.fail(error, function)
+
+    def fail(self, error: Exception, function: Callable[..., object]) -> None:
         """After its first failure the hook stands aside for good."""
-        if not self.alive:
-            return None
-        try:
-            return function(*args, **kwargs)
-        except Exception as error:
-            self.alive = False
-            with suppress(Exception):
-                self.capture.note(
-                    "hook_failed",
-                    f"The hook failed ({type(error).__name__} in {function.__name__}) and marked "
-                    "no more. The job was not affected.",
-                )
-            with suppress(Exception):
-                self.capture.abandon()
-            return None
+        self.alive = False
+        with suppress(Exception):
+            self.capture.note(
+                "hook_failed",
+                f"The hook failed ({type(error).__name__} in {function.__name__}) and marked "
+                "no more. The job was not affected.",
+            )
+        with suppress(Exception):
+            self.capture.abandon()
 
     def wrap(self, owner: Any, name: str, before: Before, *aliases: Any) -> None:
         """Call `before` with the same arguments ahead of `owner.name`, and its result after."""
         original = getattr(owner, name, None)
         if original is None:
             return
-        safely, is_compiling = self.safely, self.is_compiling
+        is_compiling = self.is_compiling
 
+        # `safely` is written out: in a real step the caches are cold, and a call takes 3 µs.
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if is_compiling():
+            if is_compiling() or not self.alive:
                 return original(*args, **kwargs)
-            after = safely(before, args, kwargs)
+            after = None
+            try:
+                after = before(args, kwargs)
+            except Exception as error:
+                self.fail(error, before)
             try:
                 return original(*args, **kwargs)
             finally:
-                if after is not None:
-                    safely(after)
+                if after is not None and self.alive:
+                    try:
+                        after()
+                    except Exception as error:
+                        self.fail(error, after)
 
         for holder in (owner, *aliases):
             if getattr(holder, name, None) is original:
                 setattr(holder, name, wrapper)
 
     def on_loop_thread(self) -> bool:
-        return threading.get_ident() == self._thread
+        return get_ident() == self._thread
 
-    def adopt_thread(self) -> None:
-        """The loop is where the weights are updated, which need not be the main thread."""
+    def adopt_thread(self) -> bool:
+        """The loop is where the weights are first updated, which need not be the main thread."""
         if not self.steps.updates:
-            self._thread = threading.get_ident()
+            self._thread = get_ident()
+        return get_ident() == self._thread
 
     def forked(self) -> None:
         self.alive = False

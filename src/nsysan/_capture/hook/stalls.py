@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import gc
 import threading
-from functools import cache
-from types import FrameType, ModuleType
+from functools import cache, partial
+from types import ModuleType
 
 from . import tensors
-from .marks import Event, event
+from .marks import Event, Range, event
 from .places import Place, expression
 from .runtime import After, Before, Hook
 
@@ -19,30 +19,30 @@ class Stalls:
     def __init__(self, hook: Hook) -> None:
         self._hook = hook
         self._events: dict[tuple[Place, str], Event] = {}
-        self._inside: set[int] = set()  # threads; torch.save's own copies are not the user's syncs
-        self._collection: int | None = None
+        #: Threads in a marked call. torch.save's own copies are not the user's syncs.
+        self.inside: set[int] = set()
+        self._collection: Range | None = None
 
-    def enter(
-        self, kind: str, call: str, caller: FrameType | None = None, direct_only: bool = False
-    ) -> After | None:
+    def event(self, kind: str, call: str, place: Place) -> Event:
         """`call` is shown as it is, unless it starts with a dot and the source tells more."""
-        hook, thread = self._hook, threading.get_ident()
-        if not hook.capture.marking or thread in self._inside:
-            return None
-        place = hook.places.here(caller)
-        if direct_only and place.via:
-            return None
         mark = self._events.get((place, call))
         if mark is None:
             method, _, arguments = call[1:-1].partition("(")
             text = expression(place, method, arguments) if call.startswith(".") else call
-            mark = self._events[place, call] = event(kind, call=text, **hook.places.fields(place))
-        self._inside.add(thread)
-        hook.marks.push(mark)
-        return self._leave
+            fields = self._hook.places.fields(place)
+            mark = self._events[place, call] = event(kind, call=text, **fields)
+        return mark
 
     def before(self, kind: str, call: str) -> Before:
-        return lambda *_: self.enter(kind, call)
+        def enter(*_: object) -> After | None:
+            hook, thread = self._hook, threading.get_ident()
+            if not hook.capture.marking or thread in self.inside:
+                return None
+            hook.marks.push(self.event(kind, call, hook.places.here()))
+            self.inside.add(thread)
+            return self._leave
+
+        return enter
 
     def collect(self, phase: str, info: dict[str, int]) -> None:
         if phase == "start" and self._hook.capture.marking and self._hook.capture.in_loop:
@@ -53,7 +53,7 @@ class Stalls:
 
     def _leave(self) -> None:
         self._hook.marks.pop()
-        self._inside.discard(threading.get_ident())
+        self.inside.discard(threading.get_ident())
 
 
 @cache
@@ -76,7 +76,7 @@ def patch(hook: Hook) -> None:
     hook.wrap(accelerator, "synchronize", stalls.before("sync", "torch.accelerator.synchronize()"))
     for waitable in (cuda.Stream, cuda.Event):
         hook.wrap(waitable, "synchronize", stalls.before("sync", ".synchronize()"))
-    tensors.patch(hook, stalls.enter)
+    tensors.patch(hook, partial(stalls.event, "sync"), stalls.inside)
 
     def on_collection(phase: str, info: dict[str, int]) -> None:
         hook.safely(stalls.collect, phase, info)

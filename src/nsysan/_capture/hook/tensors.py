@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import MethodType
+from threading import get_ident
+from types import FrameType, MethodType
 from typing import Any
 
-from .runtime import After, Hook
+from .marks import Event
+from .places import USER, Place
+from .runtime import Hook
 
 _READS = {
     "item": ".item()",
@@ -21,8 +24,10 @@ _READS = {
 Blocks = Callable[[Any, "tuple[Any, ...]", "dict[str, Any]"], bool]
 
 
-def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
-    torch, capture, safely, is_compiling = hook.torch, hook.capture, hook.safely, hook.is_compiling
+def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) -> None:
+    """`inside`: the threads whose calls are part of another mark."""
+    torch, capture, is_compiling = hook.torch, hook.capture, hook.is_compiling
+    push, pop, frame_at = hook.marks.push, hook.marks.pop, sys._getframe
     plain, cuda = (torch.Tensor, torch.nn.Parameter), torch.cuda
 
     class Method:
@@ -48,14 +53,16 @@ def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
     def moves(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         target = args[0] if args else kwargs.get("device")
         if isinstance(target, str):
-            to_gpu = target.startswith("cuda")
+            to_gpu = target[:4] == "cuda"
         elif isinstance(target, torch.device):
             to_gpu = target.type == "cuda"
         elif isinstance(target, int) or type(target) in plain:
             to_gpu = getattr(target, "is_cuda", True)
         else:
             return False
-        return to_gpu != tensor.is_cuda and _is_blocking(args[1:], kwargs)
+        if to_gpu == tensor.is_cuda:
+            return False
+        return (len(args) == 1 and not kwargs) or _is_blocking(args[1:], kwargs)
 
     def uploads(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         return not tensor.is_cuda and _is_blocking(args[1:], kwargs)
@@ -65,20 +72,32 @@ def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
 
     def method(name: str, call: str, blocks: Blocks | None) -> Method:
         original = getattr(torch.Tensor, name)
+        at_line: dict[tuple[str, int], Event] = {}  # of the user's own, direct calls
 
-        def before(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> After | None:
-            if blocks and not blocks(tensor, args, kwargs):
-                return None
-            caller = sys._getframe(2)  # `stand_in`: each frame less to walk saves time
-            return enter("sync", call, caller, not blocks and not tensor.is_cuda)
+        def find(tensor: Any, caller: FrameType) -> Event | None:
+            place = hook.places.here(caller)
+            if hook.places.owner(caller.f_code.co_filename) == USER:
+                return at_line.setdefault((place.path, place.line), event(call, place))
+            return None if place.via and not blocks and not tensor.is_cuda else event(call, place)
 
         def stand_in(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
-            after = None if is_compiling() else safely(before, tensor, args, kwargs)
+            if is_compiling() or not hook.alive or (inside and get_ident() in inside):
+                return original(tensor, *args, **kwargs)
+            mark = None
+            try:
+                if capture.marking and (blocks is None or blocks(tensor, args, kwargs)):
+                    caller = frame_at(1)
+                    line = caller.f_code.co_filename, caller.f_lineno
+                    mark = at_line.get(line) or find(tensor, caller)
+            except Exception as error:
+                hook.fail(error, stand_in)
+            if mark is None:
+                return original(tensor, *args, **kwargs)
+            push(mark)
             try:
                 return original(tensor, *args, **kwargs)
             finally:
-                if after is not None:
-                    safely(after)
+                pop()
 
         stand_in.__name__ = name
         return Method(original, stand_in, moves=blocks is not None)
@@ -104,7 +123,5 @@ def patch(hook: Hook, enter: Callable[..., After | None]) -> None:
 
 
 def _is_blocking(rest: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    if not rest and not kwargs:
-        return True
     flags = [value for value in rest if isinstance(value, bool)]
     return kwargs.get("non_blocking", flags[0] if flags else False) is not True

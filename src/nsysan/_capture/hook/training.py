@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from .marks import event
+from .marks import Range, event
 from .runtime import After, Hook
 
 _BACKWARD, _OPTIMIZER = event("backward"), event("optimizer")
@@ -17,8 +18,10 @@ class _Training:
         self._hook = hook
         self._in_backward = self._marked_backward = False
         self._stepping: FrameType | None = None
-        self._range: int | None = None
-        self._uses_graphs = self._graphed = False
+        self._range: Range | None = None
+        self._graphed = False
+        # Asking is a CUDA call, which a job without graphs should not pay for twice a step.
+        self._capturing_graph: Callable[[], bool] = lambda: False
 
     def create(self, *_: object) -> None:
         self._hook.steps.has_optimizer = True
@@ -27,9 +30,7 @@ class _Training:
         hook = self._hook
         if self._in_backward:  # activation checkpointing
             return None
-        if hook.steps.has_optimizer:
-            hook.adopt_thread()
-        if not hook.on_loop_thread():
+        if not (hook.adopt_thread() if hook.steps.has_optimizer else hook.on_loop_thread()):
             return None
         if not self._capturing_graph():
             hook.steps.backward()
@@ -48,13 +49,16 @@ class _Training:
     def before_step(self, frame: FrameType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self._in_backward:  # an optimizer for each parameter, run by gradient hooks
             return
-        self._hook.adopt_thread()
-        if not self._hook.on_loop_thread() or self._inside_step(frame):
+        if not self._hook.adopt_thread():
             return
-        self._close_range()
+        if self._stepping is not None:
+            if self._inside_step(frame):
+                return
+            self._close_range()
         self._stepping = frame
         # A closure, as in Lightning, runs forward and backward first.
-        if not any(map(callable, (*args[1:], kwargs.get("closure")))):
+        bare = len(args) == 1 and not kwargs
+        if bare or not any(map(callable, (*args[1:], kwargs.get("closure")))):
             self._open_range()
 
     def after_step(self, frame: FrameType, optimizer: object) -> None:
@@ -79,7 +83,7 @@ class _Training:
         return count_skipped if self._hook.on_loop_thread() else None
 
     def begin_graph(self, *_: object) -> None:
-        self._uses_graphs = True
+        self._capturing_graph = self._hook.torch.cuda.is_current_stream_capturing
 
     def replay(self, args: tuple[Any, ...], _: object) -> After | None:
         """Once an update has been captured in a CUDA graph, replays are the updates."""
@@ -89,15 +93,11 @@ class _Training:
 
     def _inside_step(self, frame: FrameType | None) -> bool:
         """One optimizer may call another. A flag would stay set after a step that raised."""
-        while self._stepping is not None and frame is not None:
+        while frame is not None:
             if frame is self._stepping:
                 return True
             frame = frame.f_back
         return False
-
-    def _capturing_graph(self) -> bool:
-        """Asking is a CUDA call, which a job without graphs should not pay for twice a step."""
-        return self._uses_graphs and bool(self._hook.torch.cuda.is_current_stream_capturing())
 
     def _open_range(self) -> None:
         if self._range is None and self._hook.capture.marking:
@@ -111,17 +111,23 @@ class _Training:
 
 def patch(hook: Hook) -> None:
     torch, training = hook.torch, _Training(hook)
-    safely, is_compiling, steps = hook.safely, hook.is_compiling, hook.steps
+    is_compiling, steps, frame_at = hook.is_compiling, hook.steps, sys._getframe
 
     def before_step(optimizer: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if not is_compiling():
-            safely(training.before_step, sys._getframe(1), args, kwargs)
+        if not is_compiling() and hook.alive:
+            try:
+                training.before_step(frame_at(1), args, kwargs)
+            except Exception as error:
+                hook.fail(error, before_step)
 
     def after_step(optimizer: object, args: object, kwargs: object) -> None:
         if is_compiling():
             steps.compiled = optimizer  # replayed after each run of the graph, without a guard
-        else:
-            safely(training.after_step, sys._getframe(1), optimizer)
+        elif hook.alive:
+            try:
+                training.after_step(frame_at(1), optimizer)
+            except Exception as error:
+                hook.fail(error, after_step)
 
     optimizers = sys.modules["torch.optim.optimizer"]
     optimizers.register_optimizer_step_pre_hook(before_step)
