@@ -1,6 +1,5 @@
 """ResNet-18 training: warm-up, the profiled steps, one step of cool-down."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from torch.utils.data import DataLoader
 from torchvision.models import resnet18
 
 from common import options, profilers
+from common.clock import GpuClock, HostClock
 from common.data import CLASSES, RandomImages
 
 PREFETCH_FACTOR = 2
@@ -25,6 +25,7 @@ class Job:
             else profilers.Nsys(self.cuda)
         )
         self.mark = self._profiler.mark
+        self._clock = GpuClock() if self.cuda else HostClock()
 
         torch.backends.cudnn.deterministic = self.options.losses
         torch.manual_seed(self.options.seed)
@@ -52,6 +53,7 @@ class Job:
         loss.backward()
         self._optimizer.step()
         self._losses.append(loss.detach())  # .item() here would drain the GPU's queue
+        self._clock.tick()
 
     def steps(self) -> Iterator[None]:
         """Run the caller's loop body once a step, inside `Batch N`, and print the speed."""
@@ -61,13 +63,13 @@ class Job:
 
         self._synchronize()
         with self._profiler.capture():
-            start = time.perf_counter()
+            self._clock.start()
             for number in range(warmup, warmup + steps):
                 if number > warmup:
                     self._profiler.next_step()
                 yield from self._step(number)
             self._synchronize()
-            seconds = time.perf_counter() - start
+        seconds = self._clock.seconds()
 
         yield from self._step(warmup + steps)
         self._synchronize()
