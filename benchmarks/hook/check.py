@@ -14,13 +14,14 @@ VERDICTS = {
     "checkpoint": "blocking_io",
 }
 RATE_TOLERANCE = 0.03
-OVERHEAD_LIMITS = {"plain": 0.01, "with_lightning": 0.01, "tiny": 0.05}
+OVERHEAD_LIMITS = {"plain": 0.01, "lightning": 0.01, "tiny": 0.05, "tiny_syncs": 0.05}
 
 
 def check_fault(truth: dict, folder: Path) -> bool:
     trace = nsysan.open(folder / f"{truth['name']}.sqlite")
     steps, diagnosis = trace.steps(), trace.diagnose()
-    error = (steps.steps_per_s or 0) / truth["steps_per_s"] - 1
+    (step_s,) = truth["step_s"]
+    error = (steps.steps_per_s or 0) * step_s - 1
     locations = diagnosis.findings[0].locations if diagnosis.findings else []
     # With nothing planted a framework may still lose time, but none of the faults may be named.
     named = diagnosis.verdict if diagnosis.verdict in VERDICTS.values() else None
@@ -33,7 +34,7 @@ def check_fault(truth: dict, folder: Path) -> bool:
     _row(
         truth["name"],
         steps.count,
-        f"{truth['steps_per_s']:.2f}",
+        f"{1 / step_s:.2f}",
         f"{error:+.2%}",
         diagnosis.verdict,
         " ".join(locations),
@@ -44,20 +45,26 @@ def check_fault(truth: dict, folder: Path) -> bool:
 
 
 def check_overhead(job: str, truths: list[dict]) -> bool:
-    """The ratio of the two sides' median step times, with a bootstrap interval over the runs."""
+    """Each turn with the hook is held against the next job's turn without it.
+
+    A pair of runs gives the median of those ratios: the profiler pauses for 0.2 s now and then.
+    The cost is the mean over pairs, with a bootstrap interval.
+    """
     alone, hooked = (
-        [1e3 / t["steps_per_s"] for t in truths if (t["job"], t["hook"]) == (job, hook)]
-        for hook in (False, True)
+        np.array([t["step_s"] for t in truths if t["name"].startswith(f"overhead-{job}-{side}-")])
+        for side in ("nsys", "hook")
     )
-    cost = np.median(hooked) / np.median(alone) - 1
-    random = np.random.default_rng(0)
-    draws = [np.median(random.choice(ms, (10_000, len(ms))), axis=1) for ms in (alone, hooked)]
-    low, high = np.percentile(draws[1] / draws[0] - 1, [5, 95])
+    if alone.shape != hooked.shape:
+        raise SystemExit(f"Some runs of {job} are missing. See their logs.")
+    costs = np.median(hooked / alone, axis=1) - 1
+    cost = costs.mean()
+    draws = np.random.default_rng(0).choice(costs, (10_000, len(costs))).mean(axis=1)
+    low, high = np.percentile(draws, [5, 95])
     right = bool(cost < OVERHEAD_LIMITS[job])
     _row(
         job,
         f"{len(alone)} + {len(hooked)}",
-        *(f"{np.median(ms):.3f}" for ms in (alone, hooked)),
+        *(f"{np.median(seconds) * 1e3:.3f}" for seconds in (alone, hooked)),
         f"{cost:+.2%}",
         f"{low:+.2%} to {high:+.2%}",
         "ok" if right else "MISS",
@@ -88,7 +95,8 @@ def main() -> None:
         results += [check_fault(truth, folder) for truth in planted]
     if timed:
         _head("job", "runs", "ms a step, nsys alone", "with the hook", "cost", "90% interval", "")
-        results += [check_overhead(job, timed) for job in sorted({t["job"] for t in timed})]
+        jobs = sorted({truth["name"].split("-")[1] for truth in timed})
+        results += [check_overhead(job, timed) for job in jobs]
     if not results:
         parser.error(f"{folder} holds no recordings")
     raise SystemExit(not all(results))

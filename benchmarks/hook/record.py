@@ -6,19 +6,21 @@ python benchmarks/hook/check.py FOLDER
 
 import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 JOBS = Path(__file__).parent / "jobs"
 FAULTS = ("none", "item", "loader", "checkpoint")
 WARMUP = 10
-SETTLING = 8  # steps after a wait, until queues and clocks are steady again
+SETTLING = 5  # steps after a wait, until queues and caches are steady again
 
 
 class Case(NamedTuple):
@@ -27,6 +29,8 @@ class Case(NamedTuple):
     hook: bool
     fault: str = "none"
     steps: int = 20
+    #: The steps after which it lets the other jobs have a turn.
+    pauses: tuple[int, ...] = ()
 
 
 def fault_cases() -> list[Case]:
@@ -39,16 +43,32 @@ def fault_cases() -> list[Case]:
     ]
 
 
-def overhead_crowds() -> list[list[Case]]:
-    """Each crowd starts together. Its jobs are then timed one by one, in the order of chance."""
-    return [
-        [
-            Case(f"overhead-{job}-{'hook' if hook else 'nsys'}-{run}", job, hook, steps=steps)
-            for run in range(runs)
-            for hook in (True, False)
-        ]
-        for job, steps, runs in (("tiny", 500, 12), ("plain", 30, 3), ("with_lightning", 30, 3))
-    ]
+def overhead_rings() -> list[list[Case]]:
+    """The jobs of a ring start together, and those with the hook alternate with those without."""
+    rings = []
+    for name, job, fault, runs, turns, length in (
+        ("tiny", "tiny", "none", 8, 20, 25),
+        ("tiny_syncs", "tiny", "item", 8, 20, 25),
+        ("plain", "plain", "none", 3, 5, 17),
+        ("lightning", "with_lightning", "none", 3, 5, 17),
+    ):
+        pauses = tuple(WARMUP + 1 + turn * length for turn in range(turns + 1))
+        steps = turns * length + 2
+        rings.append(
+            [
+                Case(f"overhead-{name}-{side}-{run}", job, side == "hook", fault, steps, pauses)
+                for run in range(runs)
+                for side in ("hook", "nsys")
+            ]
+        )
+    return rings
+
+
+def step_times(case: Case, ends: list[float]) -> list[float]:
+    """Seconds a step, in each turn."""
+    spans = [(first + SETTLING, last) for first, last in pairwise(case.pauses)]
+    spans = spans or [(WARMUP, WARMUP + case.steps)]
+    return [(ends[last - 1] - ends[first - 1]) / (last - first) for first, last in spans]
 
 
 def planted(case: Case) -> str | None:
@@ -59,15 +79,13 @@ def planted(case: Case) -> str | None:
     return None
 
 
-def record(case: Case, folder: Path, turns: Path, crowd: int) -> None:
+def record(case: Case, folder: Path, turns: Path, seat: int, seats: int) -> None:
     nsysan = [sys.executable, "-m", "nsysan"]
     how = ["--steps", str(case.steps)] if case.hook else ["--no-hook", "--whole"]
     job = ["--fault", case.fault, "--steps", str(WARMUP + case.steps + 2), "--turns", str(turns)]
-    first, last = WARMUP - 1, WARMUP - 1 + case.steps
-    if crowd:
+    if case.pauses:
         how.append("--nsys-arg=--resolve-symbols=false")  # nobody reads these traces
-        job += ["--crowd", str(crowd)]
-        first, last = first + SETTLING, last - 1
+        job += map(str, ["--seat", seat, seats, "--pauses", *case.pauses])
     commands = (
         ["profile", f"{case.job}.py", "--python", sys.executable, *how, "--", *job],
         ["export", "--scrub", f"{case.job}.sqlite", "-o", str(folder / f"{case.name}.sqlite")],
@@ -76,20 +94,22 @@ def record(case: Case, folder: Path, turns: Path, crowd: int) -> None:
         shutil.copytree(JOBS, temp, dirs_exist_ok=True)
         codes = [
             subprocess.call([*nsysan, *command], cwd=temp, stdout=log, stderr=log)
-            for command in commands[: 1 if crowd else 2]
+            for command in commands[: 1 if case.pauses else 2]
         ]
         print(case.name, "exit codes", *codes, flush=True)
         if not (clock := Path(temp, "clock.json")).exists():
             return
         truth = case._asdict() | json.loads(clock.read_text()) | {"planted_at": planted(case)}
-    ends = truth["step_ends_s"]
-    truth["steps_per_s"] = (last - first) / (ends[last] - ends[first])
+    truth["step_s"] = step_times(case, truth["step_ends_s"])
     (folder / f"{case.name}.truth.json").write_text(json.dumps(truth))
 
 
-def record_all(cases: list[Case], folder: Path, jobs: int, crowd: int = 0) -> None:
+def record_all(cases: list[Case], folder: Path, jobs: int) -> None:
     with tempfile.TemporaryDirectory() as temp, ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(lambda case: record(case, folder, Path(temp, "turns"), crowd), cases))
+        seats = range(len(cases))
+        for seat in seats:
+            os.mkfifo(Path(temp, str(seat)))
+        list(pool.map(lambda n: record(cases[n], folder, Path(temp), n, len(seats)), seats))
 
 
 def main() -> None:
@@ -101,10 +121,9 @@ def main() -> None:
     flags = parser.parse_args()
     folder = flags.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    for cases in [fault_cases()] if flags.what == "faults" else overhead_crowds():
-        cases = [case for case in cases if re.search(flags.only, case.name)]
-        crowd = len(cases) if flags.what == "overhead" else 0
-        record_all(cases, folder, crowd or flags.jobs, crowd)
+    for cases in [fault_cases()] if flags.what == "faults" else overhead_rings():
+        if cases := [case for case in cases if re.search(flags.only, case.name)]:
+            record_all(cases, folder, flags.jobs if flags.what == "faults" else len(cases))
 
 
 if __name__ == "__main__":
