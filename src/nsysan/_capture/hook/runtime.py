@@ -31,7 +31,7 @@ class Hook:
         self.places = Places(state.cwd, os.path.dirname(torch.__file__))
         self.capture = Capture(state, board, self.marks, self.places, self._synchronize)
         self.steps = Steps(self.capture)
-        self._thread = main_thread().ident
+        self.thread = main_thread().ident  # of the loop
         self.is_compiling: Callable[[], bool] = getattr(
             getattr(torch, "compiler", None), "is_dynamo_compiling", None
         ) or getattr(torch._utils, "is_compiling", bool)
@@ -63,7 +63,7 @@ class Hook:
             return
         is_compiling = self.is_compiling
 
-        # `safely` is written out: in a real step the caches are cold, and a call takes 3 µs.
+        # `safely` is written out: in a real step the caches are cold, and each call takes 2 µs.
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if is_compiling() or not self.alive:
@@ -87,13 +87,13 @@ class Hook:
                 setattr(holder, name, wrapper)
 
     def on_loop_thread(self) -> bool:
-        return get_ident() == self._thread
+        return get_ident() == self.thread
 
     def adopt_thread(self) -> bool:
         """The loop is where the weights are first updated, which need not be the main thread."""
         if not self.steps.updates:
-            self._thread = get_ident()
-        return get_ident() == self._thread
+            self.thread = get_ident()
+        return get_ident() == self.thread
 
     def forked(self) -> None:
         self.alive = False

@@ -51,6 +51,8 @@ def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) ->
             return self._bind(tensor, owner)
 
     def moves(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if kwargs and kwargs.get("non_blocking") is True:
+            return False
         target = args[0] if args else kwargs.get("device")
         if isinstance(target, str):
             to_gpu = target[:4] == "cuda"
