@@ -31,6 +31,7 @@ class Case(NamedTuple):
     steps: int = 20
     #: The steps after which it lets the other jobs have a turn.
     pauses: tuple[int, ...] = ()
+    flags: tuple[str, ...] = ()
 
 
 def fault_cases() -> list[Case]:
@@ -46,17 +47,17 @@ def fault_cases() -> list[Case]:
 def overhead_rings() -> list[list[Case]]:
     """The jobs of a ring start together, and those with the hook alternate with those without."""
     rings = []
-    for name, job, fault, runs, turns, length in (
-        ("tiny", "tiny", "none", 8, 20, 25),
-        ("tiny_syncs", "tiny", "item", 8, 20, 25),
-        ("plain", "plain", "none", 3, 5, 17),
-        ("lightning", "with_lightning", "none", 3, 5, 17),
+    for name, job, flags, runs, turns, length in (
+        ("mlp8", "tiny", (), 8, 24, 25),
+        ("mlp40", "tiny", ("--layers", "40"), 4, 14, 15),
+        ("plain", "plain", (), 3, 5, 17),
+        ("lightning", "with_lightning", (), 3, 5, 17),
     ):
         pauses = tuple(WARMUP + 1 + turn * length for turn in range(turns + 1))
-        steps = turns * length + 2
+        case = Case("", job, False, steps=turns * length + 2, pauses=pauses, flags=flags)
         rings.append(
             [
-                Case(f"overhead-{name}-{side}-{run}", job, side == "hook", fault, steps, pauses)
+                case._replace(name=f"overhead-{name}-{side}-{run}", hook=side == "hook")
                 for run in range(runs)
                 for side in ("hook", "nsys")
             ]
@@ -85,7 +86,7 @@ def record(case: Case, folder: Path, turns: Path, seat: int, seats: int) -> None
     job = ["--fault", case.fault, "--steps", str(WARMUP + case.steps + 2), "--turns", str(turns)]
     if case.pauses:
         how.append("--nsys-arg=--resolve-symbols=false")  # nobody reads these traces
-        job += map(str, ["--seat", seat, seats, "--pauses", *case.pauses])
+        job += map(str, ["--seat", seat, seats, "--pauses", *case.pauses, *case.flags])
     commands = (
         ["profile", f"{case.job}.py", "--python", sys.executable, *how, "--", *job],
         ["export", "--scrub", f"{case.job}.sqlite", "-o", str(folder / f"{case.name}.sqlite")],
