@@ -4,7 +4,7 @@ import nsysan
 from nsysan._demo import unpack
 
 # What each workload printed when it was recorded.
-PRINTED = [2.960, 9.075, 15.633, 16.471, 16.450]
+PRINTED = [1.633, 6.786, 15.318, 16.077, 16.143]
 VERDICTS = ["input_pipeline", "blocking_h2d_copy", "unoverlapped_copy", "healthy", "healthy"]
 
 

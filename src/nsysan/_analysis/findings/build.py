@@ -71,7 +71,7 @@ def _finding(
         if worst_step
         else ""
     )
-    lines.append(f"{worst}Look at {instant(look_at.start_ns)}")
+    lines.append(f"{worst}Longest stall at {instant(look_at.start_ns)}")
     cost_text = (
         scale.time(cost) if scale.steps else f"{duration(cost)} ({percent(cost / (end - start))})"
     )
