@@ -7,6 +7,7 @@ from report.jobs import MS, unmapping
 from report.viewer import everything_in
 
 import nsysan
+from nsysan._demo import unpack
 
 
 def test_comparison_shows_each_run_on_one_scale(new_trace, view, tmp_path):
@@ -28,6 +29,14 @@ def test_comparison_shows_each_run_on_one_scale(new_trace, view, tmp_path):
     page.shown(".lanes .main-svg").first.wait_for()
     assert page.text(".run .speed b") == "100"
     assert page.text(".showing").endswith("10.0 ms")
+
+
+def test_a_wait_that_brief_calls_cut_into_pieces_is_labelled_once(view, tmp_path):
+    baseline, workers, *_ = unpack(tmp_path)
+    nsysan.report(baseline, workers, output=tmp_path / "c.html")
+    labels = view(tmp_path / "c.html").shown(".strips").evaluate("plot => plot.data.at(-1).text")
+    (wait,) = [label for label in labels if label.startswith("Wait")]
+    assert float(wait.removesuffix(" ms").split()[-1]) == pytest.approx(500, rel=0.05)
 
 
 def test_comparison_sets_the_prediction_beside_the_measurement(recorded, tmp_path):

@@ -37,6 +37,7 @@ class Painting {
     const columns = new Columns(from, to, COLUMN_PX * this.pixel);
     const isRange = NESTING.includes(row.lane.kind) || row.lane.kind === "steps";
     const isWork = row.lane.kind === "kernels" || row.lane.kind === "copies";
+    const captions = [];
     let [pooled, flagged] = [from, from];
     for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
       const [left, right] = [Math.max(row.start[i], from), Math.min(row.end[i], to)];
@@ -56,11 +57,20 @@ class Painting {
       const shaded = apart && i % 2 ? `${row.tone[i]} 0.85` : style;
       const edge = right - (isRange ? this.pixel : 0);
       this.box(shaded, left + shift, edge + shift, top, top + height);
+      if (faint || height < 14 || row.start[i + 1] < left + (right - left) / 2) continue;
+      // A brief call cuts one wait into pieces, which get one label between them.
+      const [before, ns] = [captions.at(-1), row.end[i] - row.start[i]];
+      const goesOn = row.lane.kind === "idle" && before && left - before.right < this.pixel;
+      if (goesOn && row.tone[before.i] === row.tone[i] && row.name[before.i] === row.name[i]) {
+        Object.assign(before, { right, ns: before.ns + ns });
+      } else captions.push({ i, left, right, ns });
+    }
+    for (const { i, left, right, ns } of captions) {
       const [first, last] = [Math.max(left, labelled[0]), Math.min(right, labelled[1])];
       const room = (last - first) / this.pixel;
-      if (room < LABELLED_PX || faint || height < 14 || row.start[i + 1] < left + (right - left) / 2) continue;
-      const [name, length] = [eventLabel(data, row, i), duration(row.end[i] - row.start[i])];
-      const choices = [`${name} · ${length}`, name];
+      if (room < LABELLED_PX) continue;
+      const name = eventLabel(data, row, i);
+      const choices = [`${name} · ${duration(ns)}`, name];
       if (row.lane.kind === "idle") choices.push(LABELS[row.tone[i]], data.names[row.name[i]][0]);
       const fits = (choice) => choice && ruler.measureText(choice).width < room - 8;
       const text = choices.find(fits) ?? cutToFit(name, room - 8);
