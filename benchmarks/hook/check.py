@@ -14,7 +14,7 @@ VERDICTS = {
     "checkpoint": "blocking_io",
 }
 RATE_TOLERANCE = 0.03
-OVERHEAD_LIMITS = {"plain": 0.01, "lightning": 0.01, "mlp8": 0.05, "mlp40": 0.05}
+OVERHEAD_LIMITS = {"plain": 0.01, "plain256": 0.01, "lightning": 0.01, "mlp8": 0.05, "mlp40": 0.05}
 
 
 def check_fault(truth: dict, folder: Path) -> bool:

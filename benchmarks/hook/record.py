@@ -51,6 +51,7 @@ def overhead_rings() -> list[list[Case]]:
         ("mlp8", "tiny", (), 8, 24, 25),
         ("mlp40", "tiny", ("--layers", "40"), 4, 14, 15),
         ("plain", "plain", (), 3, 5, 17),
+        ("plain256", "plain", ("--batch", "256"), 4, 5, 15),  # for hosts too slow for 96
         ("lightning", "with_lightning", (), 3, 5, 17),
     ):
         pauses = tuple(WARMUP + 1 + turn * length for turn in range(turns + 1))

@@ -15,6 +15,7 @@ SAVE_EVERY = 10
 _parser = argparse.ArgumentParser()
 _parser.add_argument("--fault", choices=["none", "item", "loader", "checkpoint"], default="none")
 _parser.add_argument("--steps", type=int, default=32)
+_parser.add_argument("--batch", type=int, default=96, help="of images, on a GPU")
 _parser.add_argument("--layers", type=int, default=8, help="of tiny.py")
 _parser.add_argument("--clock", type=Path, default=Path("clock.json"))
 _parser.add_argument("--turns", type=Path, help="a folder shared by jobs that start together")
