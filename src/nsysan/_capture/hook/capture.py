@@ -28,7 +28,6 @@ class Capture:
         self._settings, self._board, self._marks, self._places = settings, board, marks, places
         self._synchronize = synchronize
         self._turns = Turns(board)
-        self._last = None if settings.whole else settings.warmup + settings.steps - 1
         self._claim = ranges.BATCHES
         self._counting = True
         self._joined = self._announced = self._lead = False
@@ -61,14 +60,13 @@ class Capture:
             self._range = self._marks.start(kind.at(n))
 
     def end(self, n: int) -> None:
-        if self._range is not None:
-            self._marks.end(self._range)
-            self._range = None
-        if n == self._last and self._counting:
+        self._close_range()
+        if self.is_last(n):
             self._finish()
 
     def is_last(self, n: int) -> bool:
-        return n == self._last and self._counting
+        last = self._settings.warmup + self._settings.steps - 1
+        return self._counting and not self._settings.whole and n == last
 
     def accepts_own_ranges(self, n: int) -> bool:
         return n < _FIRST_STEPS and not (self._joined and self._claim == ranges.UPDATES)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import weakref
 from contextlib import suppress
-from threading import get_ident
 from typing import Any
 
 from .marks import event
@@ -32,6 +31,7 @@ class _Loaders:
         self._known: dict[int, _Loader] = {}
         self._made_for: dict[int, Place] = {}
         self._fetching = False
+        self._worker = hook.torch.utils.data.get_worker_info
         self._grad_enabled = hook.torch.is_grad_enabled
 
     def create(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -55,13 +55,10 @@ class _Loaders:
         return self._mark(known, start=True)
 
     def fetch(self, args: tuple[Any, ...], _: object) -> After | None:
-        known, hook = self._known.get(id(args[0])), self._hook
-        if known is None or self._fetching or get_ident() != hook.thread:
+        known, steps = self._known.get(id(args[0])), self._hook.steps
+        if known is None or not self._in_loop():
             return None
-        steps = hook.steps
         if known.fetched == 0:
-            if not self._in_loop():
-                return None
             known.backwards_at_start = steps.backwards
             known.length = _length(args[0])
         if known.length is not None and known.fetched == known.length:
@@ -74,9 +71,7 @@ class _Loaders:
 
     def _in_loop(self) -> bool:
         """Not a prefetching thread, a worker, or a loader inside another's dataset."""
-        hook = self._hook
-        in_worker = hook.torch.utils.data.get_worker_info() is not None
-        return hook.on_loop_thread() and not self._fetching and not in_worker
+        return not self._fetching and self._hook.on_loop_thread() and self._worker() is None
 
     def _reset(self, loader: Any) -> _Loader:
         if id(loader) not in self._known:  # unpickled or copied

@@ -31,7 +31,7 @@ class Hook:
         self.places = Places(state.cwd, os.path.dirname(torch.__file__))
         self.capture = Capture(state, board, self.marks, self.places, self._synchronize)
         self.steps = Steps(self.capture)
-        self.thread = main_thread().ident  # of the loop
+        self._thread = main_thread().ident
         self.is_compiling: Callable[[], bool] = getattr(
             getattr(torch, "compiler", None), "is_dynamo_compiling", None
         ) or getattr(torch._utils, "is_compiling", bool)
@@ -87,13 +87,13 @@ class Hook:
                 setattr(holder, name, wrapper)
 
     def on_loop_thread(self) -> bool:
-        return get_ident() == self.thread
+        return get_ident() == self._thread
 
     def adopt_thread(self) -> bool:
         """The loop is where the weights are first updated, which need not be the main thread."""
         if not self.steps.updates:
-            self.thread = get_ident()
-        return get_ident() == self.thread
+            self._thread = get_ident()
+        return get_ident() == self._thread
 
     def forked(self) -> None:
         self.alive = False

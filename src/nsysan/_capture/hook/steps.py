@@ -44,15 +44,13 @@ class Steps:
         self.compiled: object | None = None
 
     def catch_up(self) -> None:
-        """What runs in every step looks at `compiled` first, which saves this call."""
         optimizer, self.compiled = self.compiled, None
         if optimizer is not None:
             self.update(id(optimizer))
 
     def fetch(self, loader: int, *, batch: bool, grad: bool) -> None:
         """About to ask a loader for a batch or, with `batch` false, to start its epoch."""
-        if self.compiled is not None:
-            self.catch_up()
+        self.catch_up()
         self._last_loader = loader
         if self.source != "dataloader":
             return
@@ -82,8 +80,7 @@ class Steps:
                 self._end()
 
     def backward(self) -> None:
-        if self.compiled is not None:
-            self.catch_up()
+        self.catch_up()
         self.backwards += 1
         if self.source == "ranges":
             return
@@ -95,8 +92,7 @@ class Steps:
             self._training_loaders.add(self._last_loader)
 
     def update(self, optimizer: int) -> None:
-        if self.compiled is not None:
-            self.catch_up()
+        self.catch_up()
         self.updates += 1
         if self.source == "ranges":
             return
@@ -142,8 +138,7 @@ class Steps:
         self._n, self._open = -1, False
 
     def _begin(self) -> None:
-        if self._open:
-            self._listener.end(self._n)
+        self._end()
         self._n += 1
         self._open, self._strange_fetch = True, False
         self._stepped.clear()

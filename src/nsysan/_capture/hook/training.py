@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from threading import get_ident
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -19,8 +19,9 @@ class _Training:
         self._in_backward = self._marked_backward = False
         self._stepping: FrameType | None = None
         self._range: Range | None = None
-        # Asking about graphs is a CUDA call, which only a job that uses them should pay for.
-        self._uses_graphs = self._graphed = False
+        self._graphed = False
+        # Asking is a CUDA call, which a job without graphs should not pay for twice a step.
+        self._capturing_graph: Callable[[], bool] = lambda: False
 
     def create(self, *_: object) -> None:
         self._hook.steps.has_optimizer = True
@@ -29,9 +30,9 @@ class _Training:
         hook = self._hook
         if self._in_backward:  # activation checkpointing
             return None
-        if get_ident() != hook.thread and not (hook.steps.has_optimizer and hook.adopt_thread()):
+        if not (hook.adopt_thread() if hook.steps.has_optimizer else hook.on_loop_thread()):
             return None
-        if not (self._uses_graphs and self._capturing_graph()):
+        if not self._capturing_graph():
             hook.steps.backward()
         self._in_backward, self._marked_backward = True, hook.capture.marking
         if self._marked_backward:
@@ -48,7 +49,7 @@ class _Training:
     def before_step(self, frame: FrameType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self._in_backward:  # an optimizer for each parameter, run by gradient hooks
             return
-        if get_ident() != self._hook.thread and not self._hook.adopt_thread():
+        if not self._hook.adopt_thread():
             return
         if self._stepping is not None:
             if self._inside_step(frame):
@@ -64,7 +65,7 @@ class _Training:
         if frame is self._stepping:
             self._stepping = None
             self._close_range()
-            if self._uses_graphs and self._capturing_graph():
+            if self._capturing_graph():
                 self._graphed = True
             else:
                 self._hook.steps.update(id(optimizer))
@@ -76,13 +77,13 @@ class _Training:
 
         def count_skipped() -> None:
             steps.catch_up()
-            if steps.updates == before and not (self._uses_graphs and self._capturing_graph()):
+            if steps.updates == before and not self._capturing_graph():
                 steps.update(id(optimizer))
 
         return count_skipped if self._hook.on_loop_thread() else None
 
     def begin_graph(self, *_: object) -> None:
-        self._uses_graphs = True
+        self._capturing_graph = self._hook.torch.cuda.is_current_stream_capturing
 
     def replay(self, args: tuple[Any, ...], _: object) -> After | None:
         """Once an update has been captured in a CUDA graph, replays are the updates."""
@@ -97,9 +98,6 @@ class _Training:
                 return True
             frame = frame.f_back
         return False
-
-    def _capturing_graph(self) -> bool:
-        return bool(self._hook.torch.cuda.is_current_stream_capturing())
 
     def _open_range(self) -> None:
         if self._range is None and self._hook.capture.marking:
