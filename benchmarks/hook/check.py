@@ -14,7 +14,8 @@ VERDICTS = {
     "checkpoint": "blocking_io",
 }
 RATE_TOLERANCE = 0.03
-OVERHEAD_LIMITS = {"plain": 0.01, "plain256": 0.01, "lightning": 0.01, "mlp8": 0.05, "mlp40": 0.05}
+GPU_BOUND_IDLE = 0.05  # whether a job is GPU-bound depends on the host, so it is measured
+GPU_BOUND_GOAL, LAUNCH_BOUND_GOAL = 0.01, 0.05
 
 
 def check_fault(truth: dict, folder: Path) -> bool:
@@ -50,9 +51,9 @@ def check_overhead(job: str, truths: list[dict]) -> bool:
     A pair of runs gives the median of those ratios: the profiler pauses for 0.2 s now and then.
     The cost is the mean over pairs, with a bootstrap interval.
     """
+    runs = [truth for truth in truths if truth["name"].startswith(f"overhead-{job}-")]
     alone, hooked = (
-        np.array([t["step_s"] for t in truths if t["name"].startswith(f"overhead-{job}-{side}-")])
-        for side in ("nsys", "hook")
+        np.array([run["step_s"] for run in runs if run["hook"] is hook]) for hook in (False, True)
     )
     if alone.shape != hooked.shape:
         raise SystemExit(f"Some runs of {job} are missing. See their logs.")
@@ -60,13 +61,18 @@ def check_overhead(job: str, truths: list[dict]) -> bool:
     cost = costs.mean()
     draws = np.random.default_rng(0).choice(costs, (10_000, len(costs))).mean(axis=1)
     low, high = np.percentile(draws, [5, 95])
-    right = bool(cost < OVERHEAD_LIMITS[job])
+    shares = [run["idle"] for run in runs if run["hook"]]
+    idle = None if None in shares else float(np.median(shares))
+    goal = GPU_BOUND_GOAL if idle is None or idle < GPU_BOUND_IDLE else LAUNCH_BOUND_GOAL
+    right = bool(cost < goal)
     _row(
         job,
         f"{len(alone)} + {len(hooked)}",
+        "unknown" if idle is None else f"{idle:.1%}",
         *(f"{np.median(seconds) * 1e3:.3f}" for seconds in (alone, hooked)),
         f"{cost:+.2%}",
         f"{low:+.2%} to {high:+.2%}",
+        f"{goal:.0%}",
         "ok" if right else "MISS",
     )
     return right
@@ -94,7 +100,8 @@ def main() -> None:
         _head("job", "steps", "own steps/s", "error", "verdict", "named", "planted", "")
         results += [check_fault(truth, folder) for truth in planted]
     if timed:
-        _head("job", "runs", "ms a step, nsys alone", "with the hook", "cost", "90% interval", "")
+        times = "ms a step, nsys alone", "with the hook"
+        _head("job", "runs", "GPU idle", *times, "cost", "90% interval", "goal", "")
         jobs = sorted({truth["name"].split("-")[1] for truth in timed})
         results += [check_overhead(job, timed) for job in jobs]
     if not results:

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+
+import nsysan
 
 JOBS = Path(__file__).parent / "jobs"
 FAULTS = ("none", "item", "loader", "checkpoint")
@@ -51,7 +54,7 @@ def overhead_rings() -> list[list[Case]]:
         ("mlp8", "tiny", (), 8, 24, 25),
         ("mlp40", "tiny", ("--layers", "40"), 4, 14, 15),
         ("plain", "plain", (), 3, 5, 17),
-        ("plain256", "plain", ("--batch", "256"), 4, 5, 15),  # for hosts too slow for 96
+        ("fp32", "plain", ("--no-tf32",), 4, 5, 15),  # GPU-bound even on a slow host
         ("lightning", "with_lightning", (), 3, 5, 17),
     ):
         pauses = tuple(WARMUP + 1 + turn * length for turn in range(turns + 1))
@@ -73,6 +76,15 @@ def step_times(case: Case, ends: list[float]) -> list[float]:
     return [(ends[last - 1] - ends[first - 1]) / (last - first) for first, last in spans]
 
 
+def idle_share(trace: Path) -> float | None:
+    """Of the median step, which leaves out those that wait for their turn."""
+    try:
+        steps = nsysan.open(trace).steps().steps
+    except nsysan.NsysanError:  # a run without a GPU
+        return None
+    return statistics.median(step.idle_ns / step.total_ns for step in steps) if steps else None
+
+
 def planted(case: Case) -> str | None:
     for file in (JOBS / f"{case.job}.py", JOBS / "data.py"):
         for number, line in enumerate(file.read_text().splitlines(), 1):
@@ -82,11 +94,11 @@ def planted(case: Case) -> str | None:
 
 
 def record(case: Case, folder: Path, turns: Path, seat: int, seats: int) -> None:
-    nsysan = [sys.executable, "-m", "nsysan"]
+    program = [sys.executable, "-m", "nsysan"]
     how = ["--steps", str(case.steps)] if case.hook else ["--no-hook", "--whole"]
     job = ["--fault", case.fault, "--steps", str(WARMUP + case.steps + 2), "--turns", str(turns)]
     if case.pauses:
-        how.append("--nsys-arg=--resolve-symbols=false")  # nobody reads these traces
+        how.append("--nsys-arg=--resolve-symbols=false")  # only their GPU side is read
         job += map(str, ["--seat", seat, seats, "--pauses", *case.pauses, *case.flags])
     commands = (
         ["profile", f"{case.job}.py", "--python", sys.executable, *how, "--", *job],
@@ -95,13 +107,15 @@ def record(case: Case, folder: Path, turns: Path, seat: int, seats: int) -> None
     with tempfile.TemporaryDirectory() as temp, (folder / f"{case.name}.log").open("w") as log:
         shutil.copytree(JOBS, temp, dirs_exist_ok=True)
         codes = [
-            subprocess.call([*nsysan, *command], cwd=temp, stdout=log, stderr=log)
+            subprocess.call([*program, *command], cwd=temp, stdout=log, stderr=log)
             for command in commands[: 1 if case.pauses else 2]
         ]
         print(case.name, "exit codes", *codes, flush=True)
         if not (clock := Path(temp, "clock.json")).exists():
             return
         truth = case._asdict() | json.loads(clock.read_text()) | {"planted_at": planted(case)}
+        if case.pauses and case.hook:
+            truth["idle"] = idle_share(Path(temp, f"{case.job}.sqlite"))
     truth["step_s"] = step_times(case, truth["step_ends_s"])
     (folder / f"{case.name}.truth.json").write_text(json.dumps(truth))
 

@@ -6,7 +6,7 @@ import torch
 from harness import CUDA, FLAGS
 from torch.utils.data import DataLoader, Dataset
 
-BATCH, SIDE = (FLAGS.batch, 224) if CUDA else (2, 32)
+BATCH, SIDE = (96, 224) if CUDA else (2, 32)
 WORKERS = 2 if FLAGS.fault == "loader" or not CUDA else 4
 
 

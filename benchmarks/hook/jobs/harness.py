@@ -15,13 +15,14 @@ SAVE_EVERY = 10
 _parser = argparse.ArgumentParser()
 _parser.add_argument("--fault", choices=["none", "item", "loader", "checkpoint"], default="none")
 _parser.add_argument("--steps", type=int, default=32)
-_parser.add_argument("--batch", type=int, default=96, help="of images, on a GPU")
+_parser.add_argument("--no-tf32", action="store_true", help="slower kernels, the same launches")
 _parser.add_argument("--layers", type=int, default=8, help="of tiny.py")
 _parser.add_argument("--clock", type=Path, default=Path("clock.json"))
 _parser.add_argument("--turns", type=Path, help="a folder shared by jobs that start together")
 _parser.add_argument("--seat", type=int, nargs=2, metavar=("N", "OF"), help="in a ring of jobs")
 _parser.add_argument("--pauses", type=int, nargs="+", default=[], help="steps that end a turn")
 FLAGS = _parser.parse_args()
+torch.backends.cudnn.allow_tf32 = not FLAGS.no_tf32
 
 
 def log(value: float) -> None:
