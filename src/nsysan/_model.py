@@ -194,6 +194,7 @@ class Site:
     num_workers: int | None = None  # these describe a DataLoader
     pin_memory: bool | None = None
     prefetch_factor: int | None = None
+    via: str | None = None  # the library's line, if the user's only led to the call
 
     @property
     def location(self) -> str:

@@ -103,6 +103,24 @@ def test_the_hooks_marks_give_the_users_line(play):
     (finding,) = play(marked).diagnose().findings
     assert finding.locations == ["train.py:84"]
     assert "`loss.item()` at train.py:84" in finding.summary
+    assert "library" not in " ".join([*finding.evidence, finding.advice[0].text])
+
+
+def test_of_a_librarys_syncs_under_one_line_the_costliest_is_named(play):
+    def marked(loop, n):
+        for call, via, ms in ((".item()", "lib/log.py:3", 3), ("bool(tensor)", "lib/mask.py:7", 8)):
+            place = json.dumps({"call": call, "file": "train.py", "line": 36, "via": via})
+            loop.compute(10)
+            with loop.range(f"sync {place}", domain=HOOK):
+                loop.item()
+            loop.work(ms)
+
+    (finding,) = play(marked).diagnose().findings
+    assert finding.locations == ["train.py:36"]
+    assert "`bool(tensor)` at train.py:36" in finding.summary
+    assert "by a library, at lib/mask.py:7" in " ".join(finding.evidence)
+    assert "lib/mask.py:7" in finding.advice[0].text
+    assert finding.advice[0].code is None
 
 
 def test_a_healthy_run_gets_its_top_kernels_and_no_plan(play):

@@ -95,6 +95,7 @@ class Marks:
             _get(details, "num_workers", int),
             _get(details, "pin_memory", bool),
             _get(details, "prefetch_factor", int),
+            _get(details, "via", str),
         )
         return self.sites.setdefault(site, len(self.sites))
 

@@ -87,7 +87,7 @@ def _finding(
         share=cost / (end - start),
         summary=wording.summary(owner, cost_text, evidence, practice, rhythm),
         evidence=lines,
-        locations=[site.location for site in sites],
+        locations=list(dict.fromkeys(site.location for site in sites)),
         fixes=[each.fix for each in advice if each.fix],
         advice=advice,
         inferred=evidence.inferred,

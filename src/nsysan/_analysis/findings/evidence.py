@@ -74,7 +74,7 @@ def gather(attribution: Attribution, tally: Tally, owner: Owner) -> Evidence:
         host=[each for each in _host_time(attribution, seen) if each.ns >= least],
         triggers=[each for each in triggers if each.ns >= least],
         copies=[each for each in _copy_time(events, copied) if each.ns >= least],
-        sites=list({site.location: site for site in sites}.values()),
+        sites=list(dict.fromkeys(sites)),
         collecting_ns=int(
             seen.ns[np.append(events.ranges.role == Role.GC, False)[states.mark]].sum()
         ),

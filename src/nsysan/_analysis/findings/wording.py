@@ -79,6 +79,9 @@ def evidence_lines(owner: Owner, evidence: Evidence, scale: Scale) -> list[str]:
     timed += [(host.ns, _host(host, scale)) for host in evidence.host]
     lines = [line for _, line in sorted(timed, key=lambda pair: -pair[0])]
     lines += [_trigger(trigger) for trigger in evidence.triggers]
+    if evidence.sites and (site := evidence.sites[0]).via:
+        what = f"`{site.call}` is called" if site.call else "The DataLoader is made"
+        lines.append(f"{what} by a library, at {site.via}; {site.location} only leads there")
     if evidence.inferred:
         why = "each of these gaps ends with the copy of a batch, but logging just before that copy"
         if evidence.host and evidence.host[0].mechanism == Cause.HOST_WAIT:
