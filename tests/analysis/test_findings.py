@@ -106,6 +106,19 @@ def test_the_hooks_marks_give_the_users_line(play):
     assert "library" not in " ".join([*finding.evidence, finding.advice[0].text])
 
 
+def test_printing_a_tensor_is_the_users_sync_though_torch_makes_the_call(play):
+    place = {"call": ".item()", "file": "train.py", "line": 9, "via": "torch/_tensor.py:1100"}
+
+    def marked(loop, n):
+        loop.compute(20)
+        with loop.range(f"sync {json.dumps(place)}", domain=HOOK):
+            loop.item()
+        loop.work(8)
+
+    (finding,) = play(marked).diagnose().findings
+    assert "read them rarely" in finding.advice[0].text
+
+
 def test_of_a_librarys_syncs_under_one_line_the_costliest_is_named(play):
     def marked(loop, n):
         for call, via, ms in ((".item()", "lib/log.py:3", 3), ("bool(tensor)", "lib/mask.py:7", 8)):

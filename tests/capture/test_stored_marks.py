@@ -28,6 +28,11 @@ def test_steps_and_the_planted_line_are_found(recorded, fault):
     assert words in diagnosis.summary
 
 
+def test_the_librarys_line_is_read_beside_the_users(recorded):
+    finding = nsysan.open(recorded("marks-v1-checkpoint")).diagnose().findings[0]
+    assert "by a library, at transformers/" in " ".join(finding.evidence)
+
+
 def test_every_kind_of_range_and_place_is_read(recorded):
     events = dispatch.read(recorded("marks-v1-stalls"))
     assert set(events.ranges.role.tolist()) >= {role for role in Role if role >= Role.STEP}

@@ -155,7 +155,8 @@ def _overlap(evidence: Evidence, practice: Practice) -> Advice:
 
 
 def _sync(evidence: Evidence, practice: Practice) -> Advice:
-    if evidence.sites and (via := evidence.sites[0].via):
+    via = evidence.sites[0].via if evidence.sites else None
+    if via and not via.startswith("torch/_tensor"):  # printing a tensor is the user's own doing
         text = f"A library waits for the GPU. Look at {via} for an option or input that avoids it."
         return Advice("remove_sync", text, None)
     if evidence.triggers and not evidence.triggers[0].scalar:
