@@ -77,23 +77,20 @@ def table(rows: list[Row]) -> str:
     return "\n".join([HEADER, *(row.markdown() for row in rows), "", f"In steps/s. {summary}"])
 
 
-def recorded(path: Path) -> str:
-    results = json.loads(path.read_text())
-    runs = results["runs"]
-    pairs = [p for p in results["pairs"].values() if runs[p["measured_in"]]["started_at"]]
-    rows = [
-        Row(
-            pair["trace"],
-            pair["fixes"],
-            runs[pair["trace"]]["steps_per_s"],
-            pair["predicted"],
-            runs[pair["measured_in"]]["steps_per_s"],
-        )
-        for pair in pairs
-    ]
-    gpus = sorted({run["gpu"] for run in runs.values() if run["gpu"]})
-    text = table(rows) + (f" Recorded on {', '.join(gpus)}." if gpus else "")
-    if unrun := len(results["pairs"]) - len(pairs):
+def recorded(paths: list[Path]) -> str:
+    rows, gpus, planned, started = [], set(), set(), set()
+    for results in (json.loads(path.read_text()) for path in paths):
+        runs = results["runs"]
+        gpus |= {run["gpu"] for run in runs.values() if run["gpu"]}
+        planned |= results["pairs"].keys()
+        for name, pair in results["pairs"].items():
+            before, after = runs[pair["trace"]], runs[pair["measured_in"]]
+            if after["started_at"]:
+                started.add(name)
+                figures = before["steps_per_s"], pair["predicted"], after["steps_per_s"]
+                rows.append(Row(pair["trace"], pair["fixes"], *figures))
+    text = table(rows) + (f" Recorded on {', '.join(sorted(gpus))}." if gpus else "")
+    if unrun := len(planned - started):
         text += f" The fixed runs of {unrun} more pairs were never started."
     return text
 
@@ -138,7 +135,7 @@ def main() -> None:
     try:
         page = options.page.read_text(encoding="utf-8")
         if results:
-            page = splice(page, "recorded", "\n\n".join(map(recorded, results)))
+            page = splice(page, "recorded", recorded(results))
         if not options.results:
             page = splice(page, "hindsight", table(list(reference(HERE / "traces" / "truth.json"))))
         if options.truth:

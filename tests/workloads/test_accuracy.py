@@ -119,6 +119,21 @@ def test_the_reference_table_predicts_afresh(main, cli, tmp_path, page, guess, c
     assert cells in reference
 
 
+def test_a_later_recording_adds_its_rows_and_completes_a_cut_one(main, cli, tmp_path, page):
+    cut, later = (tmp_path / name / "results.json" for name in ("cut", "later"))
+    main("record", "-o", cut.parent, "--only", "sync", "checkpoint")
+    results = json.loads(cut.read_text())
+    results["runs"]["gpt"] |= {"started_at": None, "steps_per_s": None}
+    cut.write_text(json.dumps(results))
+    main("table", cut, "--page", page)
+    assert "1 more pairs were never started" in page.read_text(encoding="utf-8")
+
+    main("record", "-o", later.parent, "--only", "sync", "checkpoint")
+    main("table", cut, later, "--page", page)
+    assert "3 of 3 within" in page.read_text(encoding="utf-8")
+    assert "never started" not in page.read_text(encoding="utf-8")
+
+
 def test_earlier_results_are_never_overwritten(main, cli, tmp_path):
     (tmp_path / "results.json").write_text("{}")
     with pytest.raises(SystemExit, match="2"):
