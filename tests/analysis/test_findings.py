@@ -91,14 +91,16 @@ def test_pinning_is_not_advised_where_it_is_done(play):
     assert not any("pin_memory" in (a.code or "") for f in findings for a in f.advice)
 
 
-def test_the_hooks_marks_give_the_users_line(play):
-    place = json.dumps({"call": "loss.item()", "file": "train.py", "line": 84})
+def marked_sync(loop, compute_ms=20, work_ms=8, **place):
+    loop.compute(compute_ms)
+    with loop.range(f"sync {json.dumps({'file': 'train.py', **place})}", domain=HOOK):
+        loop.item()
+    loop.work(work_ms)
 
+
+def test_the_hooks_marks_give_the_users_line(play):
     def marked(loop, n):
-        loop.compute(20)
-        with loop.range(f"sync {place}", domain=HOOK):
-            loop.item()
-        loop.work(8)
+        marked_sync(loop, call="loss.item()", line=84)
 
     (finding,) = play(marked).diagnose().findings
     assert finding.locations == ["train.py:84"]
@@ -107,26 +109,18 @@ def test_the_hooks_marks_give_the_users_line(play):
 
 
 def test_printing_a_tensor_is_the_users_sync_though_torch_makes_the_call(play):
-    place = {"call": ".item()", "file": "train.py", "line": 9, "via": "torch/_tensor.py:1100"}
-
     def marked(loop, n):
-        loop.compute(20)
-        with loop.range(f"sync {json.dumps(place)}", domain=HOOK):
-            loop.item()
-        loop.work(8)
+        marked_sync(loop, call=".item()", line=9, via="torch/_tensor.py:1100")
 
     (finding,) = play(marked).diagnose().findings
     assert "read them rarely" in finding.advice[0].text
+    assert "library" not in " ".join(finding.evidence)
 
 
 def test_of_a_librarys_syncs_under_one_line_the_costliest_is_named(play):
     def marked(loop, n):
-        for call, via, ms in ((".item()", "lib/log.py:3", 3), ("bool(tensor)", "lib/mask.py:7", 8)):
-            place = json.dumps({"call": call, "file": "train.py", "line": 36, "via": via})
-            loop.compute(10)
-            with loop.range(f"sync {place}", domain=HOOK):
-                loop.item()
-            loop.work(ms)
+        marked_sync(loop, 10, 3, call=".item()", line=36, via="lib/log.py:3")
+        marked_sync(loop, 10, 8, call="bool(tensor)", line=36, via="lib/mask.py:7")
 
     (finding,) = play(marked).diagnose().findings
     assert finding.locations == ["train.py:36"]

@@ -155,10 +155,9 @@ def _overlap(evidence: Evidence, practice: Practice) -> Advice:
 
 
 def _sync(evidence: Evidence, practice: Practice) -> Advice:
-    via = evidence.sites[0].via if evidence.sites else None
-    if via and not via.startswith("torch/_tensor"):  # printing a tensor is the user's own doing
-        text = f"A library waits for the GPU. Look at {via} for an option or input that avoids it."
-        return Advice("remove_sync", text, None)
+    if site := evidence.library_site:
+        look = f"Look at {site.via} for an option or input that avoids it."
+        return Advice("remove_sync", f"A library waits for the GPU. {look}", None)
     if evidence.triggers and not evidence.triggers[0].scalar:
         code = "# drop torch.cuda.synchronize(), .cpu() and the like; to time a step, use\n"
         code += "end = torch.cuda.Event(enable_timing=True); end.record()  # and read it later"

@@ -54,6 +54,12 @@ class Evidence:
     collecting_ns: int  # in the garbage collector
     inferred: bool
 
+    @property
+    def library_site(self) -> Site | None:
+        """The first site, if a library makes its call. Printing a tensor is the user's doing."""
+        site = self.sites[0] if self.sites else None
+        return site if site and site.via and not site.via.startswith("torch/_tensor") else None
+
 
 def gather(attribution: Attribution, tally: Tally, owner: Owner) -> Evidence:
     events, least = attribution.events, _WORTH_NAMING * tally.cost(owner)

@@ -79,7 +79,7 @@ def evidence_lines(owner: Owner, evidence: Evidence, scale: Scale) -> list[str]:
     timed += [(host.ns, _host(host, scale)) for host in evidence.host]
     lines = [line for _, line in sorted(timed, key=lambda pair: -pair[0])]
     lines += [_trigger(trigger) for trigger in evidence.triggers]
-    if evidence.sites and (site := evidence.sites[0]).via:
+    if site := evidence.library_site:
         what = f"`{site.call}` is called" if site.call else "The DataLoader is made"
         lines.append(f"{what} by a library, at {site.via}; {site.location} only leads there")
     if evidence.inferred:
