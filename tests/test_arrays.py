@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from nsysan._arrays import gather, search
-from nsysan._intervals import cut, innermost, punch, subtract, union
+from nsysan._base.arrays import gather, search
+from nsysan._base.intervals import cut, innermost, punch, subtract, union
 
 
 @pytest.fixture(params=range(4))

@@ -7,7 +7,7 @@ from support.schema import COLUMNS, CUPTI
 from support.timelines import totals, training
 
 import nsysan
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 
 MS = 10**6
 

@@ -22,8 +22,8 @@ import targets
 from measure import Cost, measure, typical
 
 import nsysan
+from nsysan._base.errors import NsysanError
 from nsysan._capture.locate import find_nsys
-from nsysan._errors import NsysanError
 
 HERE = Path(__file__).resolve().parent
 DOC = HERE.parents[1] / "docs" / "performance.md"

@@ -15,14 +15,14 @@ from types import FrameType
 # The innermost frame whose file name holds one of these decides. Earlier rows win.
 STAGES = {
     "importing libraries": ("importlib._bootstrap",),
-    "reading SQLite": ("_readers/nsys/",),
-    "sorting, and linking work to launches": ("_readers/",),
-    "writing the cache": ("nsysan/_cache/",),
-    "budget and steps": ("_analysis/steps/", "_analysis/study.py"),
-    "causes": ("_analysis/causes/", "_analysis/gaps.py"),
-    "findings": ("_analysis/findings/", "_analysis/diagnose.py"),
+    "reading SQLite": ("_formats/nsys/",),
+    "sorting, and linking work to launches": ("_formats/",),
+    "writing the cache": ("_session/cache/",),
+    "budget and steps": ("_analysis/measure/steps/", "_analysis/measure/scope.py"),
+    "causes": ("_analysis/causes/",),
+    "findings": ("_analysis/ledger/", "_analysis/findings/", "_analysis/diagnose/"),
     "replay for the plan": ("_analysis/replay/",),
-    "the report's tables and page": ("nsysan/_render/", "_analysis/ranges.py", "/timeline"),
+    "the report's tables and page": ("nsysan/_render/", "_analysis/measure/ranges.py"),
 }
 OTHER = "other"
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 
 if TYPE_CHECKING:
     from nsysan._api import Trace, compare, open, ranks, report

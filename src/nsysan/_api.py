@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias, TypedDict, Unpack
 
-from nsysan import _comparing, _ranking
-from nsysan._analysis.options import Options
-from nsysan._analysis.replay.request import Request
-from nsysan._errors import NsysanError
-from nsysan._readers import dispatch
+from nsysan._analysis.diagnose.predict import Request
+from nsysan._base.errors import NsysanError
+from nsysan._formats import dispatch
+from nsysan._model.options import Options
 from nsysan._results.comparison import Comparison
 from nsysan._results.diagnosis import Diagnosis, Prediction
 from nsysan._results.measures import Gaps, Kernels, Overlap, Ranges, Steps
 from nsysan._results.ranks import Ranks
-from nsysan._workbench import Workbench
+from nsysan._session import compare as _comparing
+from nsysan._session import ranks as _ranking
+from nsysan._session.session import Session
 
 _PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -35,37 +36,37 @@ class Trace:
     to `open`, and raises `NsysanError` if they or the file are unusable.
     """
 
-    def __init__(self, _bench: Workbench) -> None:
-        self._bench = _bench
+    def __init__(self, _session: Session) -> None:
+        self._session = _session
 
     def __repr__(self) -> str:
-        return f"nsysan.open({str(self._bench.path)!r})"
+        return f"nsysan.open({str(self._session.path)!r})"
 
     def gaps(self, *, top: int = 20, **view: Unpack[_View]) -> Gaps:
         """Where the GPU sat idle, and why. Totals cover all gaps; the `top` longest are listed."""
         if top < 0:
             raise NsysanError(f"top counts gaps, so it cannot be {top}.")
-        return self._bench.with_options(**view).gaps(top)
+        return self._session.with_options(**view).gaps(top)
 
     def overlap(self, **view: Unpack[_View]) -> Overlap:
         """How much of the copies and of communication ran under compute."""
-        return self._bench.with_options(**view).overlap()
+        return self._session.with_options(**view).overlap()
 
     def steps(self, **view: Unpack[_View]) -> Steps:
         """Steps per second, and each step's budget."""
-        return self._bench.with_options(**view).steps()
+        return self._session.with_options(**view).steps()
 
     def kernels(self, **view: Unpack[_View]) -> Kernels:
         """GPU time by kernel."""
-        return self._bench.with_options(**view).kernels()
+        return self._session.with_options(**view).kernels()
 
     def ranges(self, **view: Unpack[_View]) -> Ranges:
         """GPU time by the NVTX range in which it was launched."""
-        return self._bench.with_options(**view).ranges()
+        return self._session.with_options(**view).ranges()
 
     def diagnose(self, **view: Unpack[_View]) -> Diagnosis:
         """The verdict, the findings and the plan."""
-        return self._bench.with_options(**view).diagnosis
+        return self._session.with_options(**view).diagnosis
 
     def predict(
         self,
@@ -78,7 +79,7 @@ class Trace:
         """Steps per second with the fixes applied together. `pinned_bandwidth` is in GB/s."""
         ids = [fix for each in fixes for fix in ([each] if isinstance(each, str) else each)]
         request = Request(tuple(ids), workers, pinned_bandwidth, kernel_speedup)
-        return self._bench.with_options(**view).predict(request)
+        return self._session.with_options(**view).predict(request)
 
 
 def open(
@@ -87,7 +88,7 @@ def open(
     """Open a .sqlite, .nsys-rep or PyTorch Profiler trace. Its events are read on first use."""
     options = Options(**view)
     dispatch.sniff(dispatch.locate(Path(path)))
-    return Trace(Workbench(Path(path), options, nsys, cache))
+    return Trace(Session(Path(path), options, nsys, cache))
 
 
 def compare(
@@ -126,7 +127,7 @@ def report(
     **view: Unpack[_View],
 ) -> None:
     """Write one offline HTML file about one trace, or about several side by side."""
-    from nsysan._reporting import write_report
+    from nsysan._session.report import write_report
 
     sides = _comparing.open_sides([Path(path) for path in paths], Options(**view), nsys, cache)
     write_report(sides, Path(output))

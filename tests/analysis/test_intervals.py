@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from nsysan._intervals import innermost, intersect, subtract, union
+from nsysan._base.intervals import innermost, intersect, subtract, union
 
 SEEDS = pytest.mark.parametrize("seed", range(25))
 

@@ -6,7 +6,8 @@ from analysis.loop import MS, Loop
 
 import nsysan
 from nsysan import NsysanError
-from nsysan._analysis.replay import prepare, selection
+from nsysan._analysis.diagnose import prepare
+from nsysan._analysis.replay import selection
 
 LADDER = ["loader_workers", "pinned_async_copy", "copy_stream"]
 PAIRS = [

@@ -4,7 +4,7 @@ import pytest
 from analysis.reference import TICK, Timeline
 
 from nsysan._analysis.causes import attribution
-from nsysan._analysis.findings.ownership import Owner
+from nsysan._analysis.ledger.ownership import Owner
 
 SEEDS = pytest.mark.parametrize("seed", range(20))
 
@@ -27,7 +27,7 @@ def test_budget_and_causes_match_brute_force(seed, trace):
     assert {part: getattr(device, f"{part}_ns") for part in budget} == budget
     assert device.total_ns == (timeline.last - timeline.first) * TICK
     causes = {cause: ns for cause, ns in device.causes.items() if ns}
-    assert causes == timeline.causes(opened._bench.study.quick_ns)
+    assert causes == timeline.causes(opened._session.scope.quick_ns)
     assert sum(causes.values()) == device.idle_ns
 
     (overlap,) = opened.overlap(window="gpu").devices
@@ -45,10 +45,10 @@ def test_row_order_and_a_shift_in_time_change_nothing(seed, new_trace):
 
 @SEEDS
 def test_each_lost_instant_has_exactly_one_owner(seed, trace):
-    bench = Timeline(seed, ties=True).build(trace).open()._bench.with_options(window="gpu")
-    (tally,) = bench.survey.tallies.values()
-    (device,) = bench.diagnosis.devices
-    assert sum(map(tally.cost, Owner)) == device.total_ns - device.compute_ns
+    session = Timeline(seed, ties=True).build(trace).open()._session.with_options(window="gpu")
+    (ledger,) = session.findings.ledgers.values()
+    (device,) = session.diagnosis.devices
+    assert sum(map(ledger.cost, Owner)) == device.total_ns - device.compute_ns
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -13,10 +13,10 @@ from support import kineto
 from support.timelines import contents, training
 
 import nsysan
-from nsysan import _loading
-from nsysan._cache import keys, packing, store
-from nsysan._errors import NsysanError
-from nsysan._readers import dispatch
+from nsysan._base.errors import NsysanError
+from nsysan._formats import dispatch
+from nsysan._session import loading as _loading
+from nsysan._session.cache import keys, packing, store
 
 
 @pytest.fixture
@@ -126,7 +126,7 @@ def test_new_code_never_meets_old_entries(trace, tmp_path):
         return subprocess.check_output([sys.executable, "-c", script, path], cwd=tmp_path).strip()
 
     assert run() == b"10"
-    assemble = package / "_readers" / "assemble.py"
+    assemble = package / "_formats" / "assemble.py"
     assemble.write_text(assemble.read_text().replace("*nccl", "*gemm"))
     assert run() == b"0"
 

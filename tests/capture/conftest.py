@@ -6,8 +6,8 @@ import pytest
 from capture.running import PROGRAMS, Profile
 from support.fixtures import DATA
 
+from nsysan._base.errors import NsysanError
 from nsysan._capture.locate import find_nsys
-from nsysan._errors import NsysanError
 
 
 @pytest.fixture(scope="session")

@@ -197,9 +197,9 @@ def test_compiled_job_has_the_same_graphs_breaks_and_result(start):
     "part",
     [
         "places.Places.here",
-        "steps.Steps.backward",
+        "steps.StepCounter.backward",
         "training._Training.before_step",
-        "steps.Steps.update",
+        "steps.StepCounter.update",
     ],
 )
 def test_failure_of_the_hook_is_noted_and_the_job_finishes(profile, part):

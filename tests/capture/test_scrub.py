@@ -7,7 +7,7 @@ import pytest
 from capture.running import query, read_marks
 
 import nsysan
-from nsysan._capture.redact import Redactor
+from nsysan._base.redact import Redactor
 
 SECRETS = {
     "token": "hf_0a1b2c3d4e5f",

@@ -7,7 +7,7 @@ loader (x); a range like `Batch 7` (R). A step must begin at `|`, and the count 
 
 import pytest
 
-from nsysan._capture.hook.steps import Steps
+from nsysan._capture.hook.steps import StepCounter
 
 
 class Log(list):
@@ -28,7 +28,7 @@ class Log(list):
 
 
 def play(loop, optimizer=True):
-    steps = Steps(log := Log())
+    steps = StepCounter(log := Log())
     steps.has_optimizer = optimizer
     for event in loop.replace("|", "").replace(".", ""):
         if event in "fov":

@@ -6,8 +6,8 @@ These were recorded on an H200 with marks of format 1. Never record them again: 
 import pytest
 
 import nsysan
-from nsysan._model import Role, Site
-from nsysan._readers import dispatch
+from nsysan._formats import dispatch
+from nsysan._model.events import Role, Site
 
 # The rates are each job's own, by CUDA events.
 PLANTED = {

@@ -15,8 +15,9 @@ from ranks.cluster import Cluster
 from ranks.jobs import MS, Job, slow
 
 import nsysan
-from nsysan import _parallel_dask, _ranking
-from nsysan._parallel import Lost, map_locally
+from nsysan._base import cluster as _parallel_dask
+from nsysan._base.pool import Lost, map_locally
+from nsysan._session import ranks as _ranking
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +59,8 @@ def test_what_a_worker_prints_stays_out_of_results_and_stdout(capfd):
 
 def test_worker_draws_no_progress_on_the_terminal_it_shares():
     script = (
-        "from nsysan import _parallel, _progress; import operator; owns = _progress._owns_terminal;"
-        "print(owns(), _parallel.map_locally(operator.call, [owns], 1, lambda: None))"
+        "from nsysan._base import pool, progress; import operator; owns = progress._owns_terminal;"
+        "print(owns(), pool.map_locally(operator.call, [owns], 1, lambda: None))"
     )
     ours, theirs = pty.openpty()
     with open(ours), open(theirs) as terminal:

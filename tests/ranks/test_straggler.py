@@ -195,7 +195,7 @@ def blamed(ranks, steps, jitter, extra, seed):
     own[1] += extra * 100 * MS
     length = np.tile(own.max(axis=0) + TRANSFER, (ranks, 1))
     blame = assign_blame(length.astype(np.int64), (length - own).astype(np.int64), steps=True)
-    return blame.suspect if blame.outcome == "straggler" else None
+    return blame.suspect if blame.pattern == "straggler" else None
 
 
 @pytest.mark.parametrize("ranks", [2, 8, 256])

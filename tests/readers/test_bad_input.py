@@ -18,7 +18,7 @@ from support.kineto import document, event, kernel
 from support.schema import CUPTI
 from support.timelines import training
 
-from nsysan._readers.nsys import database
+from nsysan._formats.nsys import database
 
 JSON = document(*kineto.training()).encode()
 PACKED = gzip.compress(JSON)

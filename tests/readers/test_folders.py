@@ -4,8 +4,8 @@ import pytest
 from support.kineto import document, kernel, write
 
 import nsysan
-from nsysan._errors import NsysanError
-from nsysan._readers import dispatch
+from nsysan._base.errors import NsysanError
+from nsysan._formats import dispatch
 
 
 def cycle(folder, worker, time, length=1):

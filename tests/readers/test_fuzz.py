@@ -16,8 +16,8 @@ from support.schema import COLUMNS
 from support.timelines import totals, training
 
 import nsysan
-from nsysan._errors import NsysanError
-from nsysan._readers.nsys import database
+from nsysan._base.errors import NsysanError
+from nsysan._formats.nsys import database
 
 FIRST = int(os.environ.get("NSYSAN_FUZZ_FROM", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("NSYSAN_FUZZ", "25")))

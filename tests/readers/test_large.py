@@ -6,10 +6,11 @@ import pytest
 from support import kineto
 
 import nsysan
-from nsysan import _loading
-from nsysan._errors import NsysanError
-from nsysan._readers import dispatch, memory
-from nsysan._readers.nsys import part
+from nsysan._base import memory
+from nsysan._base.errors import NsysanError
+from nsysan._formats import dispatch
+from nsysan._formats.nsys import window as nsys_window
+from nsysan._session import loading as _loading
 
 GB = 10**9
 
@@ -18,7 +19,7 @@ GB = 10**9
 def large(monkeypatch):
     """Scales the thresholds down to the recordings at hand."""
     monkeypatch.setitem(_loading._LARGE_BYTES, dispatch.Kind.EXPORT, 0)
-    monkeypatch.setattr(part, "MARGIN_OPS", 1200)
+    monkeypatch.setattr(nsys_window, "MARGIN_OPS", 1200)
     monkeypatch.setattr(memory, "FIXED", 10_000)
 
 
@@ -38,7 +39,7 @@ def test_a_part_gives_what_the_whole_gives(recorded, request, monkeypatch, name,
     whole = nsysan.open(path, window=f"{start}ns:{end}ns")
     wanted = whole.gaps().devices, whole.overlap().devices, whole.steps().steps
     request.getfixturevalue("large")
-    monkeypatch.setattr(part, "MARGIN_OPS", margin)
+    monkeypatch.setattr(nsys_window, "MARGIN_OPS", margin)
     only = nsysan.open(path, window=f"{start}ns:{end}ns")
     assert (only.gaps().devices, only.overlap().devices, only.steps().steps) == wanted
     assert "part_read" in [warning.id for warning in only.gaps().warnings]

@@ -10,17 +10,17 @@ from support.kineto import document, kernel, write
 from support.schema import CUPTI
 from support.timelines import training
 
-from nsysan._errors import NsysanError
-from nsysan._readers import dispatch, limits
+from nsysan._base.errors import NsysanError
+from nsysan._formats import dispatch, limits
 
 MIB = 2**20
 # Reads argv[1] with 300 MiB more address space than the imports took.
 CAPPED = """
 import resource, sys, psutil
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 from pathlib import Path
-from nsysan._readers import dispatch
-from nsysan._readers.pytorch import reader
+from nsysan._formats import dispatch
+from nsysan._formats.pytorch import reader
 cap = psutil.Process().memory_info().vms + 300 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 try:

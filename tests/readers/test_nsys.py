@@ -5,9 +5,9 @@ import pytest
 from support.builder import BEFORE, PID, global_id
 from support.timelines import contents, spans, training
 
-from nsysan._model import BEFORE_CAPTURE, NONE, Direction, Memory, OpKind, Role, Wait
-from nsysan._readers import dispatch
-from nsysan._readers.nsys import database
+from nsysan._formats import dispatch
+from nsysan._formats.nsys import database
+from nsysan._model.events import BEFORE_CAPTURE, NONE, Direction, Memory, OpKind, Role, Wait
 
 pytestmark = pytest.mark.usefixtures("each_driver")
 

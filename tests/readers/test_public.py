@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import nsysan
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 
 PUBLIC = Path(__file__).parents[3] / "shared" / "public"
 TRUTH = PUBLIC / "truth.json"

@@ -9,9 +9,9 @@ from support import kineto
 from support.kineto import PID, document, event, gpu_event, kernel, launch, thread_name
 from support.timelines import contents, spans
 
-from nsysan._model import Direction, Memory, OpKind, Role
-from nsysan._readers import dispatch
-from nsysan._readers.pytorch import quotes, source
+from nsysan._formats import dispatch
+from nsysan._formats.pytorch import quotes, source
+from nsysan._model.events import Direction, Memory, OpKind, Role
 
 
 @pytest.fixture

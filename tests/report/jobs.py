@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from nsysan._analysis.options import Options
-from nsysan._workbench import Workbench
+from nsysan._model.options import Options
+from nsysan._session.session import Session
 
 US, MS = 10**3, 10**6
 
@@ -40,5 +40,5 @@ def flickering(trace, steps=50, kernels=100):
     return trace
 
 
-def bench(path: Path, **options):
-    return Workbench(path, Options(**options), cache=False)
+def session(path: Path, **options):
+    return Session(path, Options(**options), cache=False)

@@ -4,7 +4,7 @@ import pytest
 from report.jobs import US, flickering
 
 import nsysan
-from nsysan import _reporting
+from nsysan._session import report as _reporting
 
 
 @pytest.mark.parametrize("marks", [_reporting.MARKS, 6000], ids=["every event", "aggregated"])

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from decimal import Decimal
 
 import pytest
-from report.jobs import MS, bench, unmapping
+from report.jobs import MS, session, unmapping
 from support.timelines import training
 
 import nsysan
-from nsysan._analysis.timeline import everything, nesting
+from nsysan._render.timeline import batches
 
 
 @pytest.fixture
@@ -74,8 +74,8 @@ def test_idle_time_is_named_by_cause_and_call(trace, export):
 
 @pytest.mark.parametrize("name", ["workers", "two-processes", "workers.pt.trace"])
 def test_nothing_is_lost_between_chunks_and_causes_match_gaps(recorded, export, monkeypatch, name):
-    monkeypatch.setattr(everything, "CHUNK", 200)
-    slices, work = export(recorded(name)), bench(recorded(name))
+    monkeypatch.setattr(batches, "CHUNK", 200)
+    slices, work = export(recorded(name)), session(recorded(name))
     counts, events = Counter(e["cat"] for e in slices), work.events
     assert counts["gpu_kernel"] + counts["gpu_copy"] == len(events.ops)
     host = (events.calls, events.os_calls, events.ranges)
@@ -98,7 +98,7 @@ def test_arrows_join_a_launch_to_its_work_but_never_point_back(trace, export):
 
 
 def test_events_that_cross_or_nest_deeply_get_more_tracks(trace, export, monkeypatch):
-    monkeypatch.setattr(everything, "CHUNK", 7)
+    monkeypatch.setattr(batches, "CHUNK", 7)
     pick = random.Random(0)
     for start in pick.sample(range(5000), 300):
         trace.kernel(start, start + pick.randint(1, 60))
@@ -106,7 +106,7 @@ def test_events_that_cross_or_nest_deeply_get_more_tracks(trace, export, monkeyp
         trace.range("deep", level, 6000 - level)
     slices = export(trace.write())
     assert len(of(slices, "gpu_kernel")) == len(of(slices, "range")) == 300
-    assert depth(slices) == nesting.DEPTH
+    assert depth(slices) == batches.DEPTH
 
 
 def test_times_are_exact_and_moved_only_to_avoid_negatives(new_trace, export):

@@ -1,18 +1,18 @@
 """What goes into a timeline."""
 
 import pytest
-from report.jobs import MS, US, bench, flickering, unmapping
+from report.jobs import MS, US, flickering, session, unmapping
 from support.timelines import training
 
-from nsysan._analysis.timeline import gpu, sieve
-from nsysan._analysis.timeline.build import build_timeline
-from nsysan._analysis.timeline.families import fold_numbered
-from nsysan._analysis.timeline.model import OWN_COLOR, TONES, Stretch
+from nsysan._render.html.content import fold_numbered
+from nsysan._render.timeline import downsample, gpu
+from nsysan._render.timeline.build import build_timeline
+from nsysan._render.timeline.model import OWN_COLOR, TONES, Extent
 from nsysan._results.measures import Range
 
 
 def timeline_of(trace, allowance=10**6, spots=(), **options):
-    return build_timeline(bench(trace.write(), **options).attribution, list(spots), allowance)
+    return build_timeline(session(trace.write(), **options).attribution, list(spots), allowance)
 
 
 def lane(timeline, label):
@@ -56,7 +56,7 @@ def test_ranges_keep_their_colour_and_a_guilty_call_takes_that_of_its_cause(trac
 @pytest.mark.parametrize("allowance", [10**6, 3000])
 @pytest.mark.parametrize("name", ["workers", "tiny", "two-processes"])
 def test_overview_and_step_bars_add_up_to_what_gaps_says(recorded, name, allowance):
-    work = bench(recorded(name))
+    work = session(recorded(name))
     timeline, (device,) = build_timeline(work.attribution, [], allowance), work.gaps(0).devices
     expected = {"compute": device.compute_ns, "copy": device.copy_ns, **device.causes}
     assert timeline.complete == (allowance == 10**6)
@@ -64,7 +64,7 @@ def test_overview_and_step_bars_add_up_to_what_gaps_says(recorded, name, allowan
 
 
 def test_a_large_trace_keeps_two_steps_and_the_spots_whole_within_its_allowance(trace):
-    spot = Stretch(None, 40 * MS, 40 * MS + 100 * US)
+    spot = Extent(None, 40 * MS, 40 * MS + 100 * US)
     timeline = timeline_of(flickering(trace), 6000, [spot])
     assert sum(len(each.marks) for group in timeline.groups for each in group.lanes) <= 6000
     assert timeline.steps_whole and not timeline.complete
@@ -106,7 +106,7 @@ def test_the_least_busy_of_many_streams_share_a_lane(trace):
 
 
 def test_what_has_no_lane_is_named(trace):
-    for level in range(sieve.LEVELS + 3):
+    for level in range(downsample.LEVELS + 3):
         trace.range("abcdefghijk"[level], level, 1000 - level)
     for device in range(10):
         trace.kernel(100, 900, device=device, launch=(20 + 2 * device, 21 + 2 * device))

@@ -193,7 +193,7 @@ class TraceBuilder:
 
     def events(self):
         """The model, as the reader gives it."""
-        from nsysan._readers import dispatch
+        from nsysan._formats import dispatch
 
         return dispatch.read(self.write())
 

@@ -33,7 +33,7 @@ def trace(new_trace):
 def each_driver(request, monkeypatch):
     """Runs a test with the driver of small exports, and with that of large ones."""
     limit = 0 if request.param == "adbc" else 2**62
-    monkeypatch.setattr("nsysan._readers.nsys.database._ADBC_FROM_BYTES", limit)
+    monkeypatch.setattr("nsysan._formats.nsys.database._ADBC_FROM_BYTES", limit)
 
 
 @pytest.fixture(scope="session")

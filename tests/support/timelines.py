@@ -3,7 +3,7 @@
 import json
 from dataclasses import fields
 
-from nsysan._model import Table
+from nsysan._model.events import Table
 
 HOOK = "nsysan.v1"
 

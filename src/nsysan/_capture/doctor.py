@@ -8,12 +8,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from nsysan._capture.importer import importer_fault
-from nsysan._capture.locate import find_nsys
+from nsysan._base.errors import NsysanError
+from nsysan._capture.locate import find_nsys, importer_fault
 from nsysan._capture.programs import find_python
-from nsysan._capture.space import free_temp_bytes, temp_space_fault
-from nsysan._capture.tool import last_words, nsys_version, run_tool
-from nsysan._errors import NsysanError
+from nsysan._capture.tool import (
+    free_temp_bytes,
+    last_words,
+    nsys_version,
+    run_tool,
+    temp_space_fault,
+)
 
 _ASK_TORCH = (
     "import json, torch;"

@@ -8,11 +8,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
-from nsysan._capture.importer import import_command
-from nsysan._capture.locate import find_nsys
+from nsysan._base.errors import NsysanError
+from nsysan._base.files import atomic
+from nsysan._capture.locate import find_nsys, import_command
 from nsysan._capture.tool import last_words, nsys_version, run_tool
-from nsysan._errors import NsysanError
-from nsysan._files import atomic
 
 Kind = Literal["report", "sqlite", "other"]
 _NEARLY_FULL = 4 << 20

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 
 ENDINGS = (".nsys-rep", ".qdstrm", ".sqlite", ".html")
 

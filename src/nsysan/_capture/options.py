@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from nsysan._base.errors import NsysanError
 from nsysan._capture.hook.marks import DOMAIN, TRIGGER
 from nsysan._capture.hook.ranges import RANGES
 from nsysan._capture.tool import run_tool
-from nsysan._errors import NsysanError
 
 _SHORT = {"-t": "--trace", "-s": "--sample", "-o": "--output", "-f": "--force-overwrite"}
 _SHORT |= {"-c": "--capture-range", "-p": "--nvtx-capture", "-d": "--duration", "-y": "--delay"}
@@ -23,7 +23,7 @@ _RESERVED = (
 
 
 @dataclass(frozen=True)
-class Options:
+class RecordOptions:
     hook: bool = True
     whole: bool = False
     warmup: int | None = None
@@ -53,7 +53,9 @@ def can_discard_environment(nsys: Path) -> bool:
     return "--discard-environment" in run_tool(nsys, "profile", "--help", timeout=60)[1]
 
 
-def profile_arguments(options: Options, output: Path, *, discard_environment: bool) -> list[str]:
+def profile_arguments(
+    options: RecordOptions, output: Path, *, discard_environment: bool
+) -> list[str]:
     flags = {
         "--trace": "cuda,nvtx,osrt",
         "--sample": "none",

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 
 _RANK_VARIABLES = (
     ("RANK", "WORLD_SIZE"),

@@ -8,13 +8,13 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from nsysan._base.errors import NsysanError
 from nsysan._capture import hook
-from nsysan._capture.hook.board import Board, State
-from nsysan._capture.options import Options, profile_arguments
-from nsysan._capture.space import temp_space_fault
+from nsysan._capture.hook.state import State, StateFile
+from nsysan._capture.options import RecordOptions, profile_arguments
 from nsysan._capture.streams import program_streams
 from nsysan._capture.supervise import Say, supervise
-from nsysan._errors import NsysanError
+from nsysan._capture.tool import temp_space_fault
 
 DEFAULT_WARMUP, DEFAULT_STEPS = 10, 20
 
@@ -33,7 +33,7 @@ class Recording:
 def record(
     nsys: Path,
     command: list[str],
-    options: Options,
+    options: RecordOptions,
     staging: Path,
     say: Say,
     *,
@@ -45,17 +45,17 @@ def record(
     # Every run has its own TMPDIR: two nsys versions that share one lose all NVTX events.
     with tempfile.TemporaryDirectory(prefix="nsysan-", ignore_cleanup_errors=True) as name:
         temp = Path(name)
-        board, log = Board(name), temp / "nsys.log"
+        shared, log = StateFile(name), temp / "nsys.log"
         arguments = profile_arguments(
             options, staging.absolute() / "capture", discard_environment=discard_environment
         )
         launcher = [sys.executable, "-E", "-S", str(_install_hook(temp))]
         with program_streams(temp) as streams:
-            board.write(_initial_state(options, streams))
+            shared.write(_initial_state(options, streams))
             code, interrupted = supervise(
-                [str(nsys), *arguments, "--", *launcher, *command], temp, log, board, say
+                [str(nsys), *arguments, "--", *launcher, *command], temp, log, shared, say
             )
-        state = board.read()
+        state = shared.read()
         if state.launch_error:
             raise NsysanError(state.launch_error)
         file = _result(staging, temp, state)
@@ -80,7 +80,7 @@ def _install_hook(temp: Path) -> Path:
     return site / "_nsysan_launch.py"
 
 
-def _initial_state(options: Options, streams: list[str]) -> State:
+def _initial_state(options: RecordOptions, streams: list[str]) -> State:
     return State(
         hook=options.hook,
         whole=options.whole,

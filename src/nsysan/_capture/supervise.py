@@ -10,15 +10,15 @@ from types import FrameType
 
 import psutil
 
-from nsysan._capture.hook.board import Board
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
+from nsysan._capture.hook.state import StateFile
 
 Say = Callable[[str], None]
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def supervise(
-    command: list[str], temp: Path, log: Path, board: Board, say: Say
+    command: list[str], temp: Path, log: Path, shared: StateFile, say: Say
 ) -> tuple[int, bool]:
     """nsys's exit code, and whether the run was interrupted."""
     received: list[int] = []
@@ -35,14 +35,14 @@ def supervise(
         while True:
             with suppress(subprocess.TimeoutExpired):
                 nsys.wait(0.2)
-            for message in board.read().messages[said:]:
+            for message in shared.read().messages[said:]:
                 said += 1
                 say(message)
             if nsys.returncode is not None:
                 return nsys.returncode, bool(received)
             for number in received[answered:]:
                 answered += 1
-                _answer(number, received[:answered], nsys, board, say)
+                _answer(number, received[:answered], nsys, shared, say)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -64,22 +64,22 @@ def _start(command: list[str], temp: Path, log: Path) -> subprocess.Popen[bytes]
 
 
 def _answer(
-    number: int, so_far: list[int], nsys: subprocess.Popen[bytes], board: Board, say: Say
+    number: int, so_far: list[int], nsys: subprocess.Popen[bytes], shared: StateFile, say: Say
 ) -> None:
     if len(so_far) == 1:
         nsys.send_signal(signal.SIGINT if number == signal.SIGINT else signal.SIGTERM)
         say("Stopping. Waiting for nsys to write the trace; Ctrl-C again kills the program.")
     elif number == signal.SIGINT and len(so_far) == 2:
-        _kill_program(board)
+        _kill_program(shared)
         say("Still waiting for nsys to write the trace; Ctrl-C again gives it up.")
     elif number == signal.SIGINT:
-        _kill_program(board)
+        _kill_program(shared)
         with suppress(ProcessLookupError):
             os.killpg(nsys.pid, signal.SIGKILL)
 
 
-def _kill_program(board: Board) -> None:
-    state = board.read()
+def _kill_program(shared: StateFile) -> None:
+    state = shared.read()
     if state.program is None or state.returncode is not None:
         return
     with suppress(psutil.Error):

@@ -2,15 +2,18 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 
 _PROGRESS = re.compile(
     r"\[.*\d+%.*\]|^(Capture range|Collecting data|Generat(ing|ed)|Processing|Exporting)|^\t/"
 )
+# nsys itself only warns below 200 MiB; when the folder fills, the program crashes.
+_ENOUGH = 1 << 30
 
 
 def run_tool(*command: str | Path, timeout: float | None = None) -> tuple[int, str]:
@@ -43,3 +46,17 @@ def last_words(output: str, count: int = 6) -> str:
     """The end of a program's output without its progress bars, indented to follow a message."""
     lines = [line for line in output.splitlines() if line.strip() and not _PROGRESS.search(line)]
     return "".join(f"\n  {line.strip()[:300]}" for line in lines[-count:])
+
+
+def free_temp_bytes() -> int:
+    return shutil.disk_usage(tempfile.gettempdir()).free
+
+
+def temp_space_fault() -> str | None:
+    free = free_temp_bytes()
+    if free >= _ENOUGH:
+        return None
+    return (
+        f"Only {free >> 20} MiB is free in {tempfile.gettempdir()}, and a program under nsys "
+        "crashes if that fills up. Point TMPDIR at a folder with at least 1 GiB."
+    )

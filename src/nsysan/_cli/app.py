@@ -5,10 +5,11 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from nsysan._base.errors import NsysanError, ProgramError
 from nsysan._cli.compare import compare
 from nsysan._cli.demo import demo
 from nsysan._cli.diagnose import diagnose
@@ -16,12 +17,11 @@ from nsysan._cli.doctor import doctor
 from nsysan._cli.export import export
 from nsysan._cli.gaps import gaps
 from nsysan._cli.overlap import overlap
-from nsysan._cli.predict import predict
+from nsysan._cli.predict import PredictCommand, predict
 from nsysan._cli.profile import ProfileCommand, profile
 from nsysan._cli.ranks import ranks
 from nsysan._cli.report import report
 from nsysan._cli.steps import steps
-from nsysan._errors import NsysanError, ProgramError
 from nsysan._version import VERSION
 
 app = typer.Typer(
@@ -31,10 +31,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(demo)
-app.command(cls=ProfileCommand)(profile)
-for _command in (diagnose, report, predict, compare, ranks, gaps, overlap, steps, export, doctor):
-    app.command()(_command)
+_CLASSES: dict[object, Any] = {profile: ProfileCommand, predict: PredictCommand}
+_ANALYSES = (diagnose, report, predict, compare, ranks, gaps, overlap, steps)
+for _command in (demo, profile, *_ANALYSES, export, doctor):
+    app.command(cls=_CLASSES.get(_command))(_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -31,10 +31,10 @@ def compare(
     no_cache: flags.NoCache = False,
 ) -> None:
     """What changed between runs. With --max-slowdown, a CI gate."""
-    from nsysan import _comparing
-    from nsysan._analysis.options import Options
+    from nsysan._model.options import Options
     from nsysan._render.markdown import comparison
     from nsysan._render.terminal.compare import show
+    from nsysan._session import compare as _comparing
 
     form = output.choose(json=json, csv=csv, markdown=markdown)
     options = Options(gpu, window, step_name, input_name)

@@ -18,7 +18,7 @@ def diagnose(
     from nsysan._render.terminal.diagnose import show
 
     form = output.choose(json=json, csv=csv, markdown=markdown)
-    bench = flags.open_bench(trace, gpu, window, step_name, input_name, nsys, no_cache)
-    result = bench.diagnosis
+    session = flags.open_session(trace, gpu, window, step_name, input_name, nsys, no_cache)
+    result = session.diagnosis
     then = output.command("report", trace)
     output.emit(result, form, lambda: show(result), lambda: diagnosis(result), then)

@@ -5,14 +5,14 @@ from typing import Annotated
 import typer
 
 
-class Format(StrEnum):
+class Target(StrEnum):
     sqlite = "sqlite"
     perfetto = "perfetto"
 
 
 def export(
     trace: Annotated[Path, typer.Argument(metavar="TRACE", help="The trace to convert.")],
-    to: Annotated[Format, typer.Option(help="The format to write.")] = Format.sqlite,
+    to: Annotated[Target, typer.Option(help="The format to write.")] = Target.sqlite,
     scrub: Annotated[
         bool,
         typer.Option("--scrub", help="Leave out the environment, arguments, paths and names."),
@@ -30,23 +30,23 @@ def export(
     import re
     import shlex
 
+    from nsysan._base.errors import NsysanError
     from nsysan._capture.export import export_sqlite, kind_of
-    from nsysan._errors import NsysanError
     from nsysan._render.console import say
 
-    if scrub and to is not Format.sqlite:
+    if scrub and to is not Target.sqlite:
         raise NsysanError("--scrub writes SQLite. Scrub first, then convert the scrubbed file.")
     kind = kind_of(trace)
     ending = (
-        ".scrubbed.sqlite" if scrub else ".sqlite" if to is Format.sqlite else ".perfetto.json.gz"
+        ".scrubbed.sqlite" if scrub else ".sqlite" if to is Target.sqlite else ".perfetto.json.gz"
     )
     name = (
         re.sub(r"(\.pt\.trace)?\.(nsys-rep|qdrep|sqlite|json)(\.[gx]z)?$", "", trace.name) + ending
     )
     target = output / name if output and output.is_dir() else output or Path(name)
-    if to is Format.sqlite and kind == "other":
+    if to is Target.sqlite and kind == "other":
         raise NsysanError(f"{trace} is neither an nsys report nor its SQLite export.")
-    if to is Format.sqlite and kind == "sqlite" and not scrub:
+    if to is Target.sqlite and kind == "sqlite" and not scrub:
         raise NsysanError(f"{trace} is SQLite already. Did you mean --scrub or --to perfetto?")
     if target.exists():
         if target.samefile(trace):
@@ -59,13 +59,13 @@ def export(
             )
 
     quoted = shlex.quote(str(target))
-    if to is Format.perfetto:
+    if to is Target.perfetto:
         from nsysan._cli.outcome import export_perfetto
 
         export_perfetto(trace, target, nsys)
         say(f"Wrote {target}. Open it at https://ui.perfetto.dev")
     elif scrub:
-        from nsysan._capture.scrub import export_scrubbed
+        from nsysan._formats.nsys.scrub import export_scrubbed
 
         export_scrubbed(trace, target, nsys)
         say(f"Wrote {target} without environment, arguments, output, paths, user and host names.")

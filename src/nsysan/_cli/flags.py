@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from nsysan._workbench import Workbench
+    from nsysan._session.session import Session
 
 TraceFile = Annotated[
     Path,
@@ -31,7 +31,7 @@ Nsys = Annotated[str | None, typer.Option(metavar="PATH", help="The nsys that re
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")]
 
 
-def open_bench(
+def open_session(
     trace: Path,
     gpu: int | None,
     window: str | None,
@@ -39,8 +39,8 @@ def open_bench(
     input_name: str | None,
     nsys: str | None,
     no_cache: bool,
-) -> "Workbench":
-    from nsysan._analysis.options import Options
-    from nsysan._workbench import Workbench
+) -> "Session":
+    from nsysan._model.options import Options
+    from nsysan._session.session import Session
 
-    return Workbench(trace, Options(gpu, window, step_name, input_name), nsys, not no_cache)
+    return Session(trace, Options(gpu, window, step_name, input_name), nsys, not no_cache)

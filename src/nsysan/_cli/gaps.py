@@ -23,6 +23,6 @@ def gaps(
     from nsysan._render.terminal.gaps import show
 
     form = output.choose(json=json, csv=csv)
-    bench = flags.open_bench(trace, gpu, window, step_name, input_name, nsys, no_cache)
-    result = bench.gaps(top)
+    session = flags.open_session(trace, gpu, window, step_name, input_name, nsys, no_cache)
+    result = session.gaps(top)
     output.emit(result, form, lambda: show(result), then=output.command("diagnose", trace))

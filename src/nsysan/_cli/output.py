@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from nsysan._errors import NsysanError
+from nsysan._base.errors import NsysanError
 
 if TYPE_CHECKING:
-    from nsysan._model import Notice
+    from nsysan._model.events import Notice
     from nsysan._results.base import Tabular
 
-Format: TypeAlias = Literal["terminal", "json", "csv", "markdown"]
+Form: TypeAlias = Literal["terminal", "json", "csv", "markdown"]
 
 
-def choose(*, json: bool = False, csv: bool = False, markdown: bool = False) -> Format:
+def choose(*, json: bool = False, csv: bool = False, markdown: bool = False) -> Form:
     if json + csv + markdown > 1:
         raise NsysanError("Choose one format: --json, --csv and --markdown exclude each other.")
     return "json" if json else "csv" if csv else "markdown" if markdown else "terminal"
@@ -22,7 +22,7 @@ def choose(*, json: bool = False, csv: bool = False, markdown: bool = False) -> 
 
 def emit(
     result: "Tabular",
-    form: Format,
+    form: Form,
     terminal: Callable[[], None],
     markdown: Callable[[], str] | None = None,
     then: str | None = None,

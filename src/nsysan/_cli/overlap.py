@@ -16,6 +16,6 @@ def overlap(
     from nsysan._render.terminal.overlap import show
 
     form = output.choose(json=json, csv=csv)
-    bench = flags.open_bench(trace, gpu, window, step_name, input_name, nsys, no_cache)
-    result = bench.overlap()
+    session = flags.open_session(trace, gpu, window, step_name, input_name, nsys, no_cache)
+    result = session.overlap()
     output.emit(result, form, lambda: show(result), then=output.command("diagnose", trace))

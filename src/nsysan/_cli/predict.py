@@ -1,16 +1,26 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from nsysan._analysis.replay.request import FIXES, Request
 from nsysan._cli import flags, output
+
+
+class PredictCommand(TyperCommand):
+    """Lists the fixes only when its help is shown, since they load numpy."""
+
+    def get_help(self, ctx: Any) -> str:
+        from nsysan._analysis.diagnose.predict import FIXES
+
+        self.epilog = f"Fixes: {', '.join(FIXES)}."
+        return super().get_help(ctx)
 
 
 def predict(
     trace: flags.TraceFile,
     fix: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help=f"Repeat it, or join with commas: {', '.join(FIXES)}."),
+        typer.Option(metavar="ID", help="Repeat it, or join with commas."),
     ] = None,
     workers: Annotated[
         int | None,
@@ -33,11 +43,12 @@ def predict(
     no_cache: flags.NoCache = False,
 ) -> None:
     """Steps per second after the given fixes."""
+    from nsysan._analysis.diagnose.predict import Request
     from nsysan._render.terminal.predict import show
 
     form = output.choose(json=json, csv=csv)
     fixes = tuple(each.strip() for joined in fix or () for each in joined.split(","))
     request = Request(fixes, workers, pinned_bandwidth, kernel_speedup)
-    bench = flags.open_bench(trace, gpu, window, step_name, input_name, nsys, no_cache)
-    result = bench.predict(request)
+    session = flags.open_session(trace, gpu, window, step_name, input_name, nsys, no_cache)
+    result = session.predict(request)
     output.emit(result, form, lambda: show(result), then=output.command("diagnose", trace))

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 if TYPE_CHECKING:
-    from nsysan._capture.session import Session
+    from nsysan._capture.recorder import Recorder
 
 _REST = "nsysan.rest"
 
@@ -72,21 +72,23 @@ def profile(
     import sys
     from contextlib import ExitStack
 
-    from nsysan._errors import NsysanError
+    from nsysan._base.errors import NsysanError
 
     if sys.platform != "linux":
         raise NsysanError("Recording needs Linux. Run nsys yourself, then `nsysan diagnose`.")
 
     from nsysan._capture.locate import find_nsys
     from nsysan._capture.names import reserve, with_ending
-    from nsysan._capture.options import Options
+    from nsysan._capture.options import RecordOptions
     from nsysan._capture.programs import programs
-    from nsysan._capture.session import Session
+    from nsysan._capture.recorder import Recorder
     from nsysan._render.console import say
 
-    options = Options(not no_hook, whole, warmup, steps, stop_after_capture, tuple(nsys_arg or ()))
+    options = RecordOptions(
+        not no_hook, whole, warmup, steps, stop_after_capture, tuple(nsys_arg or ())
+    )
     todo = programs(scripts or [], context.meta[_REST], python)
-    session = Session(find_nsys(nsys), options, say)
+    recorder = Recorder(find_nsys(nsys), options, say)
     with ExitStack() as held:
         stems = [
             held.enter_context(reserve(output, program.name, force=force, repeats=bool(repeat)))
@@ -101,34 +103,34 @@ def profile(
                 for program, stem in zip(todo, stems, strict=True):
                     count = f" (run {number} of {repeat})" if repeat else ""
                     say(f"Recording {shlex.join(program.command)}{count}")
-                    session.run(program, stem, number)
+                    recorder.run(program, stem, number)
         finally:
-            _warn_of_secrets(session)
-        traces = stems if repeat and len(todo) > 1 else session.traces
+            _warn_of_secrets(recorder)
+        traces = stems if repeat and len(todo) > 1 else recorder.traces
         _conclude(traces, with_ending(page, ".html"), open_browser=open_browser)
 
 
-def _warn_of_secrets(session: "Session") -> None:
+def _warn_of_secrets(recorder: "Recorder") -> None:
     import shlex
 
     from nsysan._render.console import say
 
-    if session.traces:
+    if recorder.traces:
         secrets = (
             "the command line, paths and host names"
-            if session.discards_environment
+            if recorder.discards_environment
             else "the program's whole environment, tokens included"
         )
         say(
             f"These files hold {secrets}.\n"
-            f"To share a trace: nsysan export --scrub {shlex.quote(str(session.traces[0]))}",
+            f"To share a trace: nsysan export --scrub {shlex.quote(str(recorder.traces[0]))}",
             "yellow",
         )
 
 
 def _conclude(traces: list[Path], page: Path, *, open_browser: bool) -> None:
+    from nsysan._base.errors import NsysanError
     from nsysan._cli.outcome import conclude
-    from nsysan._errors import NsysanError
 
     try:
         conclude(traces, page, open_browser=open_browser)

@@ -36,10 +36,10 @@ def ranks(
     no_cache: flags.NoCache = False,
 ) -> None:
     """A distributed job: who waits for whom."""
-    from nsysan import _ranking
-    from nsysan._analysis.options import Options
+    from nsysan._model.options import Options
     from nsysan._render.console import say
     from nsysan._render.terminal.ranks import show
+    from nsysan._session import ranks as _ranking
 
     form = output.choose(json=json, csv=csv)
     if report is not None:
@@ -54,7 +54,7 @@ def ranks(
     )
     output.emit(result, form, lambda: show(result), then=_next(result, traces))
     if report is not None:
-        from nsysan._reporting import write_ranks_report
+        from nsysan._session.report import write_ranks_report
 
         write_ranks_report(result, report)
         say(f"Wrote {report}")
@@ -62,7 +62,7 @@ def ranks(
 
 def _next(result: "Ranks", traces: list[Path]) -> str | None:
     """Diagnose the straggler or, as the ranks are then alike, the first."""
-    from nsysan._rank_files import rank_files
+    from nsysan._formats.rank_files import rank_files
 
     chosen = result.straggler or result.ranks[0]
     files, _ = rank_files(traces)
@@ -76,7 +76,7 @@ def _next(result: "Ranks", traces: list[Path]) -> str | None:
 
 def _check_target(report: Path) -> None:
     """`--report out/*.sqlite` would hand the first trace over to be overwritten."""
-    from nsysan._errors import NsysanError
+    from nsysan._base.errors import NsysanError
 
     if report.is_dir() or (report.is_file() and report.suffix.lower() not in (".html", ".htm")):
         raise NsysanError(

@@ -32,10 +32,10 @@ def report(
     no_cache: flags.NoCache = False,
 ) -> None:
     """One HTML file with the verdict, the plan and the timeline. It needs no network."""
-    from nsysan._analysis.options import Options
-    from nsysan._comparing import open_sides
+    from nsysan._model.options import Options
     from nsysan._render.console import printable, stdout
-    from nsysan._reporting import write_report
+    from nsysan._session.compare import open_sides
+    from nsysan._session.report import write_report
 
     sides = open_sides(traces, Options(gpu, window, step_name, input_name), nsys, not no_cache)
     name = _default_name(traces)

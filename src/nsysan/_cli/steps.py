@@ -16,6 +16,6 @@ def steps(
     from nsysan._render.terminal.steps import show
 
     form = output.choose(json=json, csv=csv)
-    bench = flags.open_bench(trace, gpu, window, step_name, input_name, nsys, no_cache)
-    result = bench.steps()
+    session = flags.open_session(trace, gpu, window, step_name, input_name, nsys, no_cache)
+    result = session.steps()
     output.emit(result, form, lambda: show(result), then=output.command("diagnose", trace))

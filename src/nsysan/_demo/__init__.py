@@ -4,8 +4,8 @@ import lzma
 from importlib.resources import files
 from pathlib import Path
 
-from nsysan._errors import NsysanError
-from nsysan._files import atomic
+from nsysan._base.errors import NsysanError
+from nsysan._base.files import atomic
 
 LADDER = ("baseline", "workers", "async", "streams", "prefetch")
 

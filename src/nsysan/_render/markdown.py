@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from nsysan._model import Notice
+from nsysan._base.units import duration, figure, percent
+from nsysan._model.events import Notice
 from nsysan._render import phrases
 from nsysan._render.console import printable
 from nsysan._results.comparison import Comparison
 from nsysan._results.diagnosis import Advice, Diagnosis, Finding
-from nsysan._units import duration, figure, percent
 
 # An underscore between letters is no emphasis, and ids are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.")

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nsysan._analysis.timeline.everything import Batch
-from nsysan._analysis.timeline.model import TONES
-from nsysan._intervals import Array
+from nsysan._base.intervals import Array
+from nsysan._render.timeline.batches import Batch
+from nsysan._render.timeline.model import TONES
 
 _CATEGORIES = {
     "steps": "step",

@@ -1,10 +1,10 @@
 """Wording that the terminal and Markdown share."""
 
+from nsysan._base.units import duration, figure, instant, percent, plural, size
 from nsysan._results.base import Budget, DeviceBudget, Result, Window
 from nsysan._results.comparison import Change, Run
 from nsysan._results.diagnosis import DeviceDiagnosis, rate_range
 from nsysan._results.measures import CopyGroup
-from nsysan._units import duration, figure, instant, percent, plural, size
 
 UNKNOWN = "–"
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal
 
-from nsysan._model import Notice
+from nsysan._model.events import Notice
 
 if TYPE_CHECKING:
     import pandas as pd

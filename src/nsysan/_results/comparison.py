@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from nsysan._model import Notice
+from nsysan._model.events import Notice
 from nsysan._results.base import Tabular, Window
 
 

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from nsysan._base.units import figure
 from nsysan._results.base import DeviceBudget, Result
 from nsysan._results.measures import CopyGroup, Kernel, field_names
-from nsysan._units import figure
 
 
 @dataclass(frozen=True)

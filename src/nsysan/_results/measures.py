@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
 
+from nsysan._base.units import duration, figure, percent, plural
 from nsysan._results.base import Budget, DeviceBudget, Result
-from nsysan._units import duration, figure, percent, plural
 
 
 def field_names(row_type: type) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from nsysan._model import Notice
+from nsysan._model.events import Notice
 from nsysan._results.base import Budget, Tabular, Window
 
 

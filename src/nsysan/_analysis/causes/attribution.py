@@ -11,10 +11,10 @@ import numpy as np
 from nsysan._analysis.causes.drains import Triggers, find_drains
 from nsysan._analysis.causes.host import HostStates
 from nsysan._analysis.causes.unnamed_input import UnnamedInput
-from nsysan._analysis.study import Study
-from nsysan._analysis.vocabulary import Cause
-from nsysan._intervals import EARLIEST, Array, Intervals, cut, punch, sum_by
-from nsysan._model import BEFORE_CAPTURE, NONE, Table
+from nsysan._analysis.measure.scope import Scope
+from nsysan._base.intervals import EARLIEST, Array, Intervals, cut, punch, sum_by
+from nsysan._model.events import BEFORE_CAPTURE, NONE, Table
+from nsysan._model.names import Cause
 
 CHUNK = 2**16  # stretches of lost time
 _T = TypeVar("_T")
@@ -78,27 +78,27 @@ class Chunk:
 
 
 class Attribution:
-    def __init__(self, study: Study) -> None:
-        self.study, self.events = study, study.events
-        self.drains = find_drains(study)
-        self.host = HostStates(study, self.drains)
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.events = scope, scope.events
+        self.drains = find_drains(scope)
+        self.host = HostStates(scope, self.drains)
         self.states = self.host.states
         self.process_of_thread = np.array([*(t.process for t in self.events.threads), NONE])
         self._triggers = {
             device: {
                 launcher.process: Triggers(
-                    self.events, self.drains, launcher, study.activity[device]
+                    self.events, self.drains, launcher, scope.activity[device]
                 )
-                for launcher in study.launchers_on(device)
+                for launcher in scope.launchers_on(device)
             }
-            for device in study.devices
+            for device in scope.devices
         }
-        self.unnamed_input = UnnamedInput(study, self.host)
+        self.unnamed_input = UnnamedInput(scope, self.host)
 
     def chunk_spans(self, device: int) -> list[tuple[int, int]]:
         """The window, cut where compute begins so that no gap is split."""
-        start, end = self.study.span(device)
-        compute = self.study.activity[device].compute
+        start, end = self.scope.span(device)
+        compute = self.scope.activity[device].compute
         cuts = compute[compute.touching(start, end)].start[CHUNK::CHUNK].tolist()
         return list(pairwise([start, *cuts, end]))
 
@@ -109,7 +109,7 @@ class Attribution:
             return list(pool.map(lambda span: digest(self.chunk(device, *span)), spans))
 
     def chunk(self, device: int, start: int, end: int) -> Chunk:
-        activity = self.study.activity[device]
+        activity = self.scope.activity[device]
         stretches = activity.compute.complement(start, end)
         idle, stretch = punch(stretches, activity.transfers.clip(start, end))
         gaps = self._gaps(device, idle, stretch)
@@ -136,15 +136,15 @@ class Attribution:
             launch = np.maximum(call, 0, dtype=np.int64)
             thread = np.where(known, calls.thread[launch], NONE)
             host_end = np.where(known, np.clip(calls.end[launch], idle.start, idle.end), idle.start)
-        queued = (call == BEFORE_CAPTURE) & (idle.end - idle.start < self.study.quick_ns)
+        queued = (call == BEFORE_CAPTURE) & (idle.end - idle.start < self.scope.quick_ns)
         rest = np.where(known | queued, Cause.DEVICE_GAP, Cause.UNKNOWN).astype(np.int8)
         if len(op) and op[-1] == NONE and (last := self._stepping_thread(device)) is not None:
             thread[-1], host_end[-1] = last, idle.end[-1]
-        quick = host_end - idle.start < self.study.quick_ns
+        quick = host_end - idle.start < self.scope.quick_ns
         return IdleGaps(idle.start, idle.end, host_end, rest, stretch, op, thread, quick)
 
     def _ending_ops(self, device: int, idle: Intervals) -> Array:
-        rows, ops = self.study.activity[device].rows, self.events.ops
+        rows, ops = self.scope.activity[device].rows, self.events.ops
         if not len(idle):
             return np.zeros(0, np.int64)
         first, last = (np.searchsorted(ops.start[rows], idle.end[[0, -1]]) + rows.start).tolist()
@@ -159,10 +159,10 @@ class Attribution:
         return np.append(np.flatnonzero(lasts) + first, last if last < rows.stop else NONE)
 
     def _stepping_thread(self, device: int) -> int | None:
-        steps = self.study.steps_on(device)
+        steps = self.scope.steps_on(device)
         if steps and steps.thread is not None:
             return steps.thread
-        return next((each.main for each in self.study.launchers_on(device)), None)
+        return next((each.main for each in self.scope.launchers_on(device)), None)
 
     def _host_pieces(self, gaps: IdleGaps) -> Pieces:
         rows = np.flatnonzero(gaps.host_end > gaps.start)

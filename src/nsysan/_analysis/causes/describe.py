@@ -3,9 +3,9 @@
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
-from nsysan._analysis.vocabulary import Cause, call_name
-from nsysan._intervals import Array
-from nsysan._model import NONE, Events
+from nsysan._base.intervals import Array
+from nsysan._model.events import NONE, Events
+from nsysan._model.names import Cause, call_name
 from nsysan._results.measures import Gap
 
 

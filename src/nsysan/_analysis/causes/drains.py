@@ -5,13 +5,13 @@ from enum import IntEnum
 
 import numpy as np
 
-from nsysan._analysis import vocabulary as words
-from nsysan._analysis.budget import Activity
-from nsysan._analysis.launches import Launcher
-from nsysan._analysis.study import Study
-from nsysan._arrays import gather, search
-from nsysan._intervals import Array, innermost
-from nsysan._model import NONE, Direction, Events, Memory, Role, Table
+from nsysan._analysis.measure.budget import Activity
+from nsysan._analysis.measure.launches import Launcher
+from nsysan._analysis.measure.scope import Scope
+from nsysan._base.arrays import gather, search
+from nsysan._base.intervals import Array, innermost
+from nsysan._model import names
+from nsysan._model.events import NONE, Direction, Events, Memory, Role, Table
 
 BULK_BYTES = 64 * 1024  # below this a read from the GPU is a scalar or a few
 _CLOCK_SLACK_NS = 5_000  # the GPU's clock is only so well aligned with the host's
@@ -40,16 +40,16 @@ class Drains(Table):
     mark: Array  # NONE, or the hook's range around it
 
 
-def find_drains(study: Study) -> Drains:
-    events, calls = study.events, study.events.calls
+def find_drains(scope: Scope) -> Drains:
+    events, calls = scope.events, scope.events.calls
     launching = np.zeros(len(events.threads), bool)
-    launching[[thread for launcher in study.launchers for thread in launcher.threads]] = True
-    is_sync, is_free = (events.names_where(p.match) for p in (words.SYNC_CALL, words.FREE_CALL))
+    launching[[thread for launcher in scope.launchers for thread in launcher.threads]] = True
+    is_sync, is_free = (events.names_where(p.match) for p in (names.SYNC_CALL, names.FREE_CALL))
     waits = np.flatnonzero(gather(is_sync | is_free, calls.name))
     waits = waits[launching[calls.thread[waits]]]
     syncs, frees = waits[is_sync[calls.name[waits]]], waits[is_free[calls.name[waits]]]
 
-    copy, copy_call, sync_call = _blocking_copies(events, syncs, study.quick_ns)
+    copy, copy_call, sync_call = _blocking_copies(events, syncs, scope.quick_ns)
     keep = launching[calls.thread[copy_call]]
     copy, copy_call, sync_call = copy[keep], copy_call[keep], sync_call[keep]
     last_call = np.where(sync_call >= 0, sync_call, copy_call)
@@ -102,7 +102,7 @@ def _blocking_copies(events: Events, syncs: Array, quick_ns: int) -> tuple[Array
     call = ops.call[copies.op[rows]]
     # CUDA takes a small pageable upload into a buffer of its own and returns at once.
     held = (copies.memory[rows] == Memory.PAGEABLE) | events.names_where(
-        words.BLOCKING_COPY_CALL.match
+        names.BLOCKING_COPY_CALL.match
     )[calls.name[call]]
     held &= (calls.end[call] > ops.start[copies.op[rows]]) | (
         copies.direction[rows] == Direction.DEVICE_TO_HOST

@@ -8,14 +8,14 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from nsysan._analysis import vocabulary as words
 from nsysan._analysis.causes.drains import Drains
-from nsysan._analysis.launches import Launcher
-from nsysan._analysis.study import Study
-from nsysan._analysis.vocabulary import Cause
-from nsysan._arrays import distinct, gather, search
-from nsysan._intervals import Array, Intervals, innermost, outermost, union
-from nsysan._model import NONE, Events, Ranges, Role, Spans, Table, Wait
+from nsysan._analysis.measure.launches import Launcher
+from nsysan._analysis.measure.scope import Scope
+from nsysan._base.arrays import distinct, gather, search
+from nsysan._base.intervals import Array, Intervals, innermost, outermost, union
+from nsysan._model import names
+from nsysan._model.events import NONE, Events, HostRanges, Role, Spans, Table, Wait
+from nsysan._model.names import Cause
 
 
 @dataclass
@@ -41,19 +41,19 @@ class States(Table):
 class HostStates:
     """All threads on one axis, each in its own stretch of it, so one search serves them all."""
 
-    def __init__(self, study: Study, drains: Drains) -> None:
-        events = study.events
+    def __init__(self, scope: Scope, drains: Drains) -> None:
+        events = scope.events
         tables = (events.ops, events.calls, events.os_calls, events.ranges, events.overheads)
         self.origin = min(int(t.start.min()) for t in tables if len(t)) - 1
         self.stride = max(int(t.end.max()) for t in tables if len(t)) + 2 - self.origin
         self.named_input: set[int] = set()  # processes whose input is known by name
         self.offset = np.zeros(len(events.threads) + 1, np.int64)  # the last serves NONE
-        painter = _Painter(study, drains, self.origin)
+        painter = _Painter(scope, drains, self.origin)
         parts: list[States] = []
-        for launcher in study.launchers:
-            threads = _threads_of_interest(study, launcher)
+        for launcher in scope.launchers:
+            threads = _threads_of_interest(scope, launcher)
             inputs = painter.input_ranges(launcher, threads)
-            if inputs.size or study.options.input_name is not None:
+            if inputs.size or scope.options.input_name is not None:
                 self.named_input.add(launcher.process)
             own = {thread: painter.states(thread, inputs) for thread in threads}
             for thread, states in _hand_off(events, launcher, own).items():
@@ -73,32 +73,32 @@ class HostStates:
         return slice(*np.searchsorted(self.edges, [first, first + self.stride]))
 
 
-def _threads_of_interest(study: Study, launcher: Launcher) -> list[int]:
+def _threads_of_interest(scope: Scope, launcher: Launcher) -> list[int]:
     stepping = [
-        s.thread for s in study.all_steps if s.launcher is launcher and s.thread is not None
+        s.thread for s in scope.all_steps if s.launcher is launcher and s.thread is not None
     ]
     return sorted({*launcher.threads, *stepping})
 
 
 class _Painter:
-    def __init__(self, study: Study, drains: Drains, origin: int) -> None:
-        self.study, self.events, self.origin = study, study.events, origin
-        events = study.events
+    def __init__(self, scope: Scope, drains: Drains, origin: int) -> None:
+        self.scope, self.events, self.origin = scope, scope.events, origin
+        events = scope.events
         self.blocking_calls = np.sort(drains.copy_call[drains.copy_call >= 0])
-        self.cuda_cause = _causes(events, events.calls, words.cuda_cause)
-        self.os_cause = _causes(events, events.os_calls, words.os_cause)
+        self.cuda_cause = _causes(events, events.calls, names.cuda_cause)
+        self.os_cause = _causes(events, events.os_calls, names.os_cause)
 
     def input_ranges(self, launcher: Launcher, threads: list[int]) -> Array:
-        ranges, window = self.events.ranges, self.study.window
-        pattern = self.study.options.input_pattern
-        match = self.events.names_where((pattern or words.INPUT_RANGE).search)[ranges.name]
+        ranges, window = self.events.ranges, self.scope.window
+        pattern = self.scope.options.input_pattern
+        match = self.events.names_where((pattern or names.INPUT_RANGE).search)[ranges.name]
         if pattern is None:
             match = (match & (ranges.role == Role.USER)) | (ranges.role == Role.FETCH)
         match &= np.isin(ranges.thread, threads)
         rows = np.flatnonzero(
             match & (ranges.end > window.start_ns) & (ranges.start < window.end_ns)
         )
-        for steps in self.study.all_steps:
+        for steps in self.scope.all_steps:
             if steps.launcher is launcher and pattern is None:  # not a loop over the loader
                 begun = np.searchsorted(steps.host_edges, ranges.start[rows], "left")
                 rows = rows[
@@ -141,13 +141,13 @@ class _Painter:
         return states
 
     def _activity(
-        self, thread: int, ranges: Ranges
+        self, thread: int, ranges: HostRanges
     ) -> list[tuple[Spans, Array | int, Array | int]]:
         """Layers of spans with their causes and waits. Each paints over those before it."""
         events = self.events
         calls, first = events.calls.of(thread), events.calls.rows_of(thread).start
         notable = gather(self.cuda_cause != Cause.LAUNCH_OVERHEAD, calls.name)
-        notable |= calls.end - calls.start >= self.study.quick_ns
+        notable |= calls.end - calls.start >= self.scope.quick_ns
         blocking = self.blocking_calls[events.calls.thread[self.blocking_calls] == thread] - first
         notable[blocking] = True
         rows = np.flatnonzero(notable)
@@ -178,7 +178,7 @@ class _Painter:
         ]
 
 
-def _causes(events: Events, spans: Spans, classify: words.Classifier) -> Array:
+def _causes(events: Events, spans: Spans, classify: names.Classifier) -> Array:
     used = np.zeros(len(events.strings), bool)
     used[spans.name] = True
     causes = np.full(len(used), Cause.UNKNOWN, np.int8)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nsysan._analysis import vocabulary as words
-from nsysan._analysis.batches import batch_copies
 from nsysan._analysis.causes.host import HostStates
-from nsysan._analysis.launches import Launcher
-from nsysan._analysis.study import Study
-from nsysan._analysis.vocabulary import Cause
-from nsysan._intervals import Array, sum_by
-from nsysan._model import NONE, Events, Wait
+from nsysan._analysis.measure.batches import batch_copies
+from nsysan._analysis.measure.launches import Launcher
+from nsysan._analysis.measure.scope import Scope
+from nsysan._base.intervals import Array, sum_by
+from nsysan._model import names
+from nsysan._model.events import NONE, Events, Wait
+from nsysan._model.names import Cause
 
 WRITING_SHARE = 0.1
 
@@ -18,18 +18,18 @@ class UnnamedInput:
     """Without workers, input is the time before a batch's copy. With them it is the wait for
     them, wherever that falls, and the loop's own CPU time is something else."""
 
-    def __init__(self, study: Study, host: HostStates) -> None:
-        events, self._states = study.events, host.states
+    def __init__(self, scope: Scope, host: HostStates) -> None:
+        events, self._states = scope.events, host.states
         states = self._states
-        unnamed = [each for each in study.launchers if each.process not in host.named_input]
-        self.worker_fed = {e.process for e in study.launchers if _has_workers(events, e)}
-        recurring = [_recurring_batches(study, launcher) for launcher in unnamed]
+        unnamed = [each for each in scope.launchers if each.process not in host.named_input]
+        self.worker_fed = {e.process for e in scope.launchers if _has_workers(events, e)}
+        recurring = [_recurring_batches(scope, launcher) for launcher in unnamed]
         self.batches = np.concatenate([np.zeros(0, np.int64), *recurring])  # rows of `ops`
-        self.writing = np.append(events.names_where(words.WRITING_CALL.match), False)[states.call]
+        self.writing = np.append(events.names_where(names.WRITING_CALL.match), False)[states.call]
 
         loops = [e.main for e in unnamed if e.process in self.worker_fed and e.main is not None]
         fed = np.isin(states.thread, loops)
-        timed = np.append(events.names_where(words.WORKER_WAIT.match), False)[states.call]
+        timed = np.append(events.names_where(names.WORKER_WAIT.match), False)[states.call]
         self.awaiting = fed & timed & (states.wait == Wait.UNKNOWN) & (states.mark == NONE)
         own_time = np.isin(states.cause, (Cause.HOST_COMPUTE, Cause.HOST_SLEEP))
         self._may_load = ~(fed & (own_time | (states.wait == Wait.GIL)))
@@ -53,7 +53,7 @@ def _has_workers(events: Events, launcher: Launcher) -> bool:
     """A DataLoader has a pin thread only with workers. Without one, batches come over a socket."""
     if not events.capture.has_os_calls or launcher.main is None:
         return False
-    if any(t.process == launcher.process and t.name == words.PIN_THREAD for t in events.threads):
+    if any(t.process == launcher.process and t.name == names.PIN_THREAD for t in events.threads):
         return True
     receives = events.names_where(lambda name: name == "recvmsg")
     return bool(
@@ -61,10 +61,10 @@ def _has_workers(events: Events, launcher: Launcher) -> bool:
     )
 
 
-def _recurring_batches(study: Study, launcher: Launcher) -> Array:
-    rows = batch_copies(study.events, launcher)
-    steps = next((s for s in study.all_steps if s.launcher is launcher), None)
+def _recurring_batches(scope: Scope, launcher: Launcher) -> Array:
+    rows = batch_copies(scope.events, launcher)
+    steps = next((s for s in scope.all_steps if s.launcher is launcher), None)
     if steps is None:
         return rows if len(rows) >= 3 else rows[:0]
-    fed = np.diff(np.searchsorted(np.sort(study.events.ops.end[rows]), steps.edges, "right"))
+    fed = np.diff(np.searchsorted(np.sort(scope.events.ops.end[rows]), steps.edges, "right"))
     return rows if np.mean(fed > 0) >= 0.5 or fed.sum() >= 0.8 * len(steps) else rows[:0]

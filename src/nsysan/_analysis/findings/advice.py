@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from nsysan._analysis.findings.evidence import Evidence
-from nsysan._analysis.findings.ownership import Owner
-from nsysan._analysis.loader import Loader
-from nsysan._analysis.vocabulary import Cause
-from nsysan._model import Direction, Wait
+from nsysan._analysis.causes.loader import Loader
+from nsysan._analysis.ledger.evidence import Evidence
+from nsysan._analysis.ledger.ownership import Owner
+from nsysan._model.events import Direction, Wait
+from nsysan._model.names import Cause
 from nsysan._results.diagnosis import Advice
 
 _GENERAL = {
@@ -58,7 +58,7 @@ _GENERAL = {
 
 
 @dataclass(frozen=True)
-class Practice:
+class JobSetup:
     """What the job is seen to do already."""
 
     loader: Loader | None
@@ -72,16 +72,16 @@ class Practice:
         return self.workers_needed and min(self.workers_needed, self.cores or self.workers_needed)
 
 
-def general(fix: str, practice: Practice) -> Advice:
+def general(fix: str, setup: JobSetup) -> Advice:
     text, code = _GENERAL[fix]
-    loader = practice.loader
+    loader = setup.loader
     if fix == "loader_workers":
         if loader and loader.has_workers:
             text = "Give the DataLoader more workers, or make each sample cheaper."
-        if practice.workers_to_use != practice.workers_needed:
+        if setup.workers_to_use != setup.workers_needed:
             text = "Use a worker for each core, and make each sample cheaper."
-        code = code.format(workers=practice.workers_to_use or "MORE")
-    elif fix == "pinned_async_copy" and practice.uploads_pinned:
+        code = code.format(workers=setup.workers_to_use or "MORE")
+    elif fix == "pinned_async_copy" and setup.uploads_pinned:
         text, code = "The batch is pinned already; copy it without blocking.", code.split("\n")[1]
     elif fix == "pinned_async_copy" and loader and loader.site and loader.site.pin_memory:
         text = "The loader pins its batches, but this tensor is not pinned. Make it on the GPU, or:"
@@ -89,9 +89,9 @@ def general(fix: str, practice: Practice) -> Advice:
     return Advice(fix, text, code)
 
 
-def advise(owner: Owner, evidence: Evidence, practice: Practice) -> list[Advice]:
+def advise(owner: Owner, evidence: Evidence, setup: JobSetup) -> list[Advice]:
     def plain(*fixes: str) -> list[Advice]:
-        return [general(fix, practice) for fix in fixes]
+        return [general(fix, setup) for fix in fixes]
 
     match owner:
         case Owner.WAITING_ON_PEER:
@@ -107,14 +107,14 @@ def advise(owner: Owner, evidence: Evidence, practice: Practice) -> list[Advice]
         case Owner.INPUT_PIPELINE:
             return plain("loader_workers")
         case Owner.ALLOCATOR_CHURN:
-            return [_allocator(evidence, practice)]
+            return [_allocator(evidence, setup)]
         case Owner.BLOCKING_H2D_COPY:
             return plain("pinned_async_copy")
         case Owner.BLOCKING_D2H_COPY:
             return plain("async_d2h_copy")
         case Owner.UNOVERLAPPED_COPY:
-            return [_overlap(evidence, practice)]
-        case Owner.LAUNCH_BOUND if practice.uses_graphs:
+            return [_overlap(evidence, setup)]
+        case Owner.LAUNCH_BOUND if setup.uses_graphs:
             text = (
                 "CUDA graphs are in use. Bring more of the step into them, or use a larger batch."
             )
@@ -122,25 +122,25 @@ def advise(owner: Owner, evidence: Evidence, practice: Practice) -> list[Advice]
         case Owner.LAUNCH_BOUND:
             return plain("cuda_graph")
         case Owner.HOST_SYNC:
-            return [_sync(evidence, practice), *_host_work(evidence, practice)]
+            return [_sync(evidence, setup), *_host_work(evidence, setup)]
         case _:
-            return _host_work(evidence, practice) or plain("remove_host_work")
+            return _host_work(evidence, setup) or plain("remove_host_work")
 
 
 def restarts_workers(evidence: Evidence) -> bool:
     return any(host.call in ("fork", "vfork", "posix_spawn") for host in evidence.host)
 
 
-def _allocator(evidence: Evidence, practice: Practice) -> Advice:
+def _allocator(evidence: Evidence, setup: JobSetup) -> Advice:
     if evidence.host and "Host" in (evidence.host[0].call or ""):
         code = (
             "pinned = torch.empty(shape, pin_memory=True)  # before the loop\npinned.copy_(batch)"
         )
         return Advice("keep_allocator_cache", "Allocate pinned memory once and reuse it.", code)
-    return general("keep_allocator_cache", practice)
+    return general("keep_allocator_cache", setup)
 
 
-def _overlap(evidence: Evidence, practice: Practice) -> Advice:
+def _overlap(evidence: Evidence, setup: JobSetup) -> Advice:
     copy = evidence.copies[0] if evidence.copies else None
     if copy and copy.own_stream:
         text = "The copies have their own stream, but no compute runs beside them."
@@ -151,10 +151,10 @@ def _overlap(evidence: Evidence, practice: Practice) -> Advice:
         return Advice("copy_stream", "Copy on a stream of its own.", _GENERAL["async_d2h_copy"][1])
     if copy and copy.direction == Direction.PEER:
         return Advice(None, "Copy between GPUs on a stream of its own, beside other work.", None)
-    return general("copy_stream", practice)
+    return general("copy_stream", setup)
 
 
-def _sync(evidence: Evidence, practice: Practice) -> Advice:
+def _sync(evidence: Evidence, setup: JobSetup) -> Advice:
     if site := evidence.library_site:
         look = f"Look at {site.via} for an option or input that avoids it."
         return Advice("remove_sync", f"A library waits for the GPU. {look}", None)
@@ -162,10 +162,10 @@ def _sync(evidence: Evidence, practice: Practice) -> Advice:
         code = "# drop torch.cuda.synchronize(), .cpu() and the like; to time a step, use\n"
         code += "end = torch.cuda.Event(enable_timing=True); end.record()  # and read it later"
         return Advice("remove_sync", "Do not wait for the GPU inside the loop.", code)
-    return general("remove_sync", practice)
+    return general("remove_sync", setup)
 
 
-def _host_work(evidence: Evidence, practice: Practice) -> list[Advice]:
+def _host_work(evidence: Evidence, setup: JobSetup) -> list[Advice]:
     work = [h for h in evidence.host if h.cause not in (Cause.LAUNCH_OVERHEAD, Cause.SYNC_LATENCY)]
     if not work:
         return []
@@ -188,4 +188,4 @@ def _host_work(evidence: Evidence, practice: Practice) -> list[Advice]:
         return [
             Advice("remove_host_work", "Remove the sleep, or whatever polls, from the loop.", None)
         ]
-    return [general("remove_host_work", practice)]
+    return [general("remove_host_work", setup)]

@@ -1,1 +1,1 @@
-"""A distributed job. Each rank is boiled down to a `Profile`; the rest sees only those."""
+"""A distributed job. Each rank is boiled down to a `RankSummary`; the rest sees only those."""

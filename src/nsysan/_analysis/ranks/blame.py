@@ -9,10 +9,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from nsysan._analysis.diagnose import VERDICT_SHARE
-from nsysan._intervals import Array
+from nsysan._analysis.diagnose.diagnosis import VERDICT_SHARE
+from nsysan._base.intervals import Array
 
-Outcome: TypeAlias = Literal["straggler", "alike", "uneven", "unsure", "first_step", "turns"]
+Pattern: TypeAlias = Literal["straggler", "alike", "uneven", "unsure", "first_step", "turns"]
 
 _SHARE_OF_ONE_STEP = 0.1
 _SHARE_WITHOUT_STEPS = 0.05
@@ -22,7 +22,7 @@ _MARGIN = 2.0  # standard errors, beyond what the largest of so many ranks reach
 
 @dataclass(frozen=True)
 class Blame:
-    outcome: Outcome
+    pattern: Pattern
     suspect: int  # the row with the most own time
     costs: Array  # of each row: how much longer than it the typical other rank waits
     late: Array  # the columns in which the suspect is behind
@@ -45,17 +45,17 @@ def assign_blame(length: Array, waiting: Array, *, steps: bool) -> Blame:
 
     least = max(VERDICT_SHARE, _SHARE_OF_ONE_STEP / np.sqrt(len(usual)))
     least = least if steps else _SHARE_WITHOUT_STEPS
-    outcome: Outcome
+    pattern: Pattern
     if costs[suspect] >= least * total and _stands_out(behind, suspect):
         only_first = len(usual) > 1 and behind[suspect, 1:].sum() < least * usual[1:].sum() / 2
-        outcome = "first_step" if only_first else "straggler"
+        pattern = "first_step" if only_first else "straggler"
     elif spread >= VERDICT_SHARE * total:
-        outcome = "unsure" if costs[suspect] >= 0.75 * spread else "turns"
+        pattern = "unsure" if costs[suspect] >= 0.75 * spread else "turns"
     else:
         waits = waiting.sum(axis=1)
         widest = min(np.ptp(waits), np.ptp(own.sum(axis=1)))
-        outcome = "uneven" if widest >= 2 * least * total else "alike"
-    return Blame(outcome, suspect, costs.astype(np.int64), late, total, spread)
+        pattern = "uneven" if widest >= 2 * least * total else "alike"
+    return Blame(pattern, suspect, costs.astype(np.int64), late, total, spread)
 
 
 def _stands_out(behind: Array, suspect: int) -> bool:

@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from nsysan._analysis.ranks.profile import Profile
-from nsysan._intervals import Array
+from nsysan._analysis.ranks.summary import RankSummary
+from nsysan._base.intervals import Array
 
 Basis: TypeAlias = Literal["shared", "collectives", "session_start", "steps", "unaligned"]
 
@@ -25,34 +25,34 @@ class Clock:
     skew: int | None = None  # how far that is from what the session starts say
 
 
-def align(profile: Profile, reference: Profile) -> Clock:
+def align(summary: RankSummary, reference: RankSummary) -> Clock:
     wall = None
-    if profile.epoch_ns is not None and reference.epoch_ns is not None:
-        wall = profile.epoch_ns - reference.epoch_ns
-    clock = _rough(profile, reference, wall)
-    fine = _by_collectives(profile.collective_ends, reference.collective_ends, clock.offset)
+    if summary.epoch_ns is not None and reference.epoch_ns is not None:
+        wall = summary.epoch_ns - reference.epoch_ns
+    clock = _rough(summary, reference, wall)
+    fine = _by_collectives(summary.collective_ends, reference.collective_ends, clock.offset)
     if fine is not None:
         clock = Clock(fine, "collectives")
     return Clock(clock.offset, clock.basis, None if wall is None else clock.offset - wall)
 
 
-def shift_by_name(profile: Profile, reference: Profile) -> int | None:
+def shift_by_name(summary: RankSummary, reference: RankSummary) -> int | None:
     """Step i of the rank is step i + shift of the reference."""
-    if not (profile.numbered and reference.numbered):
+    if not (summary.numbered and reference.numbered):
         return None
     place = {name: i for i, name in enumerate(reference.step_names)}
-    return next((place[n] - i for i, n in enumerate(profile.step_names) if n in place), None)
+    return next((place[n] - i for i, n in enumerate(summary.step_names) if n in place), None)
 
 
-def overlaps(profile: Profile, reference: Profile, offset: int) -> bool:
-    ours, theirs = profile.window, reference.window
+def overlaps(summary: RankSummary, reference: RankSummary, offset: int) -> bool:
+    ours, theirs = summary.window, reference.window
     return ours.start_ns + offset < theirs.end_ns and ours.end_ns + offset > theirs.start_ns
 
 
-def _rough(profile: Profile, reference: Profile, wall: int | None) -> Clock:
-    shift = shift_by_name(profile, reference)
-    if shift is not None and profile.steps and reference.steps:
-        ours = profile.steps.times[1 + max(0, -shift) :]
+def _rough(summary: RankSummary, reference: RankSummary, wall: int | None) -> Clock:
+    shift = shift_by_name(summary, reference)
+    if shift is not None and summary.steps and reference.steps:
+        ours = summary.steps.times[1 + max(0, -shift) :]
         theirs = reference.steps.times[1 + max(0, shift) :]
         count = min(len(ours), len(theirs))
         apart = np.sort(theirs[:count] - ours[:count])
@@ -60,9 +60,9 @@ def _rough(profile: Profile, reference: Profile, wall: int | None) -> Clock:
         step = int(np.median(np.diff(reference.steps.times)))
         if wall is None or not int(apart[0]) - step < wall < int(apart[-1]) + step:
             return Clock(int(apart[count // 2]), "steps")
-    if wall is not None and (shift is not None or overlaps(profile, reference, wall)):
+    if wall is not None and (shift is not None or overlaps(summary, reference, wall)):
         return Clock(wall, "session_start")
-    return Clock(reference.window.start_ns - profile.window.start_ns, "unaligned")
+    return Clock(reference.window.start_ns - summary.window.start_ns, "unaligned")
 
 
 def _by_collectives(ours: Array, theirs: Array, rough: int) -> int | None:

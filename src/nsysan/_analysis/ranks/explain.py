@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
-from nsysan._analysis.findings.ownership import Owner
-from nsysan._analysis.ranks.profile import Profile
+from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.ranks.summary import RankSummary
+from nsysan._base.units import duration, percent
 from nsysan._results.ranks import Excess
-from nsysan._units import duration, percent
 
 _WORTH_NAMING = 0.1  # of the cost
 _MOST_KERNELS = 3
@@ -29,26 +29,26 @@ class Explanation:
 class Contrast:
     """Windows differ in length, so each rank's figures are scaled to the time compared."""
 
-    late: Profile
-    others: list[Profile]
+    late: RankSummary
+    others: list[RankSummary]
     total_ns: int
     step_count: int | None
 
-    def scaled(self, profile: Profile, amount: float) -> float:
-        if self.step_count and profile.window.kind == "steps":
-            return amount * self.step_count / len(profile.step_names)
-        return amount * self.total_ns / max(profile.budget.total_ns, 1)
+    def scaled(self, summary: RankSummary, amount: float) -> float:
+        if self.step_count and summary.window.kind == "steps":
+            return amount * self.step_count / len(summary.step_names)
+        return amount * self.total_ns / max(summary.budget.total_ns, 1)
 
-    def usual(self, measure: Callable[[Profile], float]) -> float:
+    def usual(self, measure: Callable[[RankSummary], float]) -> float:
         return median(self.scaled(other, measure(other)) for other in self.others)
 
-    def extra(self, measure: Callable[[Profile], float]) -> int:
+    def extra(self, measure: Callable[[RankSummary], float]) -> int:
         return round(self.scaled(self.late, measure(self.late)) - self.usual(measure))
 
-    def extras(self, measure: Callable[[Profile], dict[str, int]]) -> dict[str, int]:
+    def extras(self, measure: Callable[[RankSummary], dict[str, int]]) -> dict[str, int]:
         """The largest first."""
         found = {
-            name: self.extra(lambda profile, name=name: measure(profile).get(name, 0))  # type: ignore[misc]
+            name: self.extra(lambda summary, name=name: measure(summary).get(name, 0))  # type: ignore[misc]
             for name in measure(self.late)
         }
         return dict(sorted(found.items(), key=lambda pair: -pair[1]))
@@ -90,11 +90,11 @@ def explain(contrast: Contrast, cost_ns: int, inferred: bool) -> Explanation:
     return Explanation(doing, excess, [], [])
 
 
-def _own_losses(profile: Profile, inferred: bool) -> dict[str, int]:
+def _own_losses(summary: RankSummary, inferred: bool) -> dict[str, int]:
     """Each finding's cost. Alone, a rank files an unnamed wait for its peers under host work."""
-    losses = {each.id: each.cost_ns for each in profile.findings if each.id not in _WAITING}
+    losses = {each.id: each.cost_ns for each in summary.findings if each.id not in _WAITING}
     for id_ in losses.keys() & _HOST_WORK if inferred else ():
-        losses[id_] = max(losses[id_] - profile.blocked_ns, 0)
+        losses[id_] = max(losses[id_] - summary.blocked_ns, 0)
     return losses
 
 

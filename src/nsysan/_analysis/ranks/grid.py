@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nsysan._analysis.measure.steps.timing import WARM_UP_RATIO
 from nsysan._analysis.ranks.clocks import Clock, shift_by_name
-from nsysan._analysis.ranks.profile import Profile, Totals
-from nsysan._analysis.steps.timing import WARM_UP_RATIO
-from nsysan._intervals import Array
+from nsysan._analysis.ranks.summary import RankSummary, Totals
+from nsysan._base.intervals import Array
 
 _SLICES = 8
 _SAME_PACE = 1.25
@@ -38,8 +38,10 @@ class Grid:
         return Grid(self.start, self.end, self.steps[1:], *(part[:, 1:] for part in parts))
 
 
-def make_grid(profiles: list[Profile], clocks: list[Clock], reference: Profile) -> Grid | None:
-    return _by_steps(profiles, clocks, reference) or _by_time(profiles, clocks)
+def make_grid(
+    summaries: list[RankSummary], clocks: list[Clock], reference: RankSummary
+) -> Grid | None:
+    return _by_steps(summaries, clocks, reference) or _by_time(summaries, clocks)
 
 
 def unlike_paces(edges: Iterable[Array]) -> bool:
@@ -48,13 +50,15 @@ def unlike_paces(edges: Iterable[Array]) -> bool:
     return bool((paces.max(axis=0) > _SAME_PACE * paces.min(axis=0)).all())
 
 
-def _by_steps(profiles: list[Profile], clocks: list[Clock], reference: Profile) -> Grid | None:
-    series = [profile.steps for profile in profiles if profile.steps]
-    if len(series) < len(profiles):
+def _by_steps(
+    summaries: list[RankSummary], clocks: list[Clock], reference: RankSummary
+) -> Grid | None:
+    series = [summary.steps for summary in summaries if summary.steps]
+    if len(series) < len(summaries):
         return None
-    shifts = [_shift(*pair, reference) for pair in zip(profiles, clocks, strict=True)]
+    shifts = [_shift(*pair, reference) for pair in zip(summaries, clocks, strict=True)]
     first = max(shifts)
-    last = min(shift + len(p.step_names) for shift, p in zip(shifts, profiles, strict=True))
+    last = min(shift + len(p.step_names) for shift, p in zip(shifts, summaries, strict=True))
     if last <= first:
         return None
     kept = [slice(first - shift, last - shift + 1) for shift in shifts]
@@ -74,20 +78,20 @@ def _by_steps(profiles: list[Profile], clocks: list[Clock], reference: Profile) 
     )
 
 
-def _shift(profile: Profile, clock: Clock, reference: Profile) -> int:
-    assert profile.steps and reference.steps
-    ours, theirs = profile.steps.times[1:] + clock.offset, reference.steps.times
+def _shift(summary: RankSummary, clock: Clock, reference: RankSummary) -> int:
+    assert summary.steps and reference.steps
+    ours, theirs = summary.steps.times[1:] + clock.offset, reference.steps.times
     place = np.interp(ours, theirs, np.arange(len(theirs)) - 1.0, np.nan, np.nan)
     apart = (place - np.arange(len(ours)))[~np.isnan(place)]
     by_time = round(float(np.median(apart))) if len(apart) else 0
-    by_name = shift_by_name(profile, reference)
+    by_name = shift_by_name(summary, reference)
     # Numbers that count from the start of each capture mislead, and only a sure clock shows it.
     sure = clock.basis in ("shared", "collectives") and len(apart)
     return by_time if by_name is None or (sure and abs(by_name - by_time) > 1) else by_name
 
 
-def _by_time(profiles: list[Profile], clocks: list[Clock]) -> Grid | None:
-    pairs = list(zip(profiles, clocks, strict=True))
+def _by_time(summaries: list[RankSummary], clocks: list[Clock]) -> Grid | None:
+    pairs = list(zip(summaries, clocks, strict=True))
     start = max(p.window.start_ns + clock.offset for p, clock in pairs)
     end = min(p.window.end_ns + clock.offset for p, clock in pairs)
     if end - start < _SLICES:
@@ -102,4 +106,4 @@ def _by_time(profiles: list[Profile], clocks: list[Clock]) -> Grid | None:
         np.stack([within(p.slices, column, clock.offset) for p, clock in pairs])
         for column in ("compute", "waiting", "blocked")
     )
-    return Grid(start, end, [], np.tile(np.diff(times), (len(profiles), 1)), *parts)
+    return Grid(start, end, [], np.tile(np.diff(times), (len(summaries), 1)), *parts)

@@ -5,14 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from nsysan._analysis.diagnose import VERDICT_SHARE
+from nsysan._analysis.diagnose.diagnosis import VERDICT_SHARE
 from nsysan._analysis.ranks.blame import Blame, assign_blame
 from nsysan._analysis.ranks.explain import Contrast, explain
 from nsysan._analysis.ranks.grid import Grid
 from nsysan._analysis.ranks.members import Member, listing
-from nsysan._model import Notice
+from nsysan._base.units import figure, percent, plural
+from nsysan._model.events import Notice
 from nsysan._results.ranks import Straggler
-from nsysan._units import figure, percent, plural
 
 _FEW_STEPS = 5
 _SLOWER = 1.05
@@ -41,13 +41,13 @@ def judge(members: list[Member], grid: Grid, missing: int) -> Judgement:
 
 def _judge(members: list[Member], grid: Grid, missing: int) -> Judgement:
     blame = assign_blame(grid.length, grid.waiting, steps=bool(grid.steps))
-    if blame.outcome == "straggler":
+    if blame.pattern == "straggler":
         return _straggler(members, grid, blame, inferred=False)
-    nccl = any(member.profile.uses_nccl for member in members)
+    nccl = any(member.summary.uses_nccl for member in members)
     # Without call stacks, a wait for gloo or MPI looks like any other wait.
-    if not nccl and grid.steps and blame.outcome == "alike":
+    if not nccl and grid.steps and blame.pattern == "alike":
         guess = assign_blame(grid.length, grid.waiting + grid.blocked, steps=True)
-        if guess.outcome == "straggler":
+        if guess.pattern == "straggler":
             return _straggler(members, grid, guess, inferred=True)
     if not nccl and not grid.waiting.any():
         return cannot_tell(
@@ -58,8 +58,8 @@ def _judge(members: list[Member], grid: Grid, missing: int) -> Judgement:
 
 def _straggler(members: list[Member], grid: Grid, blame: Blame, *, inferred: bool) -> Judgement:
     late, count = members[blame.suspect], len(grid.steps) or None
-    others = [member.profile for member in members if member is not late]
-    contrast = Contrast(late.profile, others, blame.total_ns, count)
+    others = [member.summary for member in members if member is not late]
+    contrast = Contrast(late.summary, others, blame.total_ns, count)
     cost = int(blame.costs[blame.suspect])
     found, share = explain(contrast, cost, inferred), cost / blame.total_ns
     who = "the other rank waits" if len(others) == 1 else f"the other {len(others)} ranks wait"
@@ -86,8 +86,8 @@ def _straggler(members: list[Member], grid: Grid, blame: Blame, *, inferred: boo
         notes.append(Notice("few_steps", message))
     straggler = Straggler(
         name=late.name,
-        file=late.profile.file,
-        pid=late.profile.pid,
+        file=late.summary.file,
+        pid=late.summary.pid,
         rank=late.rank,
         cost_ns=cost,
         cost_per_step_ns=cost // count if count else None,
@@ -101,7 +101,7 @@ def _straggler(members: list[Member], grid: Grid, blame: Blame, *, inferred: boo
 def _no_straggler(members: list[Member], grid: Grid, blame: Blame, missing: int) -> Judgement:
     suspect, total = members[blame.suspect].name, max(blame.total_ns, 1)
     waits = grid.waiting.sum(axis=1) / total
-    match blame.outcome:
+    match blame.pattern:
         case "first_step":
             return cannot_tell(
                 f"{suspect} is late only at the start, which the profiler's own start-up can "
@@ -145,7 +145,7 @@ def _no_straggler(members: list[Member], grid: Grid, blame: Blame, missing: int)
 
 
 def _slowest(members: list[Member]) -> str | None:
-    timed = [(m.profile.pace, m.name) for m in members if m.profile.pace]
+    timed = [(m.summary.pace, m.name) for m in members if m.summary.pace]
     if len(timed) < 2:
         return None
     timed.sort(key=lambda pair: pair[0])

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nsysan._analysis.ranks.profile import Profile
+from nsysan._analysis.ranks.summary import RankSummary
 
 _RANK_IN_NAME = re.compile(r"rank[-_.= ]?(\d{1,7})(?!\d)", re.IGNORECASE)
 _MOST_LISTED = 4
@@ -16,26 +16,26 @@ class Member:
     name: str
     rank: int | None
     source: str  # the members of one source share a clock
-    profile: Profile
+    summary: RankSummary
 
 
-def enrol(sources: Sequence[tuple[str, list[Profile]]]) -> list[Member]:
-    """Takes each file's profiles under a label that no other file has."""
+def enrol(sources: Sequence[tuple[str, list[RankSummary]]]) -> list[Member]:
+    """Takes each file's summaries under a label that no other file has."""
     members = []
-    for source, profiles in sources:
-        pids = Counter(profile.pid for profile in profiles)
-        for profile in profiles:
-            words = [source] if len(sources) > 1 or len(profiles) == 1 else []
-            words += [f"pid {profile.pid}"] * (len(pids) > 1)
-            words += [f"GPU {profile.device}"] * (pids[profile.pid] > 1)
-            rank = profile.rank
-            if rank is None and len(profiles) == 1 and (said := _RANK_IN_NAME.search(source)):
+    for source, summaries in sources:
+        pids = Counter(summary.pid for summary in summaries)
+        for summary in summaries:
+            words = [source] if len(sources) > 1 or len(summaries) == 1 else []
+            words += [f"pid {summary.pid}"] * (len(pids) > 1)
+            words += [f"GPU {summary.device}"] * (pids[summary.pid] > 1)
+            rank = summary.rank
+            if rank is None and len(summaries) == 1 and (said := _RANK_IN_NAME.search(source)):
                 rank = int(said[1])
-            members.append(Member(" ".join(words), rank, source, profile))
+            members.append(Member(" ".join(words), rank, source, summary))
     numbers = {member.rank for member in members}
     if None in numbers or len(numbers) < len(members):
         return sorted(members, key=lambda member: _natural(member.name))
-    named = [Member(f"rank {m.rank}", m.rank, m.source, m.profile) for m in members]
+    named = [Member(f"rank {m.rank}", m.rank, m.source, m.summary) for m in members]
     return sorted(named, key=lambda member: member.rank or 0)
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nsysan._analysis.launches import Launcher, find_launchers
-from nsysan._intervals import Array
-from nsysan._model import Events, OpKind
+from nsysan._analysis.measure.launches import Launcher, find_launchers
+from nsysan._base.intervals import Array
+from nsysan._model.events import Events, OpKind
 
 _MINOR = 0.05  # of the busiest process's operations
 _MINOR_WITHOUT_RANGES = 0.5
@@ -14,24 +14,28 @@ _MINOR_DEVICE = 0.25  # of the operations on the process's busiest GPU
 
 
 @dataclass(frozen=True)
-class Seat:
+class Placement:
     """A rank: a process on a GPU. Both are indexes."""
 
     process: int
     device: int
 
 
-def find_seats(events: Events) -> tuple[list[Seat], list[int]]:
+def find_placements(events: Events) -> tuple[list[Placement], list[int]]:
     """The ranks, and the pids of the helpers: processes with GPU work that is not a rank's."""
     launchers = find_launchers(events)
     talking = np.unique(events.ops.stream[events.ops.kind == OpKind.COLLECTIVE]).tolist()
     # One process may drive a rank on each of several GPUs.
-    seats = {Seat(events.streams[s].process, events.streams[s].device) for s in talking}
-    if not seats:
-        seats = {seat for each in _major(events, launchers) for seat in _seats_of(events, each)}
-    helpers = {each.process for each in launchers} - {seat.process for seat in seats}
+    placements = {Placement(events.streams[s].process, events.streams[s].device) for s in talking}
+    if not placements:
+        placements = {
+            placement
+            for each in _major(events, launchers)
+            for placement in _placements_of(events, each)
+        }
+    helpers = {each.process for each in launchers} - {placement.process for placement in placements}
     return (
-        sorted(seats, key=lambda seat: (seat.process, seat.device)),
+        sorted(placements, key=lambda placement: (placement.process, placement.device)),
         sorted(events.processes[process].pid for process in helpers),
     )
 
@@ -47,12 +51,12 @@ def _major(events: Events, launchers: list[Launcher]) -> list[Launcher]:
     ]
 
 
-def _seats_of(events: Events, launcher: Launcher) -> list[Seat]:
+def _placements_of(events: Events, launcher: Launcher) -> list[Placement]:
     counts = [
         np.count_nonzero(launcher.streams[events.ops.stream[r]]) for r in events.device_rows()
     ]
     least = _MINOR_DEVICE * max(counts)
-    return [Seat(launcher.process, d) for d, count in enumerate(counts) if count >= least]
+    return [Placement(launcher.process, d) for d, count in enumerate(counts) if count >= least]
 
 
 def events_of(events: Events, process: int) -> Events:

@@ -1,9 +1,9 @@
 """What a prediction takes for granted, in words."""
 
-from nsysan._analysis.findings.ownership import Owner
-from nsysan._analysis.replay.forecaster import MANY_STEPS, Change, Forecaster
+from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.replay.forecaster import MANY_STEPS, Forecaster, WhatIf
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL
-from nsysan._units import duration, figure, percent, plural
+from nsysan._base.units import duration, figure, percent, plural
 
 _BAD, _USUAL, _GOOD = SCENARIOS
 _PLAIN = {
@@ -23,7 +23,7 @@ _PLAIN = {
 }
 
 
-def list_assumptions(forecaster: Forecaster, change: Change) -> list[str]:
+def list_assumptions(forecaster: Forecaster, change: WhatIf) -> list[str]:
     outcome = forecaster.outcome(change)
     applied = outcome.applied
     lines = _loading(forecaster, change)
@@ -55,7 +55,7 @@ def list_assumptions(forecaster: Forecaster, change: Change) -> list[str]:
     return lines
 
 
-def _loading(forecaster: Forecaster, change: Change) -> list[str]:
+def _loading(forecaster: Forecaster, change: WhatIf) -> list[str]:
     supply, outcome = forecaster.supply, forecaster.outcome(change)
     fixed = "loader_workers" in outcome.applied
     pinning = "pinned_async_copy" in outcome.applied

@@ -3,16 +3,16 @@
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.findings.ownership import QUEUED_GAP_NS
-from nsysan._analysis.loader import Loader
+from nsysan._analysis.causes.loader import Loader
+from nsysan._analysis.ledger.ownership import QUEUED_GAP_NS
+from nsysan._analysis.measure.steps.timing import StepSeries
 from nsysan._analysis.replay.chain import Chain, Mode, Rows, Spent
+from nsysan._analysis.replay.classify import find_row_kinds, split_host_time
 from nsysan._analysis.replay.dependencies import find_dependencies
-from nsysan._analysis.replay.parts import find_parts, split_host_time
 from nsysan._analysis.replay.record import SLOW_CALL_NS, Calls, record
-from nsysan._analysis.replay.selection import Run
-from nsysan._analysis.steps.timing import StepSeries
-from nsysan._intervals import Array, Intervals
-from nsysan._model import NONE, Memory
+from nsysan._analysis.replay.selection import Excerpt
+from nsysan._base.intervals import Array, Intervals
+from nsysan._model.events import NONE, Memory
 
 _QUEUE_DEPTH = 1022
 _SHALLOWEST_QUEUE = 500  # kernels with many arguments fill it sooner
@@ -22,9 +22,9 @@ _LONGEST_LATENCY_NS = 500_000  # more is a wait for something that the replay do
 
 
 def build_chain(
-    attribution: Attribution, series: StepSeries, loader: Loader | None, run: Run
+    attribution: Attribution, series: StepSeries, loader: Loader | None, excerpt: Excerpt
 ) -> Chain:
-    events, found = attribution.events, record(attribution, series, run)
+    events, found = attribution.events, record(attribution, series, excerpt)
     calls, first = found.calls, found.first
     copy = np.searchsorted(events.copies.op, calls.op)
     copy = np.where(np.append(events.copies.op, NONE - 1)[copy] == calls.op, copy, NONE)
@@ -50,7 +50,7 @@ def build_chain(
     rows = Rows(
         host=np.zeros((len(calls), len(Spent))),
         mode=mode,
-        part=find_parts(attribution, series.launcher, calls, copy),
+        kind=find_row_kinds(attribution, series.launcher, calls, copy),
         stream=calls.stream,
         duration=(calls.end - calls.start).astype(float),
         spacing=spacing * launches,
@@ -63,10 +63,10 @@ def build_chain(
     spans = Intervals(returned[first - 1 : -1], anchor[first:])
     split_host_time(attribution, series.launcher, loader, rows, spans)
     row, target = needs.explicit[needs.explicit[:, 0] >= first].T
-    opened, closed = (int(events.ops.end[op]) for op in (run.before, run.last))
+    opened, closed = (int(events.ops.end[op]) for op in (excerpt.before, excerpt.last))
     return Chain(
         rows,
-        run.steps,
+        excerpt.steps,
         measured_ns=closed - opened,
         head_start_ns=opened - origin,
         queue_depth=depth,

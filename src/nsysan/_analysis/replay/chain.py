@@ -9,8 +9,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from nsysan._intervals import Array
-from nsysan._model import NONE, Table
+from nsysan._base.intervals import Array
+from nsysan._model.events import NONE, Table
 
 
 class Spent(IntEnum):
@@ -31,7 +31,7 @@ class Mode(IntEnum):
     WAITING = 2  # it waits for earlier work
 
 
-class Part(IntEnum):
+class RowKind(IntEnum):
     """What a row belongs to. A copy and the sync that completes it share theirs."""
 
     OTHER = 0
@@ -52,7 +52,7 @@ class Rows(Table):
 
     host: Array  # row by `Spent`
     mode: Array
-    part: Array
+    kind: Array
     stream: Array  # NONE where nothing is launched
     duration: Array
     spacing: Array  # from the end of what it queues behind to its start
@@ -78,8 +78,8 @@ class Chain:
     def copy(self) -> "Chain":
         return deepcopy(self)
 
-    def where(self, *parts: Part) -> Array:
-        return np.isin(self.rows.part, parts)
+    def where(self, *kinds: RowKind) -> Array:
+        return np.isin(self.rows.kind, kinds)
 
     @property
     def launches(self) -> Array:
@@ -88,7 +88,7 @@ class Chain:
     def drop(self, which: Array) -> None:
         """The calls are no longer made. The host time before them stays."""
         rows = self.rows
-        rows.mode[which], rows.part[which] = Mode.FREE_RUNNING, Part.OTHER
+        rows.mode[which], rows.kind[which] = Mode.FREE_RUNNING, RowKind.OTHER
         rows.stream[which] = NONE
         rows.duration[which] = rows.tail[which] = rows.bytes[which] = 0
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.findings.ownership import QUEUED_GAP_NS
+from nsysan._analysis.ledger.ownership import QUEUED_GAP_NS
 from nsysan._analysis.replay.record import Calls
-from nsysan._intervals import EARLIEST, Array
-from nsysan._model import NONE, Events
+from nsysan._base.intervals import EARLIEST, Array
+from nsysan._model.events import NONE, Events
 
 _CLOCK_SLACK_NS = 10_000
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._analysis.replay.chain import Chain, Mode, Part, Spent
-from nsysan._analysis.replay.parts import stretches
+from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
+from nsysan._analysis.replay.classify import segments
 from nsysan._analysis.replay.scenarios import Scenario
-from nsysan._intervals import Array
+from nsysan._base.intervals import Array
 
 _CALL_NS = 15_000  # a copy that does not block
 _FETCH_NS = 100_000  # taking a ready batch from the pin thread,
@@ -38,17 +38,17 @@ def _loader_workers(chain: Chain, setting: Setting) -> bool:
         return False
     take_ready_batches(chain, setting)
     if not setting.had_workers and not setting.pins:
-        rows.duration[chain.where(Part.BATCH) & rows.pageable] *= setting.scenario.shared_copy
+        rows.duration[chain.where(RowKind.BATCH) & rows.pageable] *= setting.scenario.shared_copy
         rows.host[:, Spent.RELEASE] *= setting.scenario.shared_release
     return True
 
 
 def _pinned_async_copy(chain: Chain, setting: Setting) -> bool:
-    rows, uploads = chain.rows, chain.where(Part.BATCH, Part.UPLOAD)
+    rows, uploads = chain.rows, chain.where(RowKind.BATCH, RowKind.UPLOAD)
     if not (uploads & (rows.pageable | (rows.mode != Mode.FREE_RUNNING))).any():
         return False
     if setting.has_workers:
-        rows.host[:, Spent.RELEASE] *= _in_stretches_of(chain, chain.where(Part.DOWNLOAD))
+        rows.host[:, Spent.RELEASE] *= _in_segments_of(chain, chain.where(RowKind.DOWNLOAD))
     else:
         pinning = uploads * rows.pageable * rows.duration * setting.scenario.pin_in_process
         rows.host[:, Spent.INPUT] += pinning
@@ -57,36 +57,36 @@ def _pinned_async_copy(chain: Chain, setting: Setting) -> bool:
 
 
 def _copy_stream(chain: Chain, setting: Setting) -> bool:
-    rows, stretch = chain.rows, stretches(chain.rows.part)
-    kernels = np.flatnonzero(chain.where(Part.KERNEL, Part.GRAPH))
+    rows, segment = chain.rows, segments(chain.rows.kind)
+    kernels = np.flatnonzero(chain.where(RowKind.KERNEL, RowKind.GRAPH))
     inline = np.isin(rows.stream, rows.stream[kernels])
-    downloads = chain.where(Part.DOWNLOAD) & inline & ~rows.pageable
+    downloads = chain.where(RowKind.DOWNLOAD) & inline & ~rows.pageable
     _branch_off(chain, downloads)
-    batch = np.flatnonzero(chain.where(Part.BATCH) & inline)
+    batch = np.flatnonzero(chain.where(RowKind.BATCH) & inline)
     if len(batch):
         # Where a step copied its own batch it now copies the next, and uses the one before.
-        last = batch[np.append(np.diff(stretch[batch]) > 0, True)]
+        last = batch[np.append(np.diff(segment[batch]) > 0, True)]
         users = kernels[np.searchsorted(kernels, last).clip(max=len(kernels) - 1)]
         chain.add_waits(users, users - np.append(last[-1] - len(rows), last[:-1]))
         side = rows.stream.max() + 1
         rows.stream[batch] = side
-        chain.drained[rows.part[chain.drained[:, 0]] == Part.BATCH, 1] = side
+        chain.drained[rows.kind[chain.drained[:, 0]] == RowKind.BATCH, 1] = side
     return bool(len(batch) or downloads.any())
 
 
 def _async_d2h_copy(chain: Chain, setting: Setting) -> bool:
-    rows, downloads = chain.rows, chain.where(Part.DOWNLOAD)
+    rows, downloads = chain.rows, chain.where(RowKind.DOWNLOAD)
     if not (downloads & (rows.mode != Mode.FREE_RUNNING)).any():
         return False
-    uploading = chain.where(Part.BATCH, Part.UPLOAD) & rows.pageable
-    rows.host[:, Spent.RELEASE] *= _in_stretches_of(chain, uploading)
+    uploading = chain.where(RowKind.BATCH, RowKind.UPLOAD) & rows.pageable
+    rows.host[:, Spent.RELEASE] *= _in_segments_of(chain, uploading)
     _unblock(chain, downloads, setting)
     _branch_off(chain, downloads & chain.launches)
     return True
 
 
 def _remove_blocking_io(chain: Chain, setting: Setting) -> bool:
-    found, saves = _remove(chain, Spent.IO), chain.where(Part.SAVE)
+    found, saves = _remove(chain, Spent.IO), chain.where(RowKind.SAVE)
     if setting.scenario.snapshot:
         _unblock(chain, saves, setting)
     else:
@@ -95,7 +95,7 @@ def _remove_blocking_io(chain: Chain, setting: Setting) -> bool:
 
 
 def _remove_sync(chain: Chain, setting: Setting) -> bool:
-    syncs = chain.where(Part.SYNC)
+    syncs = chain.where(RowKind.SYNC)
     chain.drop(syncs)
     return bool(syncs.any())
 
@@ -105,17 +105,17 @@ def _remove_host_work(chain: Chain, setting: Setting) -> bool:
 
 
 def _keep_allocator_cache(chain: Chain, setting: Setting) -> bool:
-    frees = chain.where(Part.FREE)
+    frees = chain.where(RowKind.FREE)
     chain.drop(frees)
     return _remove(chain, Spent.ALLOC) or bool(frees.any())
 
 
 def _cuda_graph(chain: Chain, setting: Setting) -> bool:
     rows = chain.rows
-    nodes = chain.where(Part.KERNEL, Part.DEVICE_COPY) & (rows.host.sum(axis=1) > 0)
+    nodes = chain.where(RowKind.KERNEL, RowKind.DEVICE_COPY) & (rows.host.sum(axis=1) > 0)
     if not nodes.any():
         return False
-    rows.host[nodes | ~chain.launches & chain.where(Part.OTHER), Spent.DISPATCH] = _GRAPH_NODE_NS
+    rows.host[nodes | ~chain.launches & chain.where(RowKind.OTHER), Spent.DISPATCH] = _GRAPH_NODE_NS
     rows.host[nodes, Spent.DISPATCH] += _GRAPH_LAUNCH_NS * chain.steps / nodes.sum()
     rows.spacing[nodes] = np.minimum(rows.spacing[nodes], setting.scenario.graph_spacing_ns)
     rows.host[nodes & (rows.host[:, Spent.WORK] < setting.scenario.graph_skips_ns), Spent.WORK] = 0
@@ -131,9 +131,9 @@ def _remove(chain: Chain, spent: Spent) -> bool:
     return found
 
 
-def _in_stretches_of(chain: Chain, which: Array) -> Array:
-    stretch = stretches(chain.rows.part)
-    return np.isin(stretch, stretch[which])
+def _in_segments_of(chain: Chain, which: Array) -> Array:
+    segment = segments(chain.rows.kind)
+    return np.isin(segment, segment[which])
 
 
 def _unblock(chain: Chain, which: Array, setting: Setting) -> None:

@@ -1,13 +1,15 @@
 """Steps per second under any set of fixes. It holds no events, only the chains."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from nsysan._analysis.findings.advice import Practice
-from nsysan._analysis.findings.ownership import Owner
-from nsysan._analysis.replay.bottleneck import find_bottleneck
-from nsysan._analysis.replay.chain import Chain, Part
+import numpy as np
+
+from nsysan._analysis.findings.advice import JobSetup
+from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
 from nsysan._analysis.replay.edits import EDITS, Setting, take_ready_batches
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL, Link
 from nsysan._analysis.replay.simulate import step_time
@@ -16,19 +18,28 @@ from nsysan._analysis.replay.supply import Supply
 MANY_STEPS = 12
 _BUSY = 0.9  # a GPU that computes this much has lowered its clock already, if it is going to
 _MARGINS = (0.05, 0.025)  # for what the replay leaves out: from few steps, from many
+_NEGLIGIBLE = 0.03
+_OWNERS = {
+    Spent.INPUT: Owner.INPUT_PIPELINE,
+    Spent.RELEASE: Owner.BLOCKING_H2D_COPY,
+    Spent.IO: Owner.BLOCKING_IO,
+    Spent.WORK: Owner.HOST_BOUND,
+    Spent.ALLOC: Owner.ALLOCATOR_CHURN,
+    Spent.DISPATCH: Owner.LAUNCH_BOUND,
+}
 
 
 @dataclass(frozen=True)
-class Change:
+class WhatIf:
     fixes: frozenset[str] = frozenset()
     workers: int | None = None
     pinned_bandwidth: float | None = None
     kernel_speedup: float = 1.0
 
-    def plus(self, fixes: Iterable[str]) -> "Change":
+    def plus(self, fixes: Iterable[str]) -> "WhatIf":
         return replace(self, fixes=self.fixes.union(fixes))
 
-    def minus(self, fix: str) -> "Change":
+    def minus(self, fix: str) -> "WhatIf":
         return replace(self, fixes=self.fixes - {fix})
 
 
@@ -54,17 +65,17 @@ class Forecaster:
     chains: list[tuple[Chain, float]]  # with their weights
     supply: Supply
     link: Link
-    practice: Practice
+    setup: JobSetup
     replay_error: float
     recorded_steps: int
-    _outcomes: dict[tuple[Change, int], Outcome] = field(default_factory=dict)
+    _outcomes: dict[tuple[WhatIf, int], Outcome] = field(default_factory=dict)
 
-    def outcome(self, change: Change, scenario: int = USUAL) -> Outcome:
+    def outcome(self, change: WhatIf, scenario: int = USUAL) -> Outcome:
         if (change, scenario) not in self._outcomes:
             self._outcomes[change, scenario] = self._replay(change, scenario)
         return self._outcomes[change, scenario]
 
-    def estimate(self, change: Change) -> tuple[float, float, float]:
+    def estimate(self, change: WhatIf) -> tuple[float, float, float]:
         """Expected, low and high steps/s."""
         rates = [self.outcome(change, scenario).rate for scenario in range(len(SCENARIOS))]
         expected = rates[USUAL]
@@ -72,7 +83,7 @@ class Forecaster:
         low = expected / (1 + math.hypot(expected / min(rates) - 1, margin))
         return expected, low, expected * (1 + math.hypot(max(rates) / expected - 1, margin))
 
-    def _replay(self, change: Change, number: int) -> Outcome:
+    def _replay(self, change: WhatIf, number: int) -> Outcome:
         scenario, supply = SCENARIOS[number], self.supply
         setting = Setting(
             scenario,
@@ -80,7 +91,7 @@ class Forecaster:
             had_workers=supply.has_workers,
             has_workers=supply.has_workers or "loader_workers" in change.fixes,
             pins=supply.pinned or "pinned_async_copy" in change.fixes,
-            input_named=bool(self.practice.loader and self.practice.loader.named),
+            input_named=bool(self.setup.loader and self.setup.loader.named),
         )
         applied: set[str] = set()
         replays = []
@@ -91,7 +102,7 @@ class Forecaster:
             if supply.starved:  # those waits follow from the supply, and grow as the rest shrinks
                 take_ready_batches(chain, setting)
             rows.host *= scenario.host
-            kernels = chain.where(Part.KERNEL, Part.GRAPH)
+            kernels = chain.where(RowKind.KERNEL, RowKind.GRAPH)
             resting = rows.duration[kernels].sum() < _BUSY * chain.measured_ns
             slower = scenario.throttle if resting and applied else 1
             rows.duration[kernels] *= slower / change.kernel_speedup
@@ -106,3 +117,35 @@ class Forecaster:
         fastest = min(ns for _, ns, _ in replays)
         _, ns, chain = max(replays, key=lambda each: each[0] * (each[1] - 0.97 * fastest))
         return Outcome(step_ns, find_bottleneck(chain, ns), frozenset(applied))
+
+
+def find_bottleneck(chain: Chain, step_ns: float) -> str:
+    rows, total = chain.rows, step_ns * chain.steps
+    computing = chain.where(RowKind.KERNEL, RowKind.GRAPH, RowKind.DEVICE_COPY)
+    exposed = np.isin(rows.stream, rows.stream[computing]) * rows.duration
+    up, down = chain.where(RowKind.BATCH, RowKind.UPLOAD), chain.where(RowKind.DOWNLOAD)
+    lost: Counter[Owner] = Counter()
+    lost[Owner.BLOCKING_H2D_COPY] = exposed[up & rows.pageable].sum()
+    lost[Owner.BLOCKING_D2H_COPY] = exposed[down & rows.pageable].sum()
+    lost[Owner.UNOVERLAPPED_COPY] = exposed[(up | down) & ~rows.pageable].sum()
+    lost[Owner.BLOCKING_IO] = exposed[chain.where(RowKind.SAVE)].sum()
+    idle = total - (rows.duration + rows.spacing)[computing].sum() - lost.total()
+
+    host = rows.host.sum(axis=0)
+    spent = max(_OWNERS, key=lambda each: host[each])
+    owner = _OWNERS[spent]
+    waits = rows.mode != Mode.FREE_RUNNING
+    if spent in (Spent.WORK, Spent.DISPATCH) and host.sum() < 0.9 * total:
+        # The host has time to spare, so something stops it from running ahead.
+        drains = [(RowKind.FREE, Owner.ALLOCATOR_CHURN), (RowKind.SYNC, Owner.HOST_SYNC)]
+        drains += [(RowKind.DOWNLOAD, Owner.BLOCKING_D2H_COPY)]
+        drains += [
+            (RowKind.BATCH, Owner.BLOCKING_H2D_COPY),
+            (RowKind.UPLOAD, Owner.BLOCKING_H2D_COPY),
+        ]
+        owner = next((o for part, o in drains if (waits & chain.where(part)).any()), owner)
+        if owner == _OWNERS[spent] and rows.duration[up | down].sum() > 0.9 * total:
+            owner = Owner.UNOVERLAPPED_COPY
+    lost[owner] += idle
+    ((owner, ns),) = lost.most_common(1)
+    return owner.id if ns >= _NEGLIGIBLE * total else "compute"

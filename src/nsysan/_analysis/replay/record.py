@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.launches import in_chunks, launch_times
-from nsysan._analysis.replay.selection import Run, chain_threads
-from nsysan._analysis.steps.timing import StepSeries
-from nsysan._intervals import Array
-from nsysan._model import NONE, Events, Table
+from nsysan._analysis.measure.launches import in_chunks, launch_times
+from nsysan._analysis.measure.steps.timing import StepSeries
+from nsysan._analysis.replay.selection import Excerpt, chain_threads
+from nsysan._base.intervals import Array
+from nsysan._model.events import NONE, Events, Table
 
 SLOW_CALL_NS = 20_000
 
@@ -35,9 +35,9 @@ class Record:
     first: int  # earlier rows are work that was still queued when the run began
 
 
-def record(attribution: Attribution, series: StepSeries, run: Run) -> Record:
+def record(attribution: Attribution, series: StepSeries, excerpt: Excerpt) -> Record:
     events, calls, ops = attribution.events, attribution.events.calls, attribution.events.ops
-    opens, closes = (int(calls.start[ops.call[row]]) for row in (run.before, run.last))
+    opens, closes = (int(calls.start[ops.call[row]]) for row in (excerpt.before, excerpt.last))
     threads = chain_threads(events, series)
     op = _operations(events, series, opens, closes)
     drains = attribution.drains

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nsysan._analysis.loader import WORKER_SLOWDOWN
-from nsysan._model import Direction, Events, Memory
+from nsysan._analysis.causes.loader import WORKER_SLOWDOWN
+from nsysan._model.events import Direction, Events, Memory
 
 _TELLING_BYTES = 4 * 2**20  # a smaller copy shows its latency, not the link
 # GB/s that a pinned copy reaches over 16 lanes of PCIe 5, 4 and 3, and over NVLink-C2C.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._analysis.launches import in_chunks
-from nsysan._analysis.steps.timing import StepSeries
-from nsysan._intervals import Array
-from nsysan._model import NONE, Events, OpKind
+from nsysan._analysis.measure.launches import in_chunks
+from nsysan._analysis.measure.steps.timing import StepSeries
+from nsysan._base.intervals import Array
+from nsysan._model.events import NONE, Events, OpKind
 
 MOST_OPERATIONS = 40_000
 _MOST_STEPS = 400
@@ -16,7 +16,7 @@ _CLOSE_ENOUGH = 0.005
 
 
 @dataclass(frozen=True)
-class Run:
+class Excerpt:
     """From just after one step's last kernel launch to another's, so it holds whole periods."""
 
     before: int  # rows of `Events.ops`
@@ -25,7 +25,7 @@ class Run:
     weight: float
 
 
-def choose_runs(events: Events, series: StepSeries, period: int | None) -> list[Run]:
+def choose_excerpts(events: Events, series: StepSeries, period: int | None) -> list[Excerpt]:
     """One run, or two to be mixed where stalls are too rare for any one run to be typical."""
     closing = _last_kernels(events, series)
     lengths = np.diff(events.ops.end[closing])
@@ -42,8 +42,8 @@ def choose_runs(events: Events, series: StepSeries, period: int | None) -> list[
     running = np.append(0, np.cumsum(lengths))
     excess = (running[count:] - running[:-count]) / count / target - 1
 
-    def run(at: int, weight: float) -> Run:
-        return Run(int(closing[at]), int(closing[at + count]), count, weight)
+    def run(at: int, weight: float) -> Excerpt:
+        return Excerpt(int(closing[at]), int(closing[at + count]), count, weight)
 
     best = int(np.abs(excess).argmin())
     if abs(excess[best]) <= _CLOSE_ENOUGH or excess.min() > 0 or excess.max() < 0:

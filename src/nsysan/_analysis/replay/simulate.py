@@ -1,4 +1,4 @@
-"""Run a chain, deriving every wait from stream order, events, syncs, engines and the queue."""
+"""Excerpt a chain, deriving every wait from stream order, events, syncs, engines and the queue."""
 
 from collections import defaultdict
 from typing import TypeAlias
@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from nsysan._analysis.causes.drains import BULK_BYTES
-from nsysan._analysis.replay.chain import Chain, Mode, Part
-from nsysan._intervals import Array
-from nsysan._model import NONE
+from nsysan._analysis.replay.chain import Chain, Mode, RowKind
+from nsysan._base.intervals import Array
+from nsysan._model.events import NONE
 
 _LONGEST_BLOCK = 32  # the grain at which a full queue holds the host
 _WARM_PASSES = 2
@@ -71,7 +71,7 @@ def _blocks(chain: Chain, floor: Array) -> tuple[list[_Block], _Groups, _Groups]
     rows, size = chain.rows, len(chain.rows)
     bulk = rows.bytes >= BULK_BYTES
     engine = bulk * (
-        chain.where(Part.BATCH, Part.UPLOAD) + 2 * chain.where(Part.DOWNLOAD, Part.SAVE)
+        chain.where(RowKind.BATCH, RowKind.UPLOAD) + 2 * chain.where(RowKind.DOWNLOAD, RowKind.SAVE)
     )
     waiting, target = chain.after[:, 0], chain.after[:, 0] - chain.after[:, 1]
     alone = (rows.mode != Mode.FREE_RUNNING) | (engine > 0) | (floor > 0)

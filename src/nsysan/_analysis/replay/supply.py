@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from nsysan._analysis.loader import WORKER_HEADROOM
+from nsysan._analysis.causes.loader import WORKER_HEADROOM
 from nsysan._analysis.replay.scenarios import SCENARIOS, Scenario
 
 

@@ -6,8 +6,8 @@ import os
 from types import ModuleType
 
 from . import dynamo, loaders, program, stalls, training
-from .board import own_board
 from .runtime import Hook
+from .state import own_state_file
 
 _hook: Hook | None = None
 _waiting: list[ModuleType] = []
@@ -18,9 +18,9 @@ def attach(module: ModuleType) -> None:
     _waiting.append(module)
     if _hook is None and module.__name__ == "torch":
         try:
-            _hook = Hook(module, own_board())
+            _hook = Hook(module, own_state_file())
         except Exception as error:
-            own_board().say(f"The hook could not start: {error!r}. Steps are not marked.")
+            own_state_file().say(f"The hook could not start: {error!r}. Steps are not marked.")
             return
         # nsys does not follow a fork, and the capture stays the parent's business.
         os.register_at_fork(after_in_child=_hook.forked)

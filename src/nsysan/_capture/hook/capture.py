@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from . import ranges, sources
-from .board import Board, State
-from .marks import Marks, Numbered, Range, event
+from .marks import MarkWriter, Numbered, RangeId, event
+from .membership import Membership
 from .places import Places
-from .turns import Turns
+from .state import State, StateFile
 
 # Starting afresh takes nsys about a second, in which loader workers fill their queues and a slow
 # loader looks fast. So it is done some steps ahead, yet after the first two, which are huge.
@@ -16,22 +16,22 @@ _LEAD_STEPS, _FIRST_STEPS = 8, 2
 _STEP, _WARMUP_STEP = Numbered("step"), Numbered("warmup_step")
 
 
-class Capture:
+class CaptureControl:
     def __init__(
         self,
         settings: State,
-        board: Board,
-        marks: Marks,
+        shared: StateFile,
+        marks: MarkWriter,
         places: Places,
         synchronize: Callable[[], None],
     ) -> None:
-        self._settings, self._board, self._marks, self._places = settings, board, marks, places
+        self._settings, self._shared, self._marks, self._places = settings, shared, marks, places
         self._synchronize = synchronize
-        self._turns = Turns(board)
+        self._membership = Membership(shared)
         self._claim = ranges.BATCHES
         self._counting = True
         self._joined = self._announced = self._lead = False
-        self._range: Range | None = None
+        self._range: RangeId | None = None
         #: Whether marks can still reach a trace, and who wants to hear of a change.
         self.marking = True
         self.on_marking: Callable[[bool], None] = lambda marking: None
@@ -92,17 +92,17 @@ class Capture:
                 + (f"the last {count - warmup}." if count > warmup else "only warm-up.")
                 + " Run it for longer, or lower --warmup and --steps.",
             )
-        self._turns.leave()
+        self._membership.leave()
 
     def program_starts(self) -> None:
         if self._settings.whole or self._claim == ranges.PROGRAM:
             return
         self._close_range()
         self._claim, self._counting, self.in_loop = ranges.PROGRAM, False, True
-        self._joined = self._turns.join(ranges.PROGRAM)
+        self._joined = self._membership.join(ranges.PROGRAM)
         self.generation += 1
         self._set_marking(self._joined)
-        self._board.say(
+        self._shared.say(
             "The program starts the profiler itself, so it chooses what is captured."
             if self._joined
             else "The program started the profiler after the capture was closed. "
@@ -113,17 +113,19 @@ class Capture:
         if self._claim == ranges.PROGRAM and self._joined:
             self._joined = False
             self._set_marking(False)
-            self._turns.finish(ranges.PROGRAM, seal=True, stop=self._settings.stop_after_capture)
+            self._membership.finish(
+                ranges.PROGRAM, seal=True, stop=self._settings.stop_after_capture
+            )
 
     def abandon(self) -> None:
         """Do not let a broken hook record the rest of a long job."""
         self._close_range()
         self._set_marking(False)
         if self._joined and self._claim != ranges.PROGRAM:
-            self._turns.finish(self._claim, seal=False, stop=False)
+            self._membership.finish(self._claim, seal=False, stop=False)
 
     def note(self, id_: str, message: str) -> None:
-        self._board.say(message)
+        self._shared.say(message)
         self._marks.mark(event("note", id=id_, message=message))
 
     def _prepare(self, n: int, source: str) -> None:
@@ -133,11 +135,11 @@ class Capture:
             # profiler, stopping now makes that start quick.
             self._lead = source != "ranges" and not sources.starts_profiler(self._places)
             if not self._lead:
-                self._turns.pause(self._claim)
+                self._membership.pause(self._claim)
         early = min(warmup, max(_FIRST_STEPS, warmup - _LEAD_STEPS))
         if n == (early if self._lead else warmup) and not self._joined:
             self._synchronize()  # Work launched before the capture would look like idle time.
-            self._joined = self._counting = self._turns.join(self._claim)
+            self._joined = self._counting = self._membership.join(self._claim)
             self.generation += 1
         if n == warmup and self._joined:
             steps = self._settings.steps
@@ -148,7 +150,7 @@ class Capture:
         self._counting = False
         self._set_marking(False)
         self._synchronize()
-        if not self._turns.await_others(self._claim):
+        if not self._membership.await_others(self._claim):
             return
         if self._claim == ranges.BATCHES and (file := sources.trains(self._places)):
             later, wait = f"{file} may train later", True
@@ -158,19 +160,19 @@ class Capture:
             later, wait = "", False
         stop = settings.stop_after_capture and not wait
         seal = not later and not sources.library_starts_profiler(self._places)
-        self._turns.finish(self._claim, seal=seal, stop=stop)
+        self._membership.finish(self._claim, seal=seal, stop=stop)
         done = f"Captured {settings.steps} step{'s' * (settings.steps != 1)}."
         if stop:
-            self._board.say(f"{done} Ending the job once the trace is written.")
+            self._shared.say(f"{done} Ending the job once the trace is written.")
         else:
             reason = f", as {later}" if later and settings.stop_after_capture else ""
             if reason and self._claim != ranges.BATCHES:
                 reason += " (give --steps to stop it all the same)"
-            self._board.say(f"{done} The job runs on{reason}; Ctrl-C ends it and keeps the trace.")
+            self._shared.say(f"{done} The job runs on{reason}; Ctrl-C ends it and keeps the trace.")
 
     def _announce(self) -> None:
         self._announced = True
-        with self._board.edit() as state:
+        with self._shared.edit() as state:
             state.saw_steps = True
 
     def _close_range(self) -> None:

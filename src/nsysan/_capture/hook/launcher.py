@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 
 from . import ranges
-from .board import Board, State, own_board
-from .marks import Marks, event
+from .marks import MarkWriter, event
+from .state import State, StateFile, own_state_file
 from .switch import Switch
 
 _POLL_S = 0.25
@@ -26,17 +26,17 @@ NO_TORCH = (
     "Python 3.9+ that reads PYTHONPATH. If it calls cudaProfilerStart, use --no-hook."
 )
 NO_STEPS = "No DataLoader fetches or optimizer steps were seen, so the whole run was recorded."
-# The board's lock tells processes apart, not threads.
+# The state file's lock tells processes apart, not threads.
 _turn = threading.Lock()
 
 
 def main(command: list[str]) -> int:
-    board = own_board()
-    switch = Switch(board.folder)
+    shared = own_state_file()
+    switch = Switch(shared.folder)
     for number in _SIGNALS:  # They go to the whole group; what they mean is up to the program.
         signal.signal(number, lambda *_: None)
     marks = None
-    with board.edit() as state:
+    with shared.edit() as state:
         if state.hook:
             marks = _start_recording(state, switch)
         try:
@@ -46,9 +46,9 @@ def main(command: list[str]) -> int:
             return 127
         state.program = program.pid
     if marks and not state.whole:
-        threading.Thread(target=_attend, args=(board, switch, program), daemon=True).start()
+        threading.Thread(target=_attend, args=(shared, switch, program), daemon=True).start()
     code = program.wait()
-    with suppress(OSError), _turn, board.edit() as state:
+    with suppress(OSError), _turn, shared.edit() as state:
         state.returncode = code
         if marks and not state.saw_steps and state.claim < ranges.PROGRAM:
             message = NO_STEPS if state.saw_torch else NO_TORCH
@@ -57,9 +57,9 @@ def main(command: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _start_recording(state: State, switch: Switch) -> Marks | None:
+def _start_recording(state: State, switch: Switch) -> MarkWriter | None:
     try:
-        marks = Marks()
+        marks = MarkWriter()
         if not state.whole:
             switch.serve(marks)
             ranges.begin(state, switch, ranges.STARTUP)
@@ -85,16 +85,16 @@ def _start(command: list[str], state: State) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, env=env, stdout=out, stderr=err)
 
 
-def _attend(board: Board, switch: Switch, program: subprocess.Popen[bytes]) -> None:
+def _attend(shared: StateFile, switch: Switch, program: subprocess.Popen[bytes]) -> None:
     """Once the capture is over, have nsys write it while the job runs on, or end the job."""
     waited = 0.0
     while True:
         time.sleep(_POLL_S)
-        state = board.read()
+        state = shared.read()
         waited += _POLL_S if state.sealed else 0
         if state.stop_now or waited > _RUNS_ON_S:
             break
-    with _turn, board.edit() as state:
+    with _turn, shared.edit() as state:
         if state.returncode is not None or state.recording:
             return
         ranges.use_up(state, switch)

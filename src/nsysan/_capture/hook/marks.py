@@ -21,7 +21,7 @@ _ASCII, _REGISTERED = 1, 3
 Event = object
 
 
-class Range(c_uint64):
+class RangeId(c_uint64):
     """As a result, a subclass stays in the form that `end` takes."""
 
 
@@ -60,7 +60,7 @@ class Numbered:
         return self._event
 
 
-class Marks:
+class MarkWriter:
     def __init__(self) -> None:
         at = domain_functions()
         if not all(at[i] for i in (_MARK, _START, _END, _PUSH, _POP, _REGISTER, _CREATE)):
@@ -76,12 +76,12 @@ class Marks:
         self.mark: Callable[[Event], None] = function(_MARK)
         self.push: Callable[[Event], None] = function(_PUSH)
         self.pop: Callable[[], None] = function(_POP)
-        self.start: Callable[[Event], Range] = function(_START, Range)
-        self.end: Callable[[Range], None] = function(_END)
+        self.start: Callable[[Event], RangeId] = function(_START, RangeId)
+        self.end: Callable[[RangeId], None] = function(_END)
         # nsys matches only registered strings against its trigger. These calls take seconds.
         name = function(_REGISTER, c_void_p)(TRIGGER.encode())
         trigger = ctypes.byref(_attributes(ctypes.cast(name, c_char_p), _REGISTERED))
-        self.start_recording: Callable[[], Range] = partial(
-            function(_START, Range, CFUNCTYPE), trigger
+        self.start_recording: Callable[[], RangeId] = partial(
+            function(_START, RangeId, CFUNCTYPE), trigger
         )
-        self.stop_recording: Callable[[Range], None] = function(_END, None, CFUNCTYPE)
+        self.stop_recording: Callable[[RangeId], None] = function(_END, None, CFUNCTYPE)

@@ -7,7 +7,7 @@ with a better claim turns up. nsys writes a report for each range; nsysan keeps 
 
 from __future__ import annotations
 
-from .board import State
+from .state import State
 from .switch import Switch
 
 # Claims, weakest first. Each can begin one range.

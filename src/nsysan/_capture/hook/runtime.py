@@ -10,27 +10,27 @@ from contextlib import suppress
 from threading import get_ident, main_thread
 from typing import Any
 
-from .board import Board
-from .capture import Capture
-from .marks import Marks
+from .capture import CaptureControl
+from .marks import MarkWriter
 from .places import Places
-from .steps import Steps
+from .state import StateFile
+from .steps import StepCounter
 
 After = Callable[[], object]
 Before = Callable[..., "After | None"]
 
 
 class Hook:
-    def __init__(self, torch: Any, board: Board) -> None:
+    def __init__(self, torch: Any, shared: StateFile) -> None:
         self.torch = torch
-        self.board = board
+        self.shared = shared
         self.alive = True
-        with board.edit() as state:
+        with shared.edit() as state:
             state.saw_torch = True
-        self.marks = Marks()
+        self.marks = MarkWriter()
         self.places = Places(state.cwd, os.path.dirname(torch.__file__))
-        self.capture = Capture(state, board, self.marks, self.places, self._synchronize)
-        self.steps = Steps(self.capture)
+        self.capture = CaptureControl(state, shared, self.marks, self.places, self._synchronize)
+        self.steps = StepCounter(self.capture)
         self._thread = main_thread().ident
         self.is_compiling: Callable[[], bool] = getattr(
             getattr(torch, "compiler", None), "is_dynamo_compiling", None

@@ -8,7 +8,7 @@ from functools import cache, partial
 from types import ModuleType
 
 from . import tensors
-from .marks import Event, Range, event
+from .marks import Event, RangeId, event
 from .places import Place, expression
 from .runtime import After, Before, Hook
 
@@ -21,7 +21,7 @@ class Stalls:
         self._events: dict[tuple[Place, str], Event] = {}
         #: Threads in a marked call. torch.save's own copies are not the user's syncs.
         self.inside: set[int] = set()
-        self._collection: Range | None = None
+        self._collection: RangeId | None = None
 
     def event(self, kind: str, call: str, place: Place) -> Event:
         """`call` is shown as it is, unless it starts with a dot and the source tells more."""

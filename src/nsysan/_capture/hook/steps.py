@@ -25,7 +25,7 @@ class Listener(Protocol):
     def exit(self, complete: int, *, cut: bool) -> None: ...
 
 
-class Steps:
+class StepCounter:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self.source = "dataloader"

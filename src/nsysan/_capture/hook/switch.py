@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .marks import Marks
+from .marks import MarkWriter
 
 _PATIENCE_S = 300
 _ON, _OFF, _DONE = b"1", b"0", b"."
@@ -31,7 +31,7 @@ class Switch:
             if connection.recv(1) != _DONE:
                 raise OSError("the launcher is gone")
 
-    def serve(self, marks: Marks) -> None:
+    def serve(self, marks: MarkWriter) -> None:
         server = socket.socket(socket.AF_UNIX)
         with self._address() as address:
             server.bind(address)
@@ -48,7 +48,7 @@ class Switch:
             os.close(folder)
 
 
-def _obey(server: socket.socket, marks: Marks) -> None:
+def _obey(server: socket.socket, marks: MarkWriter) -> None:
     trigger = None
     while True:
         with suppress(OSError), server.accept()[0] as connection:

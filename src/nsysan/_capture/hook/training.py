@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from .marks import Range, event
+from .marks import RangeId, event
 from .runtime import After, Hook
 
 _BACKWARD, _OPTIMIZER = event("backward"), event("optimizer")
@@ -18,7 +18,7 @@ class _Training:
         self._hook = hook
         self._in_backward = self._marked_backward = False
         self._stepping: FrameType | None = None
-        self._range: Range | None = None
+        self._range: RangeId | None = None
         self._graphed = False
         # Asking is a CUDA call, which a job without graphs should not pay for twice a step.
         self._capturing_graph: Callable[[], bool] = lambda: False

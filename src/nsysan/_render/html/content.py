@@ -1,13 +1,44 @@
 """What a page is made from. None of it holds on to a trace's events."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 
-from nsysan._analysis.timeline.heat import HeatMap
-from nsysan._analysis.timeline.model import Timeline
-from nsysan._model import Capture
+import numpy as np
+
+from nsysan._base.intervals import Array
+from nsysan._model.events import Capture
+from nsysan._render.timeline.model import Timeline
+from nsysan._render.timeline.steps import BARS
 from nsysan._results.diagnosis import Diagnosis
 from nsysan._results.measures import Gap, Kernel, Range
 from nsysan._results.ranks import Ranks
+
+_MEMBERS = 3
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    ranks: list[str]
+    steps: list[str]  # the first of each column
+    together: int  # steps in a column
+    waiting_ns: Array  # these three are means, rank by column
+    compute_ns: Array
+    length_ns: Array
+
+
+def heat_map(job: Ranks) -> HeatMap | None:
+    rows = {rank.name: rank.by_step for rank in job.ranks if rank.by_step}
+    if not rows or not job.steps:
+        return None
+    together = -(-len(job.steps) // BARS)
+    starts = np.arange(0, len(job.steps), together)
+    counts = np.diff(starts, append=len(job.steps))
+    waiting, compute, length = (
+        np.array([np.add.reduceat(getattr(row, key), starts) // counts for row in rows.values()])
+        for key in ("waiting_ns", "compute_ns", "length_ns")
+    )
+    return HeatMap(list(rows), job.steps[::together], together, waiting, compute, length)
 
 
 @dataclass(frozen=True)
@@ -24,3 +55,23 @@ class RunContent:
     timeline: Timeline
     ranks: Ranks | None  # if the trace holds several
     heat: HeatMap | None
+
+
+def fold_numbered(ranges: list[Range]) -> list[Range]:
+    """A numbered name that recurs, such as `layer 2`, keeps its own row."""
+    rows, families = [], defaultdict(list)
+    for item in ranges:
+        if item.count == 1:
+            families[re.sub(r"\d+", "N", item.name)].append(item)
+        else:
+            rows.append(item)
+    for name, members in families.items():
+        if len(members) < _MEMBERS:
+            rows += members
+            continue
+        sums = [
+            sum(getattr(m, key) for m in members) for key in ("host_ns", "gpu_ns", "operations")
+        ]
+        crossing = any(member.cross_thread for member in members)
+        rows.append(Range(name, len(members), sums[0], sums[1], sums[2], crossing))
+    return sorted(rows, key=lambda row: (-row.gpu_ns, -row.host_ns))

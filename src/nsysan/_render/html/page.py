@@ -6,11 +6,10 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nsysan import _units
-from nsysan._analysis.timeline.heat import HeatMap
+from nsysan._base import units as _units
 from nsysan._render import phrases
 from nsysan._render.html import payload, words
-from nsysan._render.html.content import RunContent
+from nsysan._render.html.content import HeatMap, RunContent
 from nsysan._results.comparison import Comparison
 from nsysan._results.ranks import Ranks
 from nsysan._version import VERSION

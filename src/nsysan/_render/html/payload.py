@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from nsysan._analysis.timeline.heat import HeatMap
-from nsysan._analysis.timeline.model import OWN_COLOR, RANGE, TONES, Cover, Lane, Stretch, Timeline
 from nsysan._render.console import printable
+from nsysan._render.html.content import HeatMap
+from nsysan._render.timeline.model import OWN_COLOR, RANGE, TONES, Cover, Extent, Lane, Timeline
 
 _OWN_COLORS = 48  # each costs the browser a plotly trace
 _SHORT, _FULL = 200, 600
@@ -30,7 +30,7 @@ def timeline_data(timeline: Timeline) -> dict[str, Any]:
     codes = {tone: code for code, tone in enumerate([*range(OWN_COLOR), *own])}
     outside = ~timeline.detail.contains(timeline.edges[:-1])
 
-    def stretch(of: Stretch | None) -> dict[str, Any] | None:
+    def stretch(of: Extent | None) -> dict[str, Any] | None:
         if of is None:
             return None
         name = of.name and shorten(of.name, _SHORT)

@@ -1,8 +1,8 @@
+from nsysan._base.units import figure
 from nsysan._render import phrases
 from nsysan._render.console import stdout
 from nsysan._render.terminal import parts
 from nsysan._results.comparison import Comparison
-from nsysan._units import figure
 
 _GATE_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 

@@ -1,9 +1,9 @@
 from rich.console import Console
 
+from nsysan._base.units import duration, figure, percent
 from nsysan._render import phrases
 from nsysan._render.terminal import parts
 from nsysan._results.diagnosis import Diagnosis, Finding
-from nsysan._units import duration, figure, percent
 
 _KERNELS = 8
 

@@ -1,9 +1,9 @@
 from rich.console import Console
 
+from nsysan._base.units import duration, instant, percent, plural
 from nsysan._render import phrases
 from nsysan._render.terminal import parts
 from nsysan._results.measures import DeviceGaps, Gap, Gaps
-from nsysan._units import duration, instant, percent, plural
 
 _NEGLIGIBLE = 0.001  # of the longest gap
 

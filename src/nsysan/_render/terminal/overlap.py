@@ -1,7 +1,7 @@
+from nsysan._base.units import duration, size
 from nsysan._render import phrases
 from nsysan._render.terminal import parts
 from nsysan._results.measures import CopyGroup, Overlap
-from nsysan._units import duration, size
 
 
 def show(result: Overlap) -> None:

@@ -7,10 +7,10 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from nsysan._base.units import percent
 from nsysan._render import phrases
 from nsysan._render.console import printable, stdout
 from nsysan._results.base import DeviceBudget, Result
-from nsysan._units import percent
 
 COLORS = {"compute": "green", "communication": "magenta", "copy": "blue", "idle": "red"}
 _BAR = 16

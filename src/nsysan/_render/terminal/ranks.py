@@ -1,11 +1,11 @@
 from rich.console import Console
 from rich.text import Text
 
+from nsysan._base.units import duration, figure, percent, plural
 from nsysan._render import phrases
 from nsysan._render.console import stdout
 from nsysan._render.terminal import parts
 from nsysan._results.ranks import Rank, Ranks, Straggler
-from nsysan._units import duration, figure, percent, plural
 
 _MOST_ROWS = 24
 _CLOCKS = {

@@ -1,8 +1,8 @@
 from rich.text import Text
 
+from nsysan._base.units import duration, figure, instant, plural
 from nsysan._render.terminal import parts
 from nsysan._results.measures import Step, Steps
-from nsysan._units import duration, figure, instant, plural
 
 _MOST_ROWS = 50
 _SOURCES = {

@@ -1,0 +1,140 @@
+"""Runs side by side."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean, geometric_mean, mode
+from typing import Literal
+
+from nsysan._analysis.compare.differences import forecast, mismatches
+from nsysan._analysis.compare.gate import find_slowdown, judge
+from nsysan._analysis.compare.summary import RunSummary
+from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE
+from nsysan._base.units import figure
+from nsysan._model.events import Notice
+from nsysan._results.comparison import Change, Comparison, Run, Slowdown
+
+_BEARING_ON_SPEED = (*UNRELIABLE_IDLE, "no_steps", "shared_gpu", "warming_up")
+_LISTED = 0.005  # of a step
+_MOST = 5
+
+
+def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | None) -> Comparison:
+    base, new = sides[0][1], sides[-1][1]
+    runs = [
+        _run(name, repeats, base, sides[at - 1][1] if at else None)
+        for at, (name, repeats) in enumerate(sides)
+    ]
+    warnings = []
+    for name, repeats in sides:
+        for repeat in repeats:
+            own = (w for w in repeat.diagnosis.warnings if w.id in _BEARING_ON_SPEED)
+            warnings += [Notice(w.id, f"{name}: {w.message}") for w in own]
+            warnings += mismatches(name, base[0], repeat)
+    slowdown = find_slowdown(base, new)
+    gate, reason = (None, None) if limit is None else judge(slowdown, limit)
+    if gate and any(warning.id in UNRELIABLE_IDLE for warning in warnings):
+        gate, reason = "inconclusive", "Some of a run's GPU work went unrecorded. Record it again."
+    return Comparison(
+        window=runs[0].window,
+        warnings=list({(w.id, w.message.split(":")[0]): w for w in warnings}.values()),
+        summary=_summary(runs[0], runs[-1], slowdown),
+        runs=runs,
+        changes=find_changes(base, new),
+        slowdown=slowdown,
+        max_slowdown=limit,
+        gate=gate,
+        gate_reason=reason,
+    )
+
+
+def _rate(repeats: list[RunSummary] | None) -> float | None:
+    rates = [run.rate for run in repeats or () if run.rate]
+    return geometric_mean(rates) if repeats and len(rates) == len(repeats) else None
+
+
+def _run(
+    name: str, repeats: list[RunSummary], base: list[RunSummary], previous: list[RunSummary] | None
+) -> Run:
+    first, rate = repeats[0], _rate(repeats)
+    budget = per_step(repeats, budget_of) or {}
+    copying = sum(run.memcpy_ns for run in repeats)
+
+    def over(other: float | None) -> float | None:
+        return rate / other if rate and other else None
+
+    return Run(
+        file=name,
+        repeats=[run.rate for run in repeats if run.rate],
+        gpus=first.diagnosis.trace.gpus,
+        window=first.diagnosis.window,
+        step_count=first.diagnosis.trace.step_count,
+        steps_per_s=rate,
+        speedup=over(_rate(base)),
+        speedup_over_previous=over(_rate(previous)),
+        compute_ns=budget.get("compute"),
+        communication_ns=budget.get("communication"),
+        copy_ns=budget.get("copy"),
+        idle_ns=budget.get("idle"),
+        idle_share=fmean(run.device.idle_ns / max(run.device.total_ns, 1) for run in repeats),
+        memcpy_hidden_share=sum(r.memcpy_hidden_ns for r in repeats) / copying if copying else None,
+        causes=per_step(repeats, lambda run: run.device.causes),
+        verdict=mode(run.diagnosis.verdict for run in repeats),
+        predicted=forecast(previous[0], first) if previous else None,
+    )
+
+
+def _summary(base: Run, new: Run, slowdown: Slowdown | None) -> str:
+    if not (slowdown and base.steps_per_s and new.steps_per_s and new.speedup):
+        return f"{(new if base.steps_per_s else base).file} has no steps, so its speed is unknown."
+    change = f"{abs(new.speedup - 1):.1%} {'faster' if new.speedup >= 1 else 'slower'} than"
+    if change.startswith("0.0%"):
+        return f"{new.file} and {base.file} both run at {figure(new.steps_per_s)} steps/s."
+    if new.speedup >= 1.5:
+        change = f"{new.speedup:.2f}× as fast as"
+    noise = " Identical runs can differ that much." if slowdown.low <= 0 <= slowdown.high else ""
+    return (
+        f"{new.file} runs at {figure(new.steps_per_s)} steps/s, {change} {base.file} "
+        f"at {figure(base.steps_per_s)}.{noise}"
+    )
+
+
+def budget_of(run: RunSummary) -> dict[str, int]:
+    device = run.device
+    return {
+        "compute": device.compute_ns,
+        "communication": device.communication_ns,
+        "copy": device.copy_ns,
+        "idle": device.idle_ns,
+    }
+
+
+def per_step(
+    runs: Sequence[RunSummary], totals: Callable[[RunSummary], Mapping[str, int]]
+) -> dict[str, int] | None:
+    """The mean over repeats, or None if one has no steps."""
+    mean: Counter[str] = Counter()
+    for run in runs:
+        if not run.steps:
+            return None
+        mean.update({name: round(ns / run.steps / len(runs)) for name, ns in totals(run).items()})
+    return dict(mean.most_common())
+
+
+def find_changes(base: Sequence[RunSummary], new: Sequence[RunSummary]) -> list[Change]:
+    views: dict[Literal["budget", "cause", "kernel"], Callable[[RunSummary], Mapping[str, int]]] = {
+        "budget": budget_of,
+        "cause": lambda run: run.device.causes,
+        "kernel": lambda run: run.kernels,
+    }
+    changes, step = [], 0
+    for kind, totals in views.items():
+        before, after = per_step(base, totals), per_step(new, totals)
+        if before is None or after is None:
+            return []
+        step = step or min(sum(before.values()), sum(after.values()))
+        found = [
+            Change(kind, name, before.get(name, 0), after.get(name, 0)) for name in before | after
+        ]
+        found.sort(key=lambda change: -abs(change.after_ns - change.before_ns))
+        changes += [c for c in found[:_MOST] if abs(c.after_ns - c.before_ns) > _LISTED * step]
+    return changes

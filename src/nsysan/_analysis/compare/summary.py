@@ -1,0 +1,61 @@
+"""What a comparison keeps of one trace."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from nsysan._analysis.diagnose.diagnosis import diagnose
+from nsysan._analysis.diagnose.findings import Findings
+from nsysan._analysis.measure.kernels import kernel_totals
+from nsysan._analysis.measure.overlap import device_overlap
+from nsysan._analysis.replay.forecaster import Forecaster, Refusal
+from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """Figures are those of the device that sets the pace, over its window."""
+
+    diagnosis: Diagnosis  # without a plan
+    device: DeviceDiagnosis
+    steps: float | None  # in the window; a window that cuts steps holds a fraction
+    step_error: float  # the standard error of the mean step, as a share of it
+    kernels: dict[str, int]
+    launches: int
+    memcpy_ns: int
+    memcpy_hidden_ns: int
+    forecaster: Forecaster | Refusal
+
+    @property
+    def rate(self) -> float | None:
+        return self.diagnosis.trace.steps_per_s
+
+
+def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
+    scope, diagnosis = found.attribution.scope, diagnose(found)
+    main, series = scope.main_device, scope.steps
+    device = diagnosis.devices[scope.devices.index(main)]
+    kernels = kernel_totals(scope, [main])
+    totals: Counter[str] = Counter()
+    for kernel in kernels:
+        totals[kernel.short_name] += kernel.total_ns
+    steps, error = None, 0.0
+    if series:
+        steps = device.step_count or series.rate * device.total_ns / 1e9
+        period = next((f.period_steps for f in found.findings if f.period_steps), 1)
+        lengths = np.diff(series.edges[::period])
+        if len(lengths) > 1:
+            error = float(lengths.std(ddof=1) / lengths.mean() / np.sqrt(len(lengths)))
+    overlap = device_overlap(scope, main)
+    return RunSummary(
+        diagnosis,
+        device,
+        steps,
+        error,
+        dict(totals),
+        sum(kernel.count for kernel in kernels),
+        overlap.memcpy_ns,
+        overlap.memcpy_hidden_ns,
+        forecaster,
+    )

@@ -1,0 +1,1 @@
+"""From the ledger to findings, a verdict, a plan and predictions."""

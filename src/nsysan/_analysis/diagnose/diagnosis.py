@@ -1,0 +1,131 @@
+"""One verdict."""
+
+from collections.abc import Callable
+
+from nsysan._analysis.causes.blind_spots import cause_notices
+from nsysan._analysis.causes.gaps import causes_by_id
+from nsysan._analysis.diagnose.findings import Findings
+from nsysan._analysis.diagnose.plan import make_plan
+from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE, scope_notices
+from nsysan._analysis.measure.kernels import kernel_totals
+from nsysan._analysis.measure.overlap import device_overlap
+from nsysan._analysis.measure.scope import Scope
+from nsysan._analysis.replay.forecaster import Forecaster, Refusal
+from nsysan._base.units import percent, plural
+from nsysan._model.events import Notice
+from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis, Finding
+
+VERDICT_SHARE = 0.03
+_TOP_KERNELS = 10
+_DEFAULT_PREFETCH = 2
+
+
+def diagnose(
+    found: Findings, forecaster: Callable[[], Forecaster | Refusal] | None = None
+) -> Diagnosis:
+    """Without a forecaster there is no plan."""
+    scope = found.attribution.scope
+    devices = [
+        DeviceDiagnosis(
+            **vars(scope.budget(device)),
+            causes=causes_by_id(ledger.causes),
+            copies=device_overlap(scope, device).copies,
+            unexplained_ns=ledger.cost(Owner.UNEXPLAINED),
+        )
+        for device, ledger in found.ledgers.items()
+    ]
+    warnings = scope_notices(scope) + cause_notices(found.attribution, devices) + _caveats(found)
+    verdict, reason = _verdict(found.findings, devices, warnings)
+    steps = []
+    if forecaster and verdict not in ("healthy", "inconclusive"):
+        if isinstance(model := forecaster(), Refusal):
+            warnings.append(Notice("no_plan", f"There is no plan. {model.reason}"))
+        elif not (steps := make_plan(model, found.findings)):
+            warnings.append(
+                Notice("no_plan", "There is no plan: no fix that nsysan models gains 2%.")
+            )
+    compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
+    who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
+    return Diagnosis(
+        scope.info,
+        scope.window,
+        warnings,
+        verdict=verdict,
+        summary=f"{who} {percent(compute)} of the time. {reason}",
+        devices=devices,
+        findings=found.findings,
+        plan=steps,
+        ceiling_steps_per_s=_ceiling(scope),
+        top_kernels=kernel_totals(scope, scope.devices)[:_TOP_KERNELS],
+    )
+
+
+def _verdict(
+    findings: list[Finding], devices: list[DeviceDiagnosis], warnings: list[Notice]
+) -> tuple[str, str]:
+    if not any(d.compute_ns or d.communication_ns for d in devices):
+        return "inconclusive", "Inconclusive: no kernel ran in this window."
+    top = next((finding for finding in findings if finding.share >= VERDICT_SHARE), None)
+    # Work that went unrecorded looks just like a queue that ran dry.
+    unreliable = any(warning.id in UNRELIABLE_IDLE for warning in warnings)
+    if top and unreliable and top.id in (Owner.HOST_BOUND.id, Owner.LAUNCH_BOUND.id):
+        return (
+            "inconclusive",
+            "Inconclusive: GPU work went unrecorded, so idle time may not be idle.",
+        )
+    unexplained = max(d.unexplained_ns / max(d.total_ns, 1) for d in devices)
+    if top:
+        rest = f" Another {percent(unexplained)} is lost to something that no finding explains."
+        return top.id, top.summary + rest * (unexplained >= VERDICT_SHARE)
+    if unexplained >= VERDICT_SHARE:
+        return (
+            "inconclusive",
+            f"Inconclusive: {percent(unexplained)} is lost to something that no finding explains.",
+        )
+    return "healthy", f"Healthy: nothing that can be fixed costs {VERDICT_SHARE:.0%} of it."
+
+
+def _ceiling(scope: Scope) -> float | None:
+    if scope.steps is None:
+        return None
+    busiest = max(scope.activity[d].budget(*scope.steps.span).compute_ns for d in scope.devices)
+    return len(scope.steps) * 1e9 / busiest if busiest else None
+
+
+def _caveats(found: Findings) -> list[Notice]:
+    scope, notices = found.attribution.scope, []
+    costly = {finding.id for finding in found.findings if finding.share >= VERDICT_SHARE}
+    stalled = max(
+        ledger.stalled_ns / max(scope.budget(device).total_ns, 1)
+        for device, ledger in found.ledgers.items()
+    )
+    if stalled >= VERDICT_SHARE:
+        why = (
+            "wait for another GPU, or the GPU is"
+            if len(scope.events.devices) > 1
+            else "suggest that the GPU is"
+        )
+        message = (
+            f"Queued operations did not start for {percent(stalled)} of the window. They {why} "
+            "shared with a process that is not in this trace, unless events were removed from it. "
+            "Check `nvidia-smi`, or record with --gpuctxsw=true."
+        )
+        notices.append(Notice("shared_gpu", message))
+    if Owner.LAUNCH_BOUND.id in costly:
+        message = (
+            "The profiler itself slows every launch, so without it the job runs faster than "
+            "this. Time it unprofiled before and after a fix."
+        )
+        notices.append(Notice("profiler_slows_launches", message))
+    loader = found.setups[scope.main_device].loader
+    if loader and loader.workers and scope.steps and Owner.INPUT_PIPELINE.id not in costly:
+        depth = (loader.site and loader.site.prefetch_factor) or _DEFAULT_PREFETCH
+        if len(scope.steps) < (ready := loader.workers * depth):
+            message = (
+                f"{plural(loader.workers, 'worker')} may have had {ready} batches ready, more than "
+                f"the {plural(len(scope.steps), 'step')} captured, so a slow loader would not show "
+                f"yet. Capture more: --steps {2 * ready}."
+            )
+            notices.append(Notice("too_few_steps", message))
+    return notices

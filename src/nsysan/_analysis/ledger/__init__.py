@@ -1,0 +1,1 @@
+"""Which finding owns each lost instant, and the evidence for it."""

@@ -1,0 +1,120 @@
+"""Steps from ranges."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from nsysan._analysis.measure.launches import Launcher, sample_launch_times
+from nsysan._base.intervals import Array, Intervals, outermost
+from nsysan._model.events import Events, HostRanges, Role
+from nsysan._model.names import without_numbers
+
+_STEP_NAME = re.compile(r"(?<![a-z])(steps?|batch|iter|iteration|it)(?![a-z])|step(?![a-z])", re.I)
+_OUTER_NAME = re.compile(r"(?<![a-z])epoch(?![a-z])", re.I)
+_PROFILER_SWITCH = re.compile(r"cu(da)?Profiler(Start|Stop)")
+_NAMED_COVERAGE = 0.6
+_UNNAMED_COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class HostSteps:
+    """Steps as the host went through them."""
+
+    start: Array
+    end: int  # of the last
+    names: list[str]
+    source: Literal["hook", "ranges", "kernels"]
+    thread: int | None
+
+
+def by_pattern(events: Events, ranges: HostRanges, pattern: re.Pattern[str]) -> HostSteps | None:
+    return _on_one_thread(events, ranges[events.names_where(pattern.search)[ranges.name]], "ranges")
+
+
+def by_hook(events: Events, ranges: HostRanges) -> HostSteps | None:
+    return _on_one_thread(events, ranges[ranges.role == Role.STEP], "hook")
+
+
+def by_repetition(
+    events: Events, launcher: Launcher, ranges: HostRanges
+) -> tuple[HostSteps | None, HostSteps | None]:
+    """The best family of ranges that is named like steps, and the best that only acts like them.
+
+    A family is the ranges of one thread whose names differ only in numbers. It must hold most
+    of the launches made while it repeats, which rules out `get batch` and `optimizer.step`.
+    """
+    ranges = ranges[ranges.role == Role.USER]
+    if not len(ranges):
+        return None, None
+    launches = sample_launch_times(events, launcher)
+    used, inverse = np.unique(ranges.name, return_inverse=True)
+    texts, family = np.unique(
+        np.array([without_numbers(events.strings[n]) for n in used.tolist()], object),
+        return_inverse=True,
+    )
+    key = ranges.thread.astype(np.int64) * len(texts) + family[inverse]
+    order = np.argsort(key, kind="stable")
+    named, unnamed = [], []
+    for rows in np.split(order, np.flatnonzero(np.diff(key[order])) + 1):
+        text = texts[key[rows[0]] % len(texts)]
+        looks_right = bool(_STEP_NAME.search(text))
+        if not looks_right and (len(rows) < 3 or _OUTER_NAME.search(text)):
+            continue
+        rows = rows[outermost(ranges.start[rows], ranges.end[rows])]
+        start, end = ranges.start[rows], ranges.end[rows]
+        during = launches[np.searchsorted(launches, start[0]) : np.searchsorted(launches, end[-1])]
+        inside = int(Intervals(start, end).contains(during).sum())
+        coverage = inside / max(len(during), 1)
+        if len(rows) == 1 and inside < 0.5 * len(launches) and "#" not in text:
+            continue  # a lone `optimizer step` covers itself, not a step
+        # Of families that hold about as much, prefer repeats to a loop around them, then the outer.
+        merit = (len(rows) > 1, round(10 * inside / len(launches)), int((end - start).sum()), text)
+        if looks_right and coverage >= _NAMED_COVERAGE and not _is_part(text):
+            named.append((merit, rows))
+        elif len(rows) >= 3 and coverage >= _UNNAMED_COVERAGE and inside >= 0.5 * len(launches):
+            unnamed.append((merit, rows))
+
+    def best(found: list[tuple[tuple[bool, int, int, str], Array]]) -> HostSteps | None:
+        if not found:
+            return None
+        return _on_one_thread(events, ranges[max(found, key=lambda f: f[0])[1]], "ranges")
+
+    return best(named), best(unnamed)
+
+
+def _is_part(text: str) -> bool:
+    return bool(re.search(r"optim|sched|valid|eval|(get|copy|load|fetch|next).?batch", text, re.I))
+
+
+def ranges_of(events: Events, launcher: Launcher) -> HostRanges:
+    own = np.array([thread.process == launcher.process for thread in events.threads], bool)
+    ranges = events.ranges
+    keep = own[ranges.thread] & (ranges.end > ranges.start)
+    if (stop := _end_of_capture(events, launcher)) is not None:
+        keep &= ranges.start < stop
+    return ranges[keep]
+
+
+def _end_of_capture(events: Events, launcher: Launcher) -> int | None:
+    """When the program stopped the profiler. A capture that ran on holds steps it did not want."""
+    if not events.capture.ranged or launcher.main is None:
+        return None
+    calls = events.calls.of(launcher.main)
+    rows = np.flatnonzero(events.names_where(_PROFILER_SWITCH.match)[calls.name])
+    names = [events.strings[name] for name in calls.name[rows[-2:]].tolist()]
+    paired = len(names) == 2 and "Start" in names[0] and "Stop" in names[1]
+    return int(calls.start[rows[-1]]) if paired else None
+
+
+def _on_one_thread(
+    events: Events, ranges: HostRanges, source: Literal["hook", "ranges"]
+) -> HostSteps | None:
+    if not len(ranges):
+        return None
+    thread = int(np.bincount(ranges.thread).argmax())
+    ranges = ranges.of(thread)
+    ranges = ranges[outermost(ranges.start, ranges.end)]
+    names = [events.strings[name] for name in ranges.name.tolist()]
+    return HostSteps(ranges.start, int(ranges.end[-1]), names, source, thread)

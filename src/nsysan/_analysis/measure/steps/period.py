@@ -1,0 +1,120 @@
+"""The period of a sequence of launches.
+
+Cut the sequence at each occurrence of one symbol, and see how much of it the typical piece
+explains. Pieces are compared as bags of names, so launch order and changing shapes matter little.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nsysan._base.intervals import Array
+
+_MAX_CANDIDATES = 48
+_SAMPLED_PIECES = 48
+_ALIKE = 0.6  # a piece is typical if it and the median piece share this much of each other
+_MOSTLY = 0.72  # a kernel that runs twice or thrice a step cuts it into unlike pieces
+_AS_GOOD = 0.995
+_GOOD_IF_STEP_LIKE = 0.8
+_MIN_SCORE = 0.5
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Operations in launch order."""
+
+    name: Array  # dense
+    symbol: Array  # dense: the name with its grid
+    backward: Array  # launched by an autograd thread
+    uploads: Array  # positions at which a batch arrives from the host
+
+
+@dataclass(frozen=True)
+class _Cut:
+    anchors: Array
+    typical: Array  # the median piece, as a count of each name
+    score: float
+    step_like: bool
+
+
+def find_period(sequence: Sequence) -> Array | None:
+    """The position at which each step begins, and the one after the last step."""
+    cuts = [cut for anchors in _candidates(sequence) if (cut := _judge(sequence, anchors))]
+    best = max((cut.score for cut in cuts), default=0.0)
+    if best < _MIN_SCORE:
+        return None
+    # Any multiple of the period fits too, so take the finest cut that is good enough. A repeated
+    # layer also fits nearly as well, but it has neither a batch of its own nor both passes.
+    likely = [c for c in cuts if c.step_like and c.score >= _GOOD_IF_STEP_LIKE * best]
+    good = likely or [c for c in cuts if c.score >= _AS_GOOD * best]
+    finest = max(len(cut.anchors) for cut in good)
+    near = [cut for cut in good if len(cut.anchors) >= 0.8 * finest]
+    return _edges(sequence, max(near, key=lambda cut: cut.score))
+
+
+def _candidates(sequence: Sequence) -> list[Array]:
+    """For each distinct number of occurrences, the positions of the first symbol that has it."""
+    found: dict[tuple[int, int], tuple[int, Array, int]] = {}
+    for level, column in enumerate((sequence.symbol, sequence.name)):
+        counts = np.bincount(column)
+        first = np.full(len(counts), len(column))
+        first[column[::-1]] = np.arange(len(column))[::-1]
+        for count in np.unique(counts[counts >= 2]).tolist():
+            sharing = np.flatnonzero(counts == count)
+            found[count, level] = (len(sharing), column, int(sharing[first[sharing].argmin()]))
+    # Many kernels run exactly once a step, so the most common counts are the likeliest.
+    likeliest = sorted(found.items(), key=lambda item: (-item[1][0], item[0]))[:_MAX_CANDIDATES]
+    candidates = [np.flatnonzero(column == value) for _, (_, column, value) in likeliest]
+    return [*candidates, sequence.uploads] if len(sequence.uploads) >= 2 else candidates
+
+
+def _judge(sequence: Sequence, anchors: Array) -> _Cut | None:
+    names = int(sequence.name.max()) + 1
+    inner = len(anchors) - 1
+    # Random rather than evenly spaced, which could fall in step with the pattern.
+    sampled = np.random.default_rng(0).permutation(inner)[:_SAMPLED_PIECES]
+    pieces = [slice(anchors[i], anchors[i + 1]) for i in sampled]
+    bags = np.stack([np.bincount(sequence.name[piece], minlength=names) for piece in pieces])
+    typical = np.sort(bags, axis=0)[(len(bags) - 1) // 2]
+    shared = np.where(_alike(bags, typical), np.minimum(bags, typical).sum(axis=1), 0)
+    # The two loose ends together may make one more piece.
+    ends = np.append(sequence.name[: anchors[0]], sequence.name[anchors[-1] :])
+    loose = int(np.minimum(np.bincount(ends, minlength=names), typical).sum())
+    loose = loose if loose >= (0.95 if inner == 1 else _ALIKE) * typical.sum() else 0
+    if np.mean(shared > 0) < _MOSTLY or np.count_nonzero(shared) + bool(loose) < 2:
+        return None
+    explained = min(int(anchors[-1] - anchors[0]), shared.mean() * inner)
+    both_passes = np.mean([0.1 < sequence.backward[piece].mean() < 0.9 for piece in pieces])
+    fed = np.mean(np.diff(np.searchsorted(sequence.uploads, anchors)) == 1)
+    score = (explained + loose) / len(sequence.name)
+    return _Cut(anchors, typical, score, bool(max(both_passes, fed) >= 0.8))
+
+
+def _alike(bags: Array, typical: Array) -> Array:
+    shared = np.minimum(bags, typical).sum(axis=-1)
+    return np.asarray(shared >= _ALIKE * np.maximum(bags.sum(axis=-1), typical.sum()))
+
+
+def _edges(sequence: Sequence, cut: _Cut) -> Array | None:
+    """Move the cuts from the anchor back to where a step begins, and drop ends that are none."""
+    anchors, size = cut.anchors, len(sequence.name)
+    length = int(np.median(np.diff(anchors)))
+    head, tail = int(anchors[0]), size - int(anchors[-1])
+    if head < length and abs(head + tail - length) <= 0.1 * length:
+        lead = head
+    else:
+        lead = length - tail if tail <= length and head >= length - tail else 0
+    edges = np.unique((anchors - lead).clip(0))
+    rest = size - int(edges[-1])
+    if rest >= 0.9 * length:
+        edges = np.append(edges, size if rest <= 1.1 * length else edges[-1] + length)
+
+    def is_step(first: int, last: int) -> bool:
+        bag = np.bincount(sequence.name[first:last], minlength=len(cut.typical))
+        return bool(np.minimum(bag, cut.typical).sum() >= _ALIKE * cut.typical.sum())
+
+    while len(edges) > 2 and not is_step(edges[0], edges[1]):
+        edges = edges[1:]
+    while len(edges) > 2 and not is_step(edges[-2], edges[-1]):
+        edges = edges[:-1]
+    return edges if len(edges) > 2 else None

@@ -1,0 +1,98 @@
+"""Steps on the GPU's clock."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from nsysan._analysis.measure.launches import Launcher, in_chunks, launch_times
+from nsysan._analysis.measure.steps import marked
+from nsysan._analysis.measure.steps.marked import HostSteps
+from nsysan._analysis.measure.steps.unmarked import by_kernels
+from nsysan._base.intervals import EARLIEST, Array
+from nsysan._model.events import Events
+from nsysan._model.options import Options
+
+WARM_UP_RATIO = 1.5
+
+
+@dataclass(frozen=True)
+class StepSeries:
+    """The steps of one process. Step i runs from `edges[i]` to `edges[i + 1]`."""
+
+    launcher: Launcher
+    edges: Array
+    host_edges: Array  # the same on the host, which runs ahead
+    names: list[str]
+    source: Literal["hook", "ranges", "kernels"]
+    thread: int | None
+    left_out: int = 0
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return int(self.edges[0]), int(self.edges[-1])
+
+    @property
+    def rate(self) -> float:
+        return len(self) * 1e9 / int(self.edges[-1] - self.edges[0])
+
+    def between(self, first: int, last: int) -> "StepSeries":
+        """Steps `first` up to, but not including, `last`."""
+        kept = slice(first, last + 1)
+        return replace(
+            self,
+            edges=self.edges[kept],
+            host_edges=self.host_edges[kept],
+            names=self.names[first:last],
+        )
+
+    def inside(self, start: int, end: int) -> "StepSeries | None":
+        first = int(np.searchsorted(self.edges, start, "left"))
+        last = int(np.searchsorted(self.edges, end, "right")) - 1
+        if last <= first or self.edges[last] == self.edges[first]:
+            return None
+        return self.between(first, last)
+
+
+def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeries | None:
+    found = _host_steps(events, launcher, options)
+    if found is None:
+        return None
+    host_edges = np.append(found.start, found.end)
+    done = np.full(len(host_edges) + 1, EARLIEST)
+    for ops in in_chunks(events.ops, launcher):
+        np.maximum.at(
+            done, np.searchsorted(host_edges, launch_times(events, ops), "right"), ops.end
+        )
+    edges = np.maximum(host_edges, np.maximum.accumulate(done)[:-1])
+    if edges[-1] <= edges[0]:
+        return None
+    series = StepSeries(launcher, edges, host_edges, found.names, found.source, found.thread)
+    return series if events.capture.ranged else _without_warm_up(series)
+
+
+def _host_steps(events: Events, launcher: Launcher, options: Options) -> HostSteps | None:
+    ranges = marked.ranges_of(events, launcher)
+    if pattern := options.step_pattern:
+        return marked.by_pattern(events, ranges, pattern)
+    if hooked := marked.by_hook(events, ranges):
+        return hooked
+    named, unnamed = marked.by_repetition(events, launcher, ranges)
+    if named and (len(named.names) > 1 or named.names[0][-1:].isdigit()):
+        return named
+    periodic = by_kernels(events, launcher)
+    # Ranges with other names may be layers or epochs, so the kernels must bear them out.
+    if unnamed and (not periodic or abs(len(unnamed.names) / len(periodic.names) - 1) <= 0.34):
+        return unnamed
+    return periodic or named
+
+
+def _without_warm_up(series: StepSeries) -> StepSeries:
+    lengths = np.diff(series.edges)
+    # The lower median, so that a slow first step of two is seen as slow.
+    usual = np.sort(lengths)[(len(lengths) - 1) // 2]
+    first = int(np.argmax(lengths <= WARM_UP_RATIO * usual)) if usual else 0
+    return replace(series.between(first, len(series)), left_out=first)

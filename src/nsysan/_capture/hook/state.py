@@ -1,0 +1,77 @@
+"""What nsysan, the launcher and every hooked process share: a small file under a lock."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+
+
+@dataclass
+class State:
+    # Set by nsysan before the run.
+    hook: bool
+    whole: bool
+    warmup: int
+    steps: int
+    counts_given: bool
+    stop_after_capture: bool
+    cwd: str
+    streams: list[str]
+    tmpdir: str | None
+    # Set by the launcher.
+    program: int | None = None
+    launch_error: str | None = None
+    returncode: int | None = None
+    stopped: bool = False
+    # Set by whoever starts or ends a capture range.
+    ranges: int = 0
+    recording: bool = False
+    chosen: int = 0
+    claim: int = 0
+    members: list[int] = field(default_factory=list)
+    sealed: bool = False
+    stop_now: bool = False
+    saw_torch: bool = False
+    saw_steps: bool = False
+    messages: list[str] = field(default_factory=list)
+
+
+class StateFile:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._path = os.path.join(folder, "state.json")
+
+    def read(self) -> State:
+        with open(self._path, encoding="utf-8") as file:
+            return State(**json.load(file))
+
+    def write(self, state: State) -> None:
+        with open(self._path + ".new", "w", encoding="utf-8") as file:
+            json.dump(asdict(state), file)
+        os.replace(self._path + ".new", self._path)
+
+    @contextmanager
+    def edit(self) -> Iterator[State]:
+        with open(self._path + ".lock", "wb") as lock:
+            # Unlike flock, this lock is not inherited by a worker forked meanwhile.
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+            state = self.read()
+            try:
+                yield state
+            finally:
+                self.write(state)
+
+    def say(self, message: str) -> None:
+        """Have nsysan tell the user, once however many ranks say it."""
+        with self.edit() as state:
+            if message not in state.messages:
+                state.messages.append(message)
+
+
+def own_state_file() -> StateFile:
+    """The state file of the run that this copy of the hook was made for."""
+    return StateFile(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))

@@ -1,0 +1,155 @@
+"""The last step of every reader: check, sort, and tie GPU work to its launches."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+
+import numpy as np
+
+from nsysan._base.arrays import gather
+from nsysan._base.errors import NsysanError
+from nsysan._base.intervals import Array, is_sorted
+from nsysan._formats.limits import MAX_SPAN_NS
+from nsysan._formats.linking import link
+from nsysan._model.events import Events, Notice, OpKind, Ops, Spans, Table
+
+_COLLECTIVE = re.compile(
+    r"(void )?(_ZN?\d+|(\w+|\(anonymous namespace\)|<unnamed>)::)*nccl", re.IGNORECASE
+)
+
+
+@dataclass
+class Draft:
+    """Events in any order.
+
+    `ops.call` and the call columns of `stream_waits` still hold correlation ids (NONE if absent),
+    `copies.op` and `load_grids` follow the present order of `ops`, and NCCL kernels are KERNEL.
+    """
+
+    events: Events
+    correlation: Array  # of each row of `calls`
+
+
+def assemble(draft: Draft) -> Events:
+    """Consumes the draft: columns are reordered one at a time, to keep the peak of memory low."""
+    events = draft.events
+    _drop_strays(events)
+    _check_times(events)
+    for spans in (events.os_calls, events.ranges, events.overheads):
+        _sort_spans(spans, events)
+    with ThreadPoolExecutor(1) as pool:
+        sorting = pool.submit(_sort_ops, events)
+        if (order := _sort_spans(events.calls, events)) is not None:
+            draft.correlation = gather(draft.correlation, order)
+        del order
+        sorting.result()
+    link(events, draft.correlation)
+    draft.correlation = np.zeros(0, np.int64)
+    if (collective := events.names_where(_COLLECTIVE.match)).any():
+        ops = events.ops
+        ops.kind[collective[ops.name] & (ops.kind == OpKind.KERNEL)] = OpKind.COLLECTIVE
+    return events
+
+
+def _drop_strays(events: Events) -> None:
+    """A wild clock value in a range or an OS call costs that event, not the trace."""
+    dropped = 0
+    for name in ("os_calls", "ranges", "overheads"):
+        spans: Spans = getattr(events, name)
+        stray = (spans.start < -MAX_SPAN_NS) | (np.maximum(spans.start, spans.end) > MAX_SPAN_NS)
+        if stray.any():
+            dropped += int(stray.sum())
+            setattr(events, name, spans[~stray])
+    if dropped:
+        _note(events, f"Ranges and OS calls with impossible times are left out ({dropped}).")
+
+
+def _check_times(events: Events) -> None:
+    tables: list[Ops | Spans] = [events.ops, events.calls, events.os_calls]
+    tables += [events.ranges, events.overheads]
+    backwards = 0
+    for table in tables:
+        if not len(table):
+            continue
+        if (
+            table.start.min() < -MAX_SPAN_NS
+            or max(table.start.max(), table.end.max()) > MAX_SPAN_NS
+        ):
+            raise NsysanError(
+                "The trace is damaged: its times span more than 26 days. Record or export it again."
+            )
+        if (wrong := table.end < table.start).any():
+            backwards += int(wrong.sum())
+            table.end[wrong] = table.start[wrong]
+    if backwards:
+        _note(events, f"{backwards} events end before they start and are taken to have no length.")
+
+
+def _note(events: Events, message: str) -> None:
+    notices = (*events.capture.notices, Notice("damaged_events", message))
+    events.capture = replace(events.capture, notices=notices)
+
+
+def _sort_spans(spans: Spans, events: Events) -> Array | None:
+    order = _order(
+        spans.thread,
+        spans.start,
+        lambda rows: [_text_rank(events, spans.name[rows]), -spans.end[rows]],
+    )
+    _reorder(spans, order)
+    return order
+
+
+def _sort_ops(events: Events) -> None:
+    ops = events.ops
+    device = np.array([s.device for s in events.streams], np.int32)
+    device = gather(device.astype(np.min_scalar_type(len(events.devices))), ops.stream)
+    order = _order(device, ops.start, lambda r: [ops.stream[r], ops.end[r], ops.call[r]])
+    if order is not None:
+        _reorder(ops, order)
+        moved_to = np.empty(len(order), np.int32)
+        moved_to[order] = np.arange(len(order), dtype=np.int32)
+        events.copies.op = moved_to[events.copies.op]
+        if (load := events.load_grids) is not None:
+            events.load_grids = lambda: load()[order]
+    _reorder(events.copies, np.argsort(events.copies.op, kind="stable"))
+
+
+def _text_rank(events: Events, names: Array) -> Array:
+    known, inverse = np.unique(names, return_inverse=True)
+    texts = [events.strings[name] for name in known.tolist()]
+    return np.argsort(sorted(range(len(texts)), key=texts.__getitem__))[inverse]
+
+
+def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> Array | None:
+    """Sort by group, start and then `ties` (last key first), so that file order cannot matter."""
+    order = None
+    if len(group) < 2:
+        return None
+    if not is_sorted(group):
+        narrow = group.astype(np.min_scalar_type(int(group.max())), copy=False)  # a radix sort
+        order = np.argsort(narrow, kind="stable").astype(np.int32)
+        group = gather(group, order)
+    edges = [0, *(np.flatnonzero(group[1:] != group[:-1]) + 1).tolist(), len(group)]
+    for first, last in pairwise(edges):
+        times = start[first:last] if order is None else gather(start, order[first:last])
+        if (times[1:] > times[:-1]).all():
+            continue
+        if order is None:
+            order = np.arange(len(group), dtype=np.int32)
+        rows = order[first:last]
+        by_time = np.argsort(times, kind="stable")
+        rows[:] = rows[by_time]
+        times = times[by_time]
+        if (same := times[1:] == times[:-1]).any():
+            tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+            rows[tied] = rows[tied][np.lexsort([*ties(rows[tied]), times[tied]])]
+    return order
+
+
+def _reorder(table: Table, order: Array | None) -> None:
+    if order is not None:
+        for column in fields(table):
+            setattr(table, column.name, gather(getattr(table, column.name), order))

@@ -1,0 +1,90 @@
+"""CUDA calls, OS calls and overhead."""
+
+import re
+
+import numpy as np
+import sqlalchemy as sa
+
+from nsysan._base.intervals import Array
+from nsysan._formats.nsys.database import Column, optional
+from nsysan._formats.nsys.export import CUPTI, Export
+from nsysan._model.events import OsCalls, Overheads, Spans, Wait
+from nsysan._model.names import is_full_queue, is_loading
+
+_REQUIRED = ("start", "end", "globalTid", "nameId")
+# Symbols that give a wait away, and how far up the stack to look. Later rows win.
+_STACKS = [
+    (Wait.PEER, 12, r"c10d::.{0,80}Work.{0,40}::wait|gloo::|TCPStore::|MPI_"),
+    (Wait.AUTOGRAD, 4, "ReadyQueue::pop"),
+    (Wait.GIL, 3, "PyEval_RestoreThread|PyEval_AcquireThread|take_gil|PyGILState_Ensure"),
+]
+_CUDAS_OWN_TYPES = (2, 6, 7)  # JIT, module loading, lazy function loading
+_COMMAND_BUFFER_FULL = 8
+
+
+def read_calls(export: Export) -> tuple[Spans, Array]:
+    """The calls, and the correlation id of each."""
+    table = export.db.event_table(CUPTI + "RUNTIME", *_REQUIRED)
+    if table is None:
+        return Spans.empty(), np.zeros(0, np.int64)
+    wanted = _span_columns(export, table) | {"id": (optional(table, "correlationId"), "int64")}
+    read = export.db.columns(table, wanted, export.in_span(table))
+    correlation = read.pop("id")
+    return Spans(**read), correlation
+
+
+def read_os_calls(export: Export) -> OsCalls:
+    table = export.db.event_table("OSRT_API", *_REQUIRED)
+    if table is None:
+        return OsCalls.empty()
+    wanted = _span_columns(export, table) | {"stack": (optional(table, "callchainId"), "int64")}
+    read = export.db.columns(table, wanted, export.in_span(table))
+    return OsCalls(wait=_waits(export, read.pop("stack")), **read)
+
+
+def read_overheads(export: Export) -> Overheads:
+    parts = []
+    for name in ("PROFILER_OVERHEAD", CUPTI + "OVERHEAD"):
+        if (table := export.db.table(name, *_REQUIRED)) is None:
+            continue
+        wanted = _span_columns(export, table) | {"type": (optional(table, "overheadType"), "int64")}
+        read = export.db.columns(table, wanted, export.in_span(table))
+        kind = read.pop("type")
+        keys = np.array(export.names.keys, np.int64)[read["name"]]
+        texts = export.texts(np.unique(keys).tolist())
+        # Older exports give no type, only a name.
+        loading = np.isin(keys, [key for key, text in texts.items() if is_loading(text)])
+        full = np.isin(keys, [key for key, text in texts.items() if is_full_queue(text)])
+        part = Overheads(by_profiler=~(loading | np.isin(kind, _CUDAS_OWN_TYPES)), **read)
+        parts.append(part[~full & (kind != _COMMAND_BUFFER_FULL)])
+    return Overheads.concatenate(parts)
+
+
+def _span_columns(export: Export, table: sa.TableClause) -> dict[str, Column]:
+    return {
+        **export.times(table),
+        "thread": (table.c.globalTid, export.threads),
+        "name": (table.c.nameId, export.names),
+    }
+
+
+def _waits(export: Export, stack: Array) -> Array:
+    wait = np.full(len(stack), Wait.UNKNOWN, np.int8)
+    frames = export.db.table("OSRT_CALLCHAINS", "id", "symbol", "stackDepth")
+    if frames is None:
+        return wait
+    distinct = export.db.rows(sa.select(frames.c.symbol).distinct())
+    texts = export.texts([id_ for (id_,) in distinct if isinstance(id_, int)])
+    symbols = [
+        [id_ for id_, text in texts.items() if re.search(pattern, text)]
+        for _, _, pattern in _STACKS
+    ]
+    if not any(symbols):
+        return wait
+    wanted: dict[str, Column] = {c: (frames.c[c], "int64") for c in ("id", "symbol", "stackDepth")}
+    known = frames.c.symbol.in_([id_ for ids in symbols for id_ in ids])
+    read = export.db.columns(frames, wanted, known)
+    for (kind, depth, _), ids in zip(_STACKS, symbols, strict=True):
+        telling = np.isin(read["symbol"], ids) & (read["stackDepth"] <= depth)
+        wait[np.isin(stack, read["id"][telling])] = kind
+    return wait

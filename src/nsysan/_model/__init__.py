@@ -1,0 +1,1 @@
+"""The events of a trace, and what their names mean."""

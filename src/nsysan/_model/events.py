@@ -1,0 +1,265 @@
+"""The events of one trace, in columns. Times are int64 nanoseconds; other columns are indexes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
+from typing import Literal, Self
+
+import numpy as np
+
+from nsysan._base.arrays import Array, gather
+
+NONE = -1
+BEFORE_CAPTURE = -2  # in `Ops.call`: launched before recording began
+
+
+class OpKind(IntEnum):
+    """In the order of the budget: compute, communication, copy."""
+
+    KERNEL = 0
+    GRAPH = 1
+    COLLECTIVE = 2
+    MEMCPY = 3
+    MEMSET = 4
+
+
+class Direction(IntEnum):
+    UNKNOWN = 0
+    HOST_TO_DEVICE = 1
+    DEVICE_TO_HOST = 2
+    DEVICE_TO_DEVICE = 3
+    HOST_TO_HOST = 4
+    PEER = 5
+
+
+class Memory(IntEnum):
+    """The host side of a copy, or DEVICE where it has none."""
+
+    UNKNOWN = 0
+    PAGEABLE = 1
+    PINNED = 2
+    DEVICE = 3
+    MANAGED = 4
+
+
+class Wait(IntEnum):
+    """What an OS call waited for, going by its call stack."""
+
+    UNKNOWN = 0
+    GIL = 1
+    PEER = 2
+    AUTOGRAD = 3
+
+
+class Role(IntEnum):
+    """Who made a range. Those from STEP on are the hook's."""
+
+    USER = 0
+    OPERATOR = 1
+    STEP = 2
+    FETCH = 3
+    BACKWARD = 4
+    OPTIMIZER = 5
+    SAVE = 6
+    GC = 7
+    SYNC = 8
+    EMPTY_CACHE = 9
+
+
+@dataclass
+class Table:
+    """Columns of one length."""
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def __getitem__(self, which: slice | Array) -> Self:
+        return type(self)(*(getattr(self, column.name)[which] for column in fields(self)))
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(*(np.zeros(0, np.int64) for _ in fields(cls)))
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        parts = [part for part in parts if len(part)]
+        if len(parts) < 2:
+            return parts[0] if parts else cls.empty()
+        return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
+
+
+@dataclass
+class Ops(Table):
+    """GPU work, sorted by device, then start."""
+
+    start: Array
+    end: Array
+    kind: Array
+    name: Array
+    stream: Array
+    call: Array  # the launch in `Events.calls`, NONE or BEFORE_CAPTURE
+
+
+@dataclass
+class Copies(Table):
+    """More about each MEMCPY, sorted by `op`."""
+
+    op: Array
+    bytes: Array
+    direction: Array
+    memory: Array
+    count: Array  # one row can stand for a batch of copies
+
+
+@dataclass
+class Spans(Table):
+    """Host events, sorted by thread, then start, then longest first."""
+
+    start: Array
+    end: Array
+    thread: Array
+    name: Array
+
+    def rows_of(self, thread: int) -> slice:
+        key = self.thread.dtype.type(thread)  # a Python int would have the column converted
+        return slice(*(int(np.searchsorted(self.thread, key, s)) for s in _SIDES))
+
+    def of(self, thread: int) -> Self:
+        return self[self.rows_of(thread)]
+
+
+_SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
+
+
+@dataclass
+class OsCalls(Spans):
+    wait: Array
+
+
+@dataclass
+class HostRanges(Spans):
+    role: Array
+    color: Array  # 0xRRGGBB or NONE
+    site: Array  # in `Events.sites`, or NONE
+
+
+@dataclass
+class Overheads(Spans):
+    by_profiler: Array  # else CUDA's own compiling and loading
+
+
+@dataclass
+class StreamWaits(Table):
+    """`stream` waits, from `call` on, for what `record_stream` had been given by `record_call`."""
+
+    call: Array
+    stream: Array
+    record_call: Array
+    record_stream: Array
+
+
+@dataclass(frozen=True)
+class Device:
+    id: int  # unique in the trace; what `--gpu` takes
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Thread:
+    process: int
+    tid: int
+    name: str | None = None
+    autograd: bool = False
+
+
+@dataclass(frozen=True)
+class Stream:
+    device: int
+    process: int
+    id: int
+
+
+@dataclass(frozen=True)
+class Site:
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    call: str | None = None
+    num_workers: int | None = None  # these describe a DataLoader
+    pin_memory: bool | None = None
+    prefetch_factor: int | None = None
+    via: str | None = None  # the library's line, if the user's only led to the call
+
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A blind spot or a caveat of a result."""
+
+    id: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Facts about the recording. None is unknown."""
+
+    format: Literal["nsys", "pytorch"]
+    ranged: bool  # a chosen part of the run, not the whole program
+    has_os_calls: bool
+    epoch_ns: int | None = None  # the wall clock at time 0
+    version: str | None = None
+    rank: int | None = None
+    cpu_cores: int | None = None
+    loader_processes: int | None = None  # DataLoader workers on the host, of any job
+    notices: tuple[Notice, ...] = ()
+
+
+@dataclass
+class Events:
+    capture: Capture
+    strings: list[str]  # every `name` column points here
+    devices: list[Device]
+    processes: list[Process]
+    threads: list[Thread]
+    streams: list[Stream]  # sorted by device
+    ops: Ops
+    copies: Copies
+    calls: Spans  # the CUDA API
+    os_calls: OsCalls = field(default_factory=OsCalls.empty)
+    ranges: HostRanges = field(default_factory=HostRanges.empty)
+    overheads: Overheads = field(default_factory=Overheads.empty)
+    stream_waits: StreamWaits = field(default_factory=StreamWaits.empty)
+    sites: list[Site] = field(default_factory=list)
+    # A hash of each op's launch grid. Read late, since only traces without step ranges need it.
+    load_grids: Callable[[], Array] | None = None
+
+    def device_rows(self) -> list[slice]:
+        """Each device's rows of `ops`."""
+        if len(self.devices) == 1:
+            return [slice(0, len(self.ops))]
+        device = gather(np.array([s.device for s in self.streams], np.int32), self.ops.stream)
+        edges = np.searchsorted(device, np.arange(len(self.devices) + 1, dtype=np.int32)).tolist()
+        return [slice(edges[i], edges[i + 1]) for i in range(len(self.devices))]
+
+    def threads_of(self, process: int) -> list[int]:
+        return [i for i, thread in enumerate(self.threads) if thread.process == process]
+
+    def thread_label(self, index: int) -> str:
+        thread = self.threads[index]
+        if thread.tid == self.processes[thread.process].pid:
+            return "main thread"
+        return f"thread {thread.tid}" + (f" ({thread.name})" if thread.name else "")
+
+    def names_where(self, test: Callable[[str], object]) -> Array:
+        """A mask over `strings`, to be indexed by a name column."""
+        return np.fromiter(map(bool, map(test, self.strings)), bool, len(self.strings))

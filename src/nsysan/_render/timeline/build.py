@@ -1,0 +1,169 @@
+"""Put a timeline together."""
+
+import numpy as np
+
+from nsysan._analysis.causes.attribution import Attribution
+from nsysan._analysis.measure.scope import Scope
+from nsysan._base.intervals import Array, Intervals, union
+from nsysan._base.units import plural
+from nsysan._render.timeline import host, steps
+from nsysan._render.timeline.downsample import LEVELS, Names, shallow, touching
+from nsysan._render.timeline.gpu import stream_lanes
+from nsysan._render.timeline.idle import Idle, find_idle
+from nsysan._render.timeline.model import (
+    Cover,
+    Extent,
+    Group,
+    Lane,
+    Timeline,
+    device_title,
+    thread_title,
+)
+from nsysan._render.timeline.projection import project
+
+_MARKS_PER_OP = 3  # itself, and the two parts of the gap before it
+_TYPICAL_SHARE, _WORST_SHARE, _SPOTS_SHARE = 0.35, 0.25, 0.4
+_FRACTIONS = np.append(0.8 ** np.arange(120), 0)
+BINS = 2000
+DEVICES = 8
+THREADS = 16
+_STEP_ALLOWANCE = 2000  # marks in what stands in for a step, where there are none
+
+
+class MarkCounter:
+    """About how many marks a stretch of time takes to draw."""
+
+    def __init__(self, scope: Scope, devices: list[int], threads: list[int]) -> None:
+        events = scope.events
+        tables = (events.calls, events.os_calls, events.ranges)
+        self._starts = [(events.ops.start[scope.activity[d].rows], _MARKS_PER_OP) for d in devices]
+        self._starts += [(table.of(thread).start, 1) for table in tables for thread in threads]
+
+    def count(self, start: Array, end: Array) -> Array:
+        counts = [
+            weight * (np.searchsorted(starts, end) - np.searchsorted(starts, start))
+            for starts, weight in self._starts
+        ]
+        return np.asarray(np.sum(counts, axis=0))
+
+    def fit(self, core: Extent, margin: int, allowance: float) -> tuple[int, int]:
+        """`core` with as much of the margin as fits; failing that, as much of its beginning."""
+        margins = (margin * _FRACTIONS).astype(np.int64)
+        lengths = ((core.end - core.start) * _FRACTIONS).astype(np.int64)
+        start = np.append(core.start - margins, np.full(len(lengths), core.start))
+        end = np.append(core.end + margins, core.start + lengths)
+        widest = int(np.argmax(self.count(start, end) <= allowance))
+        return int(start[widest]), int(end[widest])
+
+
+def choose_detail(
+    counter: MarkCounter,
+    whole: Extent,
+    typical: Extent,
+    worst: Extent | None,
+    spots: list[Extent],
+    allowance: int,
+) -> Intervals:
+    """All of it if that fits the allowance of marks."""
+    start, end = np.array([whole.start]), np.array([whole.end])
+    if counter.count(start, end)[0] <= allowance:
+        return Intervals(start, end)
+    step = typical.end - typical.start
+    parts = [counter.fit(typical, 3 * step, _TYPICAL_SHARE * allowance)]
+    if worst:
+        parts.append(counter.fit(worst, step, _WORST_SHARE * allowance))
+    for spot in spots:
+        margin = max(spot.end - spot.start, step // 2)
+        parts.append(counter.fit(spot, margin, _SPOTS_SHARE * allowance / len(spots)))
+    return union(*np.array(parts, np.int64).T).clip(whole.start, whole.end)
+
+
+def build_timeline(attribution: Attribution, spots: list[Extent], allowance: int) -> Timeline:
+    """About `allowance` marks at most, spent on two steps and the surroundings of `spots`."""
+    scope, events = attribution.scope, attribution.events
+    main = scope.main_device
+    devices = [main, *(device for device in scope.devices if device != main)][:DEVICES]
+    all_threads = _threads(scope, devices)
+    threads = dict(list(all_threads.items())[:THREADS])
+    spans = [scope.span(device) for device in devices]
+    whole = Extent(None, min(span[0] for span in spans), max(span[1] for span in spans))
+    counter = MarkCounter(scope, devices, list(threads))
+
+    series = scope.steps.inside(*scope.span(main)) if scope.steps else None
+    typical = steps.typical_step(series, events) if series else _middle(counter, whole)
+    worst = steps.worst_step(series) if series else None
+    detail = choose_detail(counter, whole, typical, worst, spots, allowance)
+    even = whole.start + np.linspace(0, whole.end - whole.start, BINS + 1)[:-1].astype(np.int64)
+    edges = np.unique(np.concatenate([even, [whole.end], detail.start, detail.end]))
+    bars = series.edges[steps.bar_starts(series)] if series else edges
+    idle = {d: find_idle(attribution, d, np.union1d(edges, bars), detail) for d in devices}
+
+    names, groups, too_deep = Names(events), [], 0
+    blamed = [each.pieces for each in idle.values()]
+    for device in devices:
+        groups.append(_device_group(scope, device, idle[device], edges, detail, names))
+        for thread in (thread for thread, home in threads.items() if home == device):
+            ranges, hidden = host.range_lane(events, thread, edges, detail, names)
+            lanes = [ranges, *host.call_lanes(events, thread, edges, detail, names, blamed)]
+            groups.append(Group(thread_title(scope, thread), None, _in_use(lanes)))
+            too_deep += hidden
+    left_out = [
+        (len(scope.devices) - len(devices), "more GPU", " (choose one with --gpu)"),
+        (len(all_threads) - len(threads), "more launching thread", ""),
+        (too_deep, "range", f" nested more than {LEVELS} deep"),
+    ]
+    return Timeline(
+        device=events.devices[main].id,
+        edges=edges,
+        detail=detail,
+        names=names.listed(),
+        groups=[group for group in groups if group.lanes],
+        overview=_budget(scope, idle[main], edges),
+        typical=typical,
+        worst=worst,
+        steps=steps.step_bars(series, _budget(scope, idle[main], bars)) if series else None,
+        left_out=[plural(count, noun) + more for count, noun, more in left_out if count],
+    )
+
+
+def _threads(scope: Scope, devices: list[int]) -> dict[int, int]:
+    """Each thread with the device it is drawn under. Those that run a loop come first."""
+    loops = [(each.thread, each.launcher) for each in scope.all_steps]
+    loops += [(launcher.main, launcher) for launcher in scope.launchers]
+    rest = [(thread, launcher) for launcher in scope.launchers for thread in launcher.threads]
+    homes = {}
+    for thread, launcher in loops + rest:
+        used = [d for d in devices if any(launcher is each for each in scope.launchers_on(d))]
+        if thread is not None and used:
+            homes[thread] = launcher.device if launcher.device in used else used[0]
+    return homes
+
+
+def _middle(counter: MarkCounter, whole: Extent) -> Extent:
+    middle = (whole.start + whole.end) // 2
+    start, end = counter.fit(Extent(None, middle, middle), whole.end - middle, _STEP_ALLOWANCE)
+    return Extent(None, max(start, whole.start), max(end, start + 1))
+
+
+def _device_group(
+    scope: Scope, device: int, idle: Idle, edges: Array, detail: Intervals, names: Names
+) -> Group:
+    series = scope.steps_on(device)
+    lanes = [steps.step_lane(series, detail, names)] if series else []
+    ranges = project(scope, device)
+    ranges = ranges[touching(ranges.start, ranges.end, detail)]
+    marks = host.range_marks(ranges[shallow(ranges.start, ranges.end)], names)
+    lanes.append(Lane("projected", "Ranges, on the GPU", marks))
+    lanes += stream_lanes(scope, device, edges, detail, names)
+    lanes = [*_in_use(lanes), idle.lane(edges, names)]
+    return Group(device_title(scope, device), scope.events.devices[device].id, lanes)
+
+
+def _in_use(lanes: list[Lane]) -> list[Lane]:
+    return [lane for lane in lanes if len(lane.marks) or any(map(np.any, lane.cover.values()))]
+
+
+def _budget(scope: Scope, idle: Idle, edges: Array) -> Cover:
+    inside = edges.clip(*scope.span(scope.main_device))
+    *working, _ = scope.activity[scope.main_device].budgets(inside[:-1], inside[1:])
+    return {tone: ns for tone, ns in enumerate(working) if ns.any()} | idle.cover(edges)

@@ -1,0 +1,87 @@
+"""A lane for the kernels of each stream, and another for its copies."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from nsysan._analysis.measure.scope import Scope
+from nsysan._base.intervals import Array, Intervals
+from nsysan._model.events import Direction, Events, Memory, OpKind
+from nsysan._model.names import short_kernel_name
+from nsysan._render.timeline.downsample import CHUNK, Downsampler, Names
+from nsysan._render.timeline.model import COMMUNICATION, COMPUTE, COPY, Lane, LaneKind, Marks
+
+STREAMS = 6  # with lanes of their own
+TONE_OF_KIND = np.array([COMPUTE, COMPUTE, COMMUNICATION, COPY, COPY], np.int32)
+_TONES = 3
+_KINDS: list[tuple[LaneKind, tuple[int, ...]]] = [
+    ("kernels", (COMPUTE, COMMUNICATION)),
+    ("copies", (COPY,)),
+]
+
+
+def stream_lanes(
+    scope: Scope, device: int, edges: Array, detail: Intervals, names: Names
+) -> list[Lane]:
+    events, rows = scope.events, scope.activity[device].rows
+    labels, slot_of_stream = _slots(scope, device)
+    samplers: dict[int, Downsampler] = defaultdict(lambda: Downsampler(edges, detail))
+    kept: dict[int, list[Array]] = defaultdict(list)
+    for first in range(rows.start, rows.stop, CHUNK):
+        ops = events.ops[first : min(first + CHUNK, rows.stop)]
+        keys = slot_of_stream[ops.stream] * _TONES + TONE_OF_KIND[ops.kind]
+        for key in np.flatnonzero(np.bincount(keys)).tolist():
+            own = np.flatnonzero(keys == key)
+            kept[key].append(first + own[samplers[key].add(ops.start[own], ops.end[own])])
+    lanes = []
+    for kind, tones in _KINDS:
+        for slot, label in enumerate(labels):
+            cover = {tone: samplers[slot * _TONES + tone].cover for tone in tones}
+            if cover := {tone: ns for tone, ns in cover.items() if ns.any()}:
+                shown = np.concatenate([r for tone in cover for r in kept[slot * _TONES + tone]])
+                marks = op_marks(events, np.sort(shown), names)
+                lanes.append(Lane(kind, f"{kind.capitalize()}, {label}", marks, cover))
+    return lanes
+
+
+def stream_label(scope: Scope, index: int) -> str:
+    stream = scope.events.streams[index]
+    if len(scope.launchers_on(stream.device)) == 1:
+        return f"stream {stream.id}"
+    return f"stream {stream.id}, pid {scope.events.processes[stream.process].pid}"
+
+
+def _slots(scope: Scope, device: int) -> tuple[list[str], Array]:
+    """The busiest streams have a slot each, and the rest share one."""
+    events = scope.events
+    streams = [i for i, stream in enumerate(events.streams) if stream.device == device]
+    rest = []
+    if len(streams) > STREAMS:
+        ops = events.ops[scope.activity[device].rows]
+        busy = np.zeros(len(events.streams))
+        for first in range(0, len(ops), CHUNK):
+            part = ops[first : first + CHUNK]
+            busy += np.bincount(part.stream, part.end - part.start, len(busy))
+        rest = [f"{len(streams) - STREAMS + 1} more streams"]
+        streams = sorted(sorted(streams, key=lambda stream: -busy[stream])[: STREAMS - 1])
+    slots = np.full(len(events.streams), len(streams), np.int32)
+    slots[streams] = np.arange(len(streams))
+    return [stream_label(scope, stream) for stream in streams] + rest, slots
+
+
+def op_marks(events: Events, rows: Array, names: Names) -> Marks:
+    ops = events.ops[rows]
+    name, size = names.of(ops.name, short_kernel_name), np.zeros(len(rows), np.int64)
+    at = np.flatnonzero(ops.kind == OpKind.MEMCPY)
+    copies = events.copies[np.searchsorted(events.copies.op, rows[at])]
+    sorts, which = np.unique(copies.direction * len(Memory) + copies.memory, return_inverse=True)
+    texts = [_copy_name(*divmod(sort, len(Memory))) for sort in sorts.tolist()]
+    name[at] = np.array([names.of_text(text) for text in texts], np.int64)[which]
+    size[at] = copies.bytes.clip(0)
+    return Marks(ops.start, ops.end, name, TONE_OF_KIND[ops.kind], size)
+
+
+def _copy_name(direction: int, memory: int) -> str:
+    way = Direction(direction).name.lower().replace("_to_", " → ") if direction else ""
+    source = "" if memory in (Memory.UNKNOWN, Memory.DEVICE) else f", {Memory(memory).name.lower()}"
+    return f"memcpy {way}".strip() + source

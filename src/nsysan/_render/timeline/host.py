@@ -1,0 +1,73 @@
+"""The lanes of a launching thread: its ranges, CUDA calls and OS calls."""
+
+import numpy as np
+
+from nsysan._base.intervals import Array, Intervals, innermost, sum_by
+from nsysan._model.events import Events, HostRanges, Spans
+from nsysan._model.names import Cause, call_name
+from nsysan._render.timeline.downsample import Downsampler, Names, shallow
+from nsysan._render.timeline.idle import Blamed
+from nsysan._render.timeline.model import (
+    CALL,
+    FIRST_CAUSE,
+    OWN_COLOR,
+    RANGE,
+    Lane,
+    LaneKind,
+    Marks,
+)
+
+_BLAMED_SHARE = 0.1  # a long sync is not at fault for the few microseconds it takes to return
+
+
+def range_lane(
+    events: Events, thread: int, edges: Array, detail: Intervals, names: Names
+) -> tuple[Lane, int]:
+    """Also returns how many ranges were nested too deeply to draw."""
+    ranges, sampler = events.ranges.of(thread), Downsampler(edges, detail)
+    ranges = ranges[sampler.add_all(ranges.start, ranges.end)]
+    drawn = ranges[shallow(ranges.start, ranges.end)]
+    lane = Lane("ranges", range_label(events), range_marks(drawn, names), {RANGE: sampler.cover})
+    return lane, len(ranges) - len(drawn)
+
+
+def range_label(events: Events) -> str:
+    return "NVTX ranges" if events.capture.format == "nsys" else "Ranges, operators"
+
+
+def range_marks(ranges: HostRanges, names: Names) -> Marks:
+    tone = np.where(ranges.color >= 0, ranges.color.astype(np.int64) + OWN_COLOR, RANGE)
+    return Marks(ranges.start, ranges.end, names.of(ranges.name), tone, np.zeros_like(tone))
+
+
+def call_lanes(
+    events: Events, thread: int, edges: Array, detail: Intervals, names: Names, idle: list[Blamed]
+) -> list[Lane]:
+    blamed = [part[(part.thread == thread) & (part.call >= 0)] for part in idle]
+    tables: list[tuple[LaneKind, str, Spans]] = [
+        ("calls", "CUDA calls", events.calls.of(thread)),
+        ("os", "OS calls", events.os_calls.of(thread)),
+    ]
+    lanes = []
+    for kind, label, calls in tables:
+        sampler = Downsampler(edges, detail)
+        calls = calls[sampler.add_all(calls.start, calls.end)]
+        tone = _tones(calls, Blamed.concatenate(blamed))
+        name = names.of(calls.name, call_name)
+        marks = Marks(calls.start, calls.end, name, tone, np.zeros_like(tone))
+        lanes.append(Lane(kind, label, marks, {CALL: sampler.cover}))
+    return lanes
+
+
+def _tones(calls: Spans, idle: Blamed) -> Array:
+    """A call that kept the GPU idle takes the tone of that idle time."""
+    found = np.full(len(idle), -1)
+    for name in np.unique(idle.call).tolist():
+        rows, own = np.flatnonzero(calls.name == name), idle.call == name
+        at = innermost(calls.start[rows], calls.end[rows], idle.start[own])
+        found[own] = np.append(rows, -1)[at]
+    idle, found = idle[found >= 0], found[found >= 0]
+    key = found * len(Cause) + idle.cause
+    ns = sum_by(key, idle.end - idle.start, len(calls) * len(Cause)).reshape(-1, len(Cause))
+    at_fault = ns.sum(axis=1) >= _BLAMED_SHARE * (calls.end - calls.start)
+    return np.where(at_fault, FIRST_CAUSE + ns.argmax(axis=1), CALL)
