@@ -12,7 +12,7 @@ from batches import load
 from models import MODELS, Transformer
 from torch import Tensor
 
-from nsysan.torch._prefetcher import CudaPrefetcher
+from nsysan.torch import CudaPrefetcher
 
 WARMUP = 10
 QUEUED_PER_WORKER = 2  # DataLoader's default prefetch_factor

@@ -126,8 +126,8 @@ def test_new_code_never_meets_old_entries(trace, tmp_path):
         return subprocess.check_output([sys.executable, "-c", script, path], cwd=tmp_path).strip()
 
     assert run() == b"10"
-    assemble = package / "_formats" / "assemble.py"
-    assemble.write_text(assemble.read_text().replace("*nccl", "*gemm"))
+    names = package / "_model" / "names.py"
+    names.write_text(names.read_text().replace("*nccl", "*gemm"))
     assert run() == b"0"
 
 

@@ -10,7 +10,7 @@ class PredictCommand(TyperCommand):
     """Lists the fixes only when its help is shown, since they load numpy."""
 
     def get_help(self, ctx: Any) -> str:
-        from nsysan._analysis.diagnose.predict import FIXES
+        from nsysan._analysis.findings.registry import FIXES
 
         self.epilog = f"Fixes: {', '.join(FIXES)}."
         return super().get_help(ctx)

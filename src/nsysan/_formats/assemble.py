@@ -1,6 +1,5 @@
 """The last step of every reader: check, sort, and tie GPU work to its launches."""
 
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
@@ -14,10 +13,7 @@ from nsysan._base.intervals import Array, is_sorted
 from nsysan._formats.limits import MAX_SPAN_NS
 from nsysan._formats.linking import link
 from nsysan._model.events import Events, Notice, OpKind, Ops, Spans, Table
-
-_COLLECTIVE = re.compile(
-    r"(void )?(_ZN?\d+|(\w+|\(anonymous namespace\)|<unnamed>)::)*nccl", re.IGNORECASE
-)
+from nsysan._model.names import COLLECTIVE_KERNEL
 
 
 @dataclass
@@ -37,8 +33,9 @@ def assemble(draft: Draft) -> Events:
     events = draft.events
     _drop_strays(events)
     _check_times(events)
-    for spans in (events.os_calls, events.ranges, events.overheads):
-        _sort_spans(spans, events)
+    for spans in events.host_tables().values():
+        if spans is not events.calls:
+            _sort_spans(spans, events)
     with ThreadPoolExecutor(1) as pool:
         sorting = pool.submit(_sort_ops, events)
         if (order := _sort_spans(events.calls, events)) is not None:
@@ -47,7 +44,7 @@ def assemble(draft: Draft) -> Events:
         sorting.result()
     link(events, draft.correlation)
     draft.correlation = np.zeros(0, np.int64)
-    if (collective := events.names_where(_COLLECTIVE.match)).any():
+    if (collective := events.names_where(COLLECTIVE_KERNEL.match)).any():
         ops = events.ops
         ops.kind[collective[ops.name] & (ops.kind == OpKind.KERNEL)] = OpKind.COLLECTIVE
     return events
@@ -56,10 +53,9 @@ def assemble(draft: Draft) -> Events:
 def _drop_strays(events: Events) -> None:
     """A wild clock value in a range or an OS call costs that event, not the trace."""
     dropped = 0
-    for name in ("os_calls", "ranges", "overheads"):
-        spans: Spans = getattr(events, name)
+    for name, spans in events.host_tables().items():
         stray = (spans.start < -MAX_SPAN_NS) | (np.maximum(spans.start, spans.end) > MAX_SPAN_NS)
-        if stray.any():
+        if stray.any() and spans is not events.calls:
             dropped += int(stray.sum())
             setattr(events, name, spans[~stray])
     if dropped:
@@ -67,8 +63,7 @@ def _drop_strays(events: Events) -> None:
 
 
 def _check_times(events: Events) -> None:
-    tables: list[Ops | Spans] = [events.ops, events.calls, events.os_calls]
-    tables += [events.ranges, events.overheads]
+    tables: list[Ops | Spans] = [events.ops, *events.host_tables().values()]
     backwards = 0
     for table in tables:
         if not len(table):

@@ -243,6 +243,10 @@ class Events:
     # A hash of each op's launch grid. Read late, since only traces without step ranges need it.
     load_grids: Callable[[], Array] | None = None
 
+    def host_tables(self) -> dict[str, Spans]:
+        """Every table of host events, by the name of its field."""
+        return {name: table for name, table in vars(self).items() if isinstance(table, Spans)}
+
     def device_rows(self) -> list[slice]:
         """Each device's rows of `ops`."""
         if len(self.devices) == 1:
@@ -254,9 +258,12 @@ class Events:
     def threads_of(self, process: int) -> list[int]:
         return [i for i, thread in enumerate(self.threads) if thread.process == process]
 
+    def is_main(self, thread: int) -> bool:
+        return self.threads[thread].tid == self.processes[self.threads[thread].process].pid
+
     def thread_label(self, index: int) -> str:
         thread = self.threads[index]
-        if thread.tid == self.processes[thread.process].pid:
+        if self.is_main(index):
             return "main thread"
         return f"thread {thread.tid}" + (f" ({thread.name})" if thread.name else "")
 

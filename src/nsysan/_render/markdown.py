@@ -8,7 +8,7 @@ from nsysan._model.events import Notice
 from nsysan._render import phrases
 from nsysan._render.console import printable
 from nsysan._results.comparison import Comparison
-from nsysan._results.diagnosis import Advice, Diagnosis, Finding
+from nsysan._results.diagnosis import NO_FINDING, Advice, Diagnosis, Finding
 
 # An underscore between letters is no emphasis, and ids are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.")
@@ -38,7 +38,7 @@ def diagnosis(result: Diagnosis) -> str:
                 ["If only compute took time", f"{figure(result.ceiling_steps_per_s)} steps/s"]
             )
         blocks += ["#### Plan", _table(["each on top of the last", "predicted"], rows)]
-    if result.verdict in ("healthy", "inconclusive") and result.top_kernels:
+    if result.verdict in NO_FINDING and result.top_kernels:
         rows = [[k.short_name, f"{k.count:,}", duration(k.total_ns)] for k in result.top_kernels]
         blocks += ["#### Where the time goes", _table(["kernel", "launches", "time"], rows)]
     return "\n\n".join(blocks + _warnings(result.warnings))

@@ -7,6 +7,8 @@ from nsysan._base.units import figure
 from nsysan._results.base import DeviceBudget, Result
 from nsysan._results.measures import CopyGroup, Kernel, field_names
 
+NO_FINDING = ("healthy", "inconclusive")  # the verdicts that are not the id of a finding
+
 
 @dataclass(frozen=True)
 class Advice:

@@ -13,20 +13,14 @@ from nsysan._analysis.causes.host import HostStates
 from nsysan._analysis.causes.unnamed_input import UnnamedInput
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.intervals import EARLIEST, Array, Intervals, cut, punch, sum_by
+from nsysan._model.causes import Cause
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Table
-from nsysan._model.names import Cause
 
 CHUNK = 2**16  # stretches of lost time
 _T = TypeVar("_T")
 
 
-def _mask(*causes: Cause) -> Array:
-    return np.isin(np.arange(len(Cause)), causes)
-
-
-_MAY_BE_INPUT = _mask(
-    Cause.HOST_COMPUTE, Cause.HOST_SLEEP, Cause.FILE_IO, Cause.HOST_WAIT, Cause.LAUNCH_OVERHEAD
-)
+_MAY_BE_INPUT = np.array([cause.about.may_be_input for cause in Cause])
 
 
 @dataclass

@@ -4,8 +4,9 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
 from nsysan._base.intervals import Array
+from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Events
-from nsysan._model.names import Cause, call_name
+from nsysan._model.names import call_name
 from nsysan._results.measures import Gap
 
 

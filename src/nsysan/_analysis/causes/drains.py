@@ -12,8 +12,8 @@ from nsysan._base.arrays import gather, search
 from nsysan._base.intervals import Array, innermost
 from nsysan._model import names
 from nsysan._model.events import NONE, Direction, Events, Memory, Role, Table
+from nsysan._model.thresholds import BULK_BYTES
 
-BULK_BYTES = 64 * 1024  # below this a read from the GPU is a scalar or a few
 _CLOCK_SLACK_NS = 5_000  # the GPU's clock is only so well aligned with the host's
 _SYNC_FOLLOWS_CALLS = 3
 _CREDIT_LIFETIME = 4
@@ -115,7 +115,7 @@ def _blocking_copies(events: Events, syncs: Array, quick_ns: int) -> tuple[Array
     )
     follows &= calls.thread[sync] == calls.thread[call]
     follows &= calls.start[sync] - calls.end[call] < quick_ns
-    follows &= events.names_where(lambda name: "StreamSynchronize" in name)[calls.name[sync]]
+    follows &= events.names_where(names.STREAM_SYNC_CALL.match)[calls.name[sync]]
     keep = held | follows
     return rows[keep], call[keep], np.where(follows, sync, NONE)[keep]
 

@@ -7,7 +7,7 @@ from nsysan._analysis.causes.blind_spots import cause_notices
 from nsysan._analysis.causes.describe import describe_gaps
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._base.intervals import Array
-from nsysan._model.names import Cause
+from nsysan._model.causes import Cause
 from nsysan._results.measures import DeviceGaps, Gaps
 
 

@@ -4,6 +4,7 @@ A state begins only where something notable begins or ends. Quick CUDA calls are
 they count as the untraced time around them, which keeps the table small at millions of launches.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -14,8 +15,8 @@ from nsysan._analysis.measure.scope import Scope
 from nsysan._base.arrays import distinct, gather, search
 from nsysan._base.intervals import Array, Intervals, innermost, outermost, union
 from nsysan._model import names
-from nsysan._model.events import NONE, Events, HostRanges, Role, Spans, Table, Wait
-from nsysan._model.names import Cause
+from nsysan._model.causes import BLOCKING, Cause, cuda_cause, os_cause
+from nsysan._model.events import NONE, Events, HostRanges, Ops, Role, Spans, Table, Wait
 
 
 @dataclass
@@ -43,7 +44,7 @@ class HostStates:
 
     def __init__(self, scope: Scope, drains: Drains) -> None:
         events = scope.events
-        tables = (events.ops, events.calls, events.os_calls, events.ranges, events.overheads)
+        tables: list[Ops | Spans] = [events.ops, *events.host_tables().values()]
         self.origin = min(int(t.start.min()) for t in tables if len(t)) - 1
         self.stride = max(int(t.end.max()) for t in tables if len(t)) + 2 - self.origin
         self.named_input: set[int] = set()  # processes whose input is known by name
@@ -85,8 +86,8 @@ class _Painter:
         self.scope, self.events, self.origin = scope, scope.events, origin
         events = scope.events
         self.blocking_calls = np.sort(drains.copy_call[drains.copy_call >= 0])
-        self.cuda_cause = _causes(events, events.calls, names.cuda_cause)
-        self.os_cause = _causes(events, events.os_calls, names.os_cause)
+        self.cuda_cause = _causes(events, events.calls, cuda_cause)
+        self.os_cause = _causes(events, events.os_calls, os_cause)
 
     def input_ranges(self, launcher: Launcher, threads: list[int]) -> Array:
         ranges, window = self.events.ranges, self.scope.window
@@ -160,25 +161,25 @@ class _Painter:
         os_calls = events.os_calls.of(thread)
         os_calls = os_calls[innermost(calls.start, calls.end, os_calls.start) == NONE]
         os_calls = os_calls[outermost(os_calls.start, os_calls.end)]
-        os_cause = self.os_cause[os_calls.name]
-        waiting = np.isin(os_cause, (Cause.HOST_WAIT, Cause.HOST_SLEEP, Cause.FILE_IO))
+        in_os = self.os_cause[os_calls.name]
+        waiting = np.isin(in_os, BLOCKING)
         wait = np.where(waiting, os_calls.wait, Wait.UNKNOWN)
-        os_cause = np.where(wait == Wait.PEER, Cause.HOST_WAIT, os_cause)
+        in_os = np.where(wait == Wait.PEER, Cause.HOST_WAIT, in_os)
         if events.threads[thread].autograd:  # short waits, and all in some traces, have no stack
-            condition = events.names_where(lambda name: name == "pthread_cond_wait")[os_calls.name]
+            condition = events.names_where(names.AUTOGRAD_WAIT.__eq__)[os_calls.name]
             wait[condition & (wait == Wait.UNKNOWN)] = Wait.AUTOGRAD
 
         overheads = events.overheads.of(thread)
         return [
             (ranges[ranges.role == Role.OPERATOR], Cause.HOST_COMPUTE, Wait.UNKNOWN),
-            (os_calls, os_cause, wait),
+            (os_calls, in_os, wait),
             (calls[rows], cause, Wait.UNKNOWN),
             (overheads[overheads.by_profiler == 0], Cause.CUDA_INIT, Wait.UNKNOWN),
             (overheads[overheads.by_profiler != 0], Cause.PROFILER_OVERHEAD, Wait.UNKNOWN),
         ]
 
 
-def _causes(events: Events, spans: Spans, classify: names.Classifier) -> Array:
+def _causes(events: Events, spans: Spans, classify: Callable[[str], Cause]) -> Array:
     used = np.zeros(len(events.strings), bool)
     used[spans.name] = True
     causes = np.full(len(used), Cause.UNKNOWN, np.int8)

@@ -6,16 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.causes.unnamed_input import WRITING_SHARE
 from nsysan._analysis.measure.launches import Launcher, launching_calls
 from nsysan._base.intervals import Intervals, intersect, subtract, union
+from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Site
-from nsysan._model.names import Cause
+from nsysan._model.names import LOADER_WITH_WORKERS, LOADER_WITHOUT_WORKERS
+from nsysan._model.thresholds import WRITING_SHARE
 
 # A worker makes a batch more slowly than the training process does: it has one thread, and
 # must move the batch into shared memory. Low, usual and high.
 WORKER_SLOWDOWN = (1.0, 1.8, 2.0)
 WORKER_HEADROOM = 1.1
+_MOSTLY_WAITING = 0.5  # of the loading time
+_HIDDEN = 0.1  # of the window: loading so brief was done elsewhere
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,12 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
         return Loader(busy, named, site.num_workers > 0, site.num_workers, site)
     waiting = intersect(seen, states.during(Cause.HOST_WAIT)).total
     running = events.capture.loader_processes
-    has_workers = "_MultiProcessing" in names or (
-        "_SingleProcess" not in names
+    has_workers = LOADER_WITH_WORKERS in names or (
+        LOADER_WITHOUT_WORKERS not in names
         and (
             fed
-            or waiting > 0.5 * seen.total
-            or (running is not None and seen.total < 0.1 * (window.end_ns - window.start_ns))
+            or waiting > _MOSTLY_WAITING * seen.total
+            or (running is not None and seen.total < _HIDDEN * (window.end_ns - window.start_ns))
         )
     )
     # The host's list of processes holds every job's workers, so it is trusted for a lone job only.

@@ -8,10 +8,9 @@ from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.intervals import Array, sum_by
 from nsysan._model import names
+from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Events, Wait
-from nsysan._model.names import Cause
-
-WRITING_SHARE = 0.1
+from nsysan._model.thresholds import WRITING_SHARE
 
 
 class UnnamedInput:
@@ -55,7 +54,7 @@ def _has_workers(events: Events, launcher: Launcher) -> bool:
         return False
     if any(t.process == launcher.process and t.name == names.PIN_THREAD for t in events.threads):
         return True
-    receives = events.names_where(lambda name: name == "recvmsg")
+    receives = events.names_where(names.WORKER_RECEIVE.__eq__)
     return bool(
         events.capture.loader_processes and receives[events.os_calls.of(launcher.main).name].any()
     )

@@ -14,6 +14,7 @@ from nsysan._model.events import Notice
 from nsysan._results.comparison import Change, Comparison, Run, Slowdown
 
 _BEARING_ON_SPEED = (*UNRELIABLE_IDLE, "no_steps", "shared_gpu", "warming_up")
+_SAME_SPEED = 0.0005
 _LISTED = 0.005  # of a step
 _MOST = 5
 
@@ -24,19 +25,19 @@ def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | N
         _run(name, repeats, base, sides[at - 1][1] if at else None)
         for at, (name, repeats) in enumerate(sides)
     ]
-    warnings = []
+    warnings: dict[tuple[str, str], Notice] = {}  # each kind once a side, not once a repeat
     for name, repeats in sides:
         for repeat in repeats:
             own = (w for w in repeat.diagnosis.warnings if w.id in _BEARING_ON_SPEED)
-            warnings += [Notice(w.id, f"{name}: {w.message}") for w in own]
-            warnings += mismatches(name, base[0], repeat)
+            warnings |= {(w.id, name): Notice(w.id, f"{name}: {w.message}") for w in own}
+            warnings |= {(w.id, name): w for w in mismatches(name, base[0], repeat)}
     slowdown = find_slowdown(base, new)
     gate, reason = (None, None) if limit is None else judge(slowdown, limit)
-    if gate and any(warning.id in UNRELIABLE_IDLE for warning in warnings):
+    if gate and any(warning.id in UNRELIABLE_IDLE for warning in warnings.values()):
         gate, reason = "inconclusive", "Some of a run's GPU work went unrecorded. Record it again."
     return Comparison(
         window=runs[0].window,
-        warnings=list({(w.id, w.message.split(":")[0]): w for w in warnings}.values()),
+        warnings=list(warnings.values()),
         summary=_summary(runs[0], runs[-1], slowdown),
         runs=runs,
         changes=find_changes(base, new),
@@ -87,7 +88,7 @@ def _summary(base: Run, new: Run, slowdown: Slowdown | None) -> str:
     if not (slowdown and base.steps_per_s and new.steps_per_s and new.speedup):
         return f"{(new if base.steps_per_s else base).file} has no steps, so its speed is unknown."
     change = f"{abs(new.speedup - 1):.1%} {'faster' if new.speedup >= 1 else 'slower'} than"
-    if change.startswith("0.0%"):
+    if abs(new.speedup - 1) < _SAME_SPEED:
         return f"{new.file} and {base.file} both run at {figure(new.steps_per_s)} steps/s."
     if new.speedup >= 1.5:
         change = f"{new.speedup:.2f}× as fast as"

@@ -1,10 +1,13 @@
 """Ways in which two runs are not like for like, and the fixes that lie between them."""
 
 from nsysan._analysis.compare.summary import RunSummary
-from nsysan._analysis.diagnose.diagnosis import VERDICT_SHARE
+from nsysan._analysis.findings.launch_bound import CUDA_GRAPH
+from nsysan._analysis.findings.registry import FIXES
+from nsysan._analysis.findings.unoverlapped_copy import COPY_STREAM
 from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
 from nsysan._base.units import duration, figure, size
 from nsysan._model.events import Notice
+from nsysan._model.thresholds import VERDICT_SHARE
 from nsysan._results.comparison import Forecast
 
 _OTHER_WORK = 0.03
@@ -30,7 +33,7 @@ def forecast(before: RunSummary, after: RunSummary) -> Forecast | None:
         return None
     left = {finding.id: finding.cost_ns / after.steps for finding in after.diagnosis.findings}
     fixes = [
-        finding.fixes[0]
+        FIXES[finding.fixes[0]]
         for finding in before.diagnosis.findings
         if finding.share >= VERDICT_SHARE
         and finding.fixes
@@ -38,11 +41,11 @@ def forecast(before: RunSummary, after: RunSummary) -> Forecast | None:
     ]
     hidden = [run.memcpy_hidden_ns > 0.5 * run.memcpy_ns for run in (before, after)]
     if fixes and hidden == [False, True]:
-        fixes.append("copy_stream")
+        fixes.append(COPY_STREAM)
     applied = before.forecaster.outcome(WhatIf(frozenset(fixes))).applied
-    if not applied or (_other_work(before, after) and "cuda_graph" not in applied):
+    if not applied or (_other_work(before, after) and CUDA_GRAPH not in applied):
         return None
-    listed = [fix for fix in dict.fromkeys(fixes) if fix in applied]
+    listed = [fix.id for fix in dict.fromkeys(fixes) if fix in applied]
     return Forecast(listed, *before.forecaster.estimate(WhatIf(applied)))
 
 

@@ -6,7 +6,7 @@ from statistics import fmean, variance
 from typing import Literal
 
 from nsysan._analysis.compare.summary import RunSummary
-from nsysan._model.names import Cause
+from nsysan._model.causes import Cause
 from nsysan._results.comparison import Slowdown
 
 # Half of the 95% interval of one run: for the GPU's own time, and for time that hangs on the host.

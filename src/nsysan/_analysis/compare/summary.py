@@ -33,7 +33,7 @@ class RunSummary:
 
 
 def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
-    scope, diagnosis = found.attribution.scope, diagnose(found)
+    scope, diagnosis = found.scope, diagnose(found)
     main, series = scope.main_device, scope.steps
     device = diagnosis.devices[scope.devices.index(main)]
     kernels = kernel_totals(scope, [main])
@@ -43,7 +43,7 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
     steps, error = None, 0.0
     if series:
         steps = device.step_count or series.rate * device.total_ns / 1e9
-        period = next((f.period_steps for f in found.findings if f.period_steps), 1)
+        period = found.period or 1
         lengths = np.diff(series.edges[::period])
         if len(lengths) > 1:
             error = float(lengths.std(ddof=1) / lengths.mean() / np.sqrt(len(lengths)))

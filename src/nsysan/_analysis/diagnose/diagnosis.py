@@ -6,6 +6,7 @@ from nsysan._analysis.causes.blind_spots import cause_notices
 from nsysan._analysis.causes.gaps import causes_by_id
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.diagnose.plan import make_plan
+from nsysan._analysis.findings.registry import KIND_BY_ID, KINDS
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE, scope_notices
 from nsysan._analysis.measure.kernels import kernel_totals
@@ -14,9 +15,9 @@ from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._base.units import percent, plural
 from nsysan._model.events import Notice
-from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis, Finding
+from nsysan._model.thresholds import VERDICT_SHARE, WORTHWHILE
+from nsysan._results.diagnosis import NO_FINDING, DeviceDiagnosis, Diagnosis, Finding
 
-VERDICT_SHARE = 0.03
 _TOP_KERNELS = 10
 _DEFAULT_PREFETCH = 2
 
@@ -25,7 +26,7 @@ def diagnose(
     found: Findings, forecaster: Callable[[], Forecaster | Refusal] | None = None
 ) -> Diagnosis:
     """Without a forecaster there is no plan."""
-    scope = found.attribution.scope
+    scope = found.scope
     devices = [
         DeviceDiagnosis(
             **vars(scope.budget(device)),
@@ -36,15 +37,14 @@ def diagnose(
         for device, ledger in found.ledgers.items()
     ]
     warnings = scope_notices(scope) + cause_notices(found.attribution, devices) + _caveats(found)
-    verdict, reason = _verdict(found.findings, devices, warnings)
+    verdict, reason = _verdict(found.listed, devices, warnings)
     steps = []
-    if forecaster and verdict not in ("healthy", "inconclusive"):
+    if forecaster and verdict not in NO_FINDING:
         if isinstance(model := forecaster(), Refusal):
             warnings.append(Notice("no_plan", f"There is no plan. {model.reason}"))
-        elif not (steps := make_plan(model, found.findings)):
-            warnings.append(
-                Notice("no_plan", "There is no plan: no fix that nsysan models gains 2%.")
-            )
+        elif not (steps := make_plan(model, found.listed)):
+            message = f"There is no plan: no fix that nsysan models gains {WORTHWHILE - 1:.0%}."
+            warnings.append(Notice("no_plan", message))
     compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
     who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
     return Diagnosis(
@@ -54,7 +54,7 @@ def diagnose(
         verdict=verdict,
         summary=f"{who} {percent(compute)} of the time. {reason}",
         devices=devices,
-        findings=found.findings,
+        findings=found.listed,
         plan=steps,
         ceiling_steps_per_s=_ceiling(scope),
         top_kernels=kernel_totals(scope, scope.devices)[:_TOP_KERNELS],
@@ -69,7 +69,7 @@ def _verdict(
     top = next((finding for finding in findings if finding.share >= VERDICT_SHARE), None)
     # Work that went unrecorded looks just like a queue that ran dry.
     unreliable = any(warning.id in UNRELIABLE_IDLE for warning in warnings)
-    if top and unreliable and top.id in (Owner.HOST_BOUND.id, Owner.LAUNCH_BOUND.id):
+    if top and unreliable and KIND_BY_ID[top.id].like_lost_work:
         return (
             "inconclusive",
             "Inconclusive: GPU work went unrecorded, so idle time may not be idle.",
@@ -94,8 +94,8 @@ def _ceiling(scope: Scope) -> float | None:
 
 
 def _caveats(found: Findings) -> list[Notice]:
-    scope, notices = found.attribution.scope, []
-    costly = {finding.id for finding in found.findings if finding.share >= VERDICT_SHARE}
+    scope, notices = found.scope, []
+    costly = {finding.id for finding in found.listed if finding.share >= VERDICT_SHARE}
     stalled = max(
         ledger.stalled_ns / max(scope.budget(device).total_ns, 1)
         for device, ledger in found.ledgers.items()
@@ -112,12 +112,7 @@ def _caveats(found: Findings) -> list[Notice]:
             "Check `nvidia-smi`, or record with --gpuctxsw=true."
         )
         notices.append(Notice("shared_gpu", message))
-    if Owner.LAUNCH_BOUND.id in costly:
-        message = (
-            "The profiler itself slows every launch, so without it the job runs faster than "
-            "this. Time it unprofiled before and after a fix."
-        )
-        notices.append(Notice("profiler_slows_launches", message))
+    notices += [kind.warning for kind in KINDS if kind.warning and kind.id in costly]
     loader = found.setups[scope.main_device].loader
     if loader and loader.workers and scope.steps and Owner.INPUT_PIPELINE.id not in costly:
         depth = (loader.site and loader.site.prefetch_factor) or _DEFAULT_PREFETCH

@@ -1,24 +1,22 @@
-"""The findings of one device."""
+"""The findings of every device, with what they rest on."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.causes.loader import find_loader
 from nsysan._analysis.diagnose import wording
 from nsysan._analysis.diagnose.wording import find_rhythm
-from nsysan._analysis.findings.advice import JobSetup, advise
-from nsysan._analysis.ledger.evidence import gather
+from nsysan._analysis.findings.kind import FindingKind
+from nsysan._analysis.findings.registry import KINDS
+from nsysan._analysis.ledger.evidence import gather_evidence
 from nsysan._analysis.ledger.ledger import Ledger, make_ledger
 from nsysan._analysis.ledger.ownership import Owner
-from nsysan._analysis.measure.overlap import copies_in_window
+from nsysan._analysis.ledger.setup import JobSetup, find_setup
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.units import duration, instant, percent
-from nsysan._model.events import Direction, Memory, OpKind
+from nsysan._model.thresholds import LISTED_SHARE
 from nsysan._results.diagnosis import Finding, Span
-
-LISTED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,16 @@ class Findings:
     attribution: Attribution
     ledgers: dict[int, Ledger]
     setups: dict[int, JobSetup]
-    findings: list[Finding]  # the costliest first
+    listed: list[Finding]  # the costliest first
+
+    @property
+    def scope(self) -> Scope:
+        return self.attribution.scope
+
+    @property
+    def period(self) -> int | None:
+        """In steps, of the costliest stall that recurs."""
+        return next((f.period_steps for f in self.listed if f.period_steps), None)
 
 
 def find_findings(attribution: Attribution) -> Findings:
@@ -34,60 +41,35 @@ def find_findings(attribution: Attribution) -> Findings:
     ledgers = {device: make_ledger(attribution, device) for device in devices}
     setups = {device: find_setup(attribution, device, ledgers[device]) for device in devices}
     findings = [
-        finding
+        _finding(attribution, device, ledgers[device], setups[device], kind)
         for device in devices
-        for finding in device_findings(attribution, device, ledgers[device], setups[device])
+        for kind in sorted(KINDS, key=lambda kind: kind.owner)
+        if _is_listed(kind, ledgers[device], attribution.scope.span(device))
     ]
     return Findings(attribution, ledgers, setups, sorted(findings, key=lambda f: -f.cost_ns))
 
 
-def find_setup(attribution: Attribution, device: int, ledger: Ledger) -> JobSetup:
-    scope, events = attribution.scope, attribution.events
-    steps = scope.steps_on(device)
-    launchers = scope.launchers_on(device)
-    launcher = steps.launcher if steps else max(launchers, key=lambda each: each.op_count)
-    loader, needed = find_loader(attribution, launcher), None
-    if loader and steps and (compute := scope.activity[device].budget(*steps.span).compute_ns):
-        loading = loader.busy.clip(int(steps.host_edges[0]), int(steps.host_edges[-1])).total
-        # Batches need come no faster than their kernels can be launched.
-        target = compute + ledger.cost(Owner.LAUNCH_BOUND) * bool(scope.step_count(device))
-        needed = loader.workers_needed(loading, steps.span[1] - steps.span[0], target)
-    copies = copies_in_window(scope, device)
-    uploads = copies[copies.direction == Direction.HOST_TO_DEVICE]
-    graph_launch = events.names_where(lambda name: "GraphLaunch" in name)
-    return JobSetup(
-        loader,
-        needed,
-        cores=events.capture.cpu_cores,
-        uses_graphs=bool(graph_launch.any() or (events.ops.kind == OpKind.GRAPH).any()),
-        uploads_pinned=bool(len(uploads) and (uploads.memory == Memory.PINNED).all()),
-    )
-
-
-def device_findings(
-    attribution: Attribution, device: int, ledger: Ledger, setup: JobSetup
-) -> list[Finding]:
-    start, end = attribution.scope.span(device)
-    least = max(1, LISTED_SHARE * (end - start))
-    owners = [owner for owner in Owner if owner < Owner.INHERENT and ledger.cost(owner) >= least]
-    # A capture opens on an empty queue. Filling it once is not being launch-bound.
-    launching = ledger.by_step[Owner.LAUNCH_BOUND]
-    if Owner.LAUNCH_BOUND in owners and len(launching) > 2 and launching[1:].sum() < least:
-        owners.remove(Owner.LAUNCH_BOUND)
-    return [_finding(attribution, device, ledger, setup, owner) for owner in owners]
+def _is_listed(kind: FindingKind, ledger: Ledger, span: tuple[int, int]) -> bool:
+    by_step = ledger.by_step[kind.owner]
+    if kind.spares_first_step and len(by_step) > 2:
+        by_step = by_step[1:]
+    return bool(by_step.sum() >= max(1, LISTED_SHARE * (span[1] - span[0])))
 
 
 def _finding(
-    attribution: Attribution, device: int, ledger: Ledger, setup: JobSetup, owner: Owner
+    attribution: Attribution, device: int, ledger: Ledger, setup: JobSetup, kind: FindingKind
 ) -> Finding:
-    scope = attribution.scope
+    scope, owner = attribution.scope, kind.owner
     start, end = scope.span(device)
     cost, scale = ledger.cost(owner), wording.Scale(scope.step_count(device))
-    evidence = gather(attribution, ledger, owner)
+    evidence = gather_evidence(
+        attribution, ledger, owner, drains=kind.follows_drain, lines=kind.has_line
+    )
+    said = kind.describe(evidence, setup)
     rhythm = find_rhythm(ledger.by_step[owner])
     worst_step = _worst_step(scope, device, ledger, owner)
     look_at = Span(*ledger.worst[owner][1:])
-    lines = wording.evidence_lines(owner, evidence, scale)
+    lines = wording.evidence_lines(evidence, scale) + said.evidence
     worst = (
         f'Worst step: "{worst_step}", {duration(ledger.by_step[owner].max())}. '
         if worst_step
@@ -97,21 +79,17 @@ def _finding(
     cost_text = (
         scale.time(cost) if scale.steps else f"{duration(cost)} ({percent(cost / (end - start))})"
     )
-    advice = advise(owner, evidence, setup)
-    sites = list(evidence.sites)
-    if owner == Owner.BLOCKING_H2D_COPY and setup.loader and (site := setup.loader.site):
-        sites += [site] if site.pin_memory is False else []
     return Finding(
         id=owner.id,
         device=scope.events.devices[device].id,
         cost_ns=cost,
         cost_per_step_ns=cost // scale.steps if scale.steps else None,
         share=cost / (end - start),
-        summary=wording.summary(owner, cost_text, evidence, setup, rhythm),
+        summary=wording.summary(said, cost_text, rhythm),
         evidence=lines,
-        locations=list(dict.fromkeys(site.location for site in sites)),
-        fixes=[each.fix for each in advice if each.fix],
-        advice=advice,
+        locations=list(dict.fromkeys(site.location for site in evidence.sites + said.sites)),
+        fixes=[each.fix for each in said.advice if each.fix],
+        advice=said.advice,
         inferred=evidence.inferred,
         period_steps=rhythm.period if rhythm else None,
         worst_step=worst_step,

@@ -2,43 +2,24 @@
 
 from dataclasses import dataclass
 
+from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.replay.assumptions import list_assumptions
+from nsysan._analysis.replay.fix import Fix
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal, WhatIf
 from nsysan._base.errors import NsysanError
 from nsysan._base.units import figure, percent
 from nsysan._results.diagnosis import Estimate, FixEffect, Prediction, rate_range
 
-# The easiest first.
-FIXES = (
-    "loader_workers",
-    "pinned_async_copy",
-    "keep_allocator_cache",
-    "remove_sync",
-    "copy_stream",
-    "async_d2h_copy",
-    "remove_blocking_io",
-    "remove_host_work",
-    "cuda_graph",
-)
 _MOST = 10_000
 _NOTICEABLE = 0.005
-_NOTHING_TO_FIX = {
-    "loader_workers": "the loop spends no time on making or awaiting batches",
-    "pinned_async_copy": "no copy to the GPU is pageable or blocks",
-    "keep_allocator_cache": "the steps neither allocate nor free CUDA memory",
-    "remove_sync": "the steps hold no sync and read no scalar",
-    "copy_stream": "no batch is copied on a stream that computes",
-    "async_d2h_copy": "no bulk copy to the host blocks",
-    "remove_blocking_io": "the steps do no file I/O",
-    "remove_host_work": "the host does nothing but dispatch, load and copy",
-    "cuda_graph": "no kernel is launched by itself",
-}
 
 
 @dataclass(frozen=True)
 class Request:
+    """Checked before any file is read."""
+
     fixes: tuple[str, ...] = ()
     workers: int | None = None
     pinned_bandwidth: float | None = None  # GB/s
@@ -63,9 +44,10 @@ class Request:
             )
 
     @property
-    def all_fixes(self) -> tuple[str, ...]:
+    def all_fixes(self) -> list[Fix]:
         """A number of workers implies their fix."""
-        return tuple(dict.fromkeys([*self.fixes, *["loader_workers"] * (self.workers is not None)]))
+        implied = [fix for fix in FIXES.values() if fix.adds_workers and self.workers is not None]
+        return list(dict.fromkeys([*(FIXES[fix] for fix in self.fixes), *implied]))
 
 
 def predict(scope: Scope, forecaster: Forecaster | Refusal, request: Request) -> Prediction:
@@ -102,16 +84,16 @@ def predict(scope: Scope, forecaster: Forecaster | Refusal, request: Request) ->
     )
 
 
-def _effect(forecaster: Forecaster, change: WhatIf, fix: str) -> FixEffect:
+def _effect(forecaster: Forecaster, change: WhatIf, fix: Fix) -> FixEffect:
     outcome = forecaster.outcome(change)
     if fix not in outcome.applied:
-        return FixEffect(fix, False, None, f"Does not apply: {_NOTHING_TO_FIX[fix]}.")
+        return FixEffect(fix.id, False, None, f"Does not apply: {fix.moot}.")
     gain = outcome.rate / forecaster.outcome(change.minus(fix)).rate
     note = None
     if gain < 1 - _NOTICEABLE:
         note = f"It would lose {percent(1 - gain)}."
-        if fix == "loader_workers" and not change.workers and not forecaster.supply.pinned:
+        if fix.adds_workers and not change.workers and not forecaster.supply.pinned:
             note += " Batches from workers are slower to copy and to free unless they are pinned."
     elif gain < 1 + _NOTICEABLE:
         note = f"It buys nothing while the bottleneck is {outcome.bottleneck}."
-    return FixEffect(fix, True, gain, note)
+    return FixEffect(fix.id, True, gain, note)

@@ -20,14 +20,14 @@ _STARVED_WAIT = 0.1  # of a step
 
 
 def prepare(found: Findings) -> Forecaster | Refusal:
-    attribution, scope = found.attribution, found.attribution.scope
+    attribution, scope = found.attribution, found.scope
     if (series := scope.steps) is None:
         return Refusal("No steps were found. Name their range with --step-name.")
     if _hangs_on_peers(found):
         return Refusal("The job's speed hangs on other ranks or processes. See `nsysan ranks`.")
     if any(notice.id in UNRELIABLE_IDLE for notice in scope_notices(scope)):
         return Refusal("Some of the GPU's work went unrecorded.")
-    period = next((f.period_steps for f in found.findings if f.period_steps), None)
+    period = found.period
     excerpts = (
         choose_excerpts(scope.events, series, period) if series.launcher.main is not None else []
     )
@@ -50,19 +50,19 @@ def prepare(found: Findings) -> Forecaster | Refusal:
 
 
 def _hangs_on_peers(found: Findings) -> bool:
-    scope, states = found.attribution.scope, found.attribution.states
+    scope, states = found.scope, found.attribution.states
     start, end = scope.steps.span if scope.steps else (0, 0)
     peer = (states.wait == Wait.PEER) & (states.start >= start) & (states.start < end)
     return (
         len(scope.all_steps) > 1
         or any(len(each.collectives.clip(start, end)) for each in scope.activity.values())
-        or any(finding.id == Owner.WAITING_ON_PEER.id for finding in found.findings)
+        or any(finding.id == Owner.WAITING_ON_PEER.id for finding in found.listed)
         or bool(peer.any())
     )
 
 
 def _supply(found: Findings, chains: list[tuple[Chain, float]]) -> Supply:
-    scope = found.attribution.scope
+    scope = found.scope
     loader = found.setups[scope.main_device].loader
     step_ns = load_ns = batch_bytes = 0.0
     waits, pageable = 0, False
@@ -75,7 +75,7 @@ def _supply(found: Findings, chains: list[tuple[Chain, float]]) -> Supply:
         waits += int(np.count_nonzero(loading > _STARVED_WAIT * chain.measured_ns / chain.steps))
         pageable |= rows.bytes[batch & rows.pageable].sum() > 0.5 * rows.bytes[batch].sum()
     has_workers = bool(loader and loader.has_workers)
-    costly = any(finding.id == Owner.INPUT_PIPELINE.id for finding in found.findings)
+    costly = any(finding.id == Owner.INPUT_PIPELINE.id for finding in found.listed)
     return Supply(
         load_ns,
         step_ns,

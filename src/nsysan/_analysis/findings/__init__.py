@@ -1,1 +1,1 @@
-"""From causes to things that a person can fix."""
+"""A file for each kind of finding: its words, its advice, its fix and that fix's replay."""

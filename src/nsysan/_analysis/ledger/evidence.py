@@ -10,8 +10,9 @@ from nsysan._analysis.causes.drains import Drain
 from nsysan._analysis.ledger.ledger import Entries, Ledger, ranked
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._base.intervals import Array
+from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Direction, Events, Memory, OpKind, Role, Site, Wait
-from nsysan._model.names import Cause, without_numbers
+from nsysan._model.names import without_numbers
 
 _WORTH_NAMING = 0.1  # of the finding's cost
 
@@ -24,7 +25,7 @@ class HostTime:
     call: str | None
     wait: Wait
     range: str | None
-    thread: str
+    thread: str  # with its article
 
 
 @dataclass(frozen=True)
@@ -61,34 +62,36 @@ class Evidence:
         return site if site and site.via and not site.via.startswith("torch/_tensor") else None
 
 
-def gather(attribution: Attribution, ledger: Ledger, owner: Owner) -> Evidence:
+def gather_evidence(
+    attribution: Attribution,
+    ledger: Ledger,
+    owner: Owner,
+    *,
+    drains: bool = True,
+    lines: bool = True,
+) -> Evidence:
     events, least = attribution.events, _WORTH_NAMING * ledger.cost(owner)
     seen, fired, copied = (
         t[t.owner == owner] for t in (ledger.states, ledger.triggers, ledger.copies)
     )
     states = attribution.states[seen.row]
-    triggers = _triggers(attribution, fired) if owner not in _UNTRIGGERED else []
+    triggers = _triggers(attribution, fired) if drains else []
     is_input = seen.cause == Cause.INPUT_PIPELINE
     site_of = np.append(events.ranges.site, NONE)
     marked = ranked([site_of[np.where(is_input, states.input, states.mark)]], seen.ns)
     sites = [events.sites[site] for (site,), ns in marked if site != NONE and ns >= least]
-    if owner == Owner.LAUNCH_BOUND:  # no one line is to blame
-        sites = []
     sites += [t.site for t in triggers if t.site is not None and t.ns >= least]
     sites += _copy_sites(attribution, copied, least)
     return Evidence(
         host=[each for each in _host_time(attribution, seen) if each.ns >= least],
         triggers=[each for each in triggers if each.ns >= least],
         copies=[each for each in _copy_time(events, copied) if each.ns >= least],
-        sites=list(dict.fromkeys(sites)),
+        sites=list(dict.fromkeys(sites)) if lines else [],
         collecting_ns=int(
             seen.ns[np.append(events.ranges.role == Role.GC, False)[states.mark]].sum()
         ),
         inferred=bool(is_input.any() and (states.input[is_input] == NONE).all()),
     )
-
-
-_UNTRIGGERED = (Owner.INPUT_PIPELINE, Owner.LAUNCH_BOUND, Owner.HOST_BOUND, Owner.WAITING_ON_PEER)
 
 
 def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
@@ -122,7 +125,7 @@ def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
             call_text(events, call),
             Wait(wait),
             labels[label] or None if label >= 0 else None,
-            events.thread_label(thread),
+            "the " * events.is_main(thread) + events.thread_label(thread),
         )
         for (cause, mechanism, call, wait, label, thread), ns in ranked(keys, seen.ns)[:3]
     ]

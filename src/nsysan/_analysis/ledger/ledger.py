@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk
-from nsysan._analysis.ledger.ownership import QUEUED_GAP_NS, Owner, Ownership
+from nsysan._analysis.ledger.ownership import Owner, Ownership
 from nsysan._base.intervals import Array, Intervals, sum_by, union
+from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Table
-from nsysan._model.names import Cause
+from nsysan._model.thresholds import QUEUED_GAP_NS
 
 _OWNERS = len(Owner)
-_SLOTS = 16  # room for any owner or cause in a packed key
+_CAUSES = len(Cause)
 
 
 @dataclass
@@ -86,9 +87,9 @@ def _chunk_ledger(ownership: Ownership, chunk: Chunk, edges: Array) -> Ledger:
     return Ledger(
         causes=chunk.totals(),
         by_step=_by_step(owner, start, end, edges, chunk),
-        states=_seen(owned.host, pieces.state, pieces.cause, length),
-        triggers=_seen(owned.host, owned.trigger[pieces.gap], pieces.cause * 0, length),
-        copies=_seen(
+        states=_entries(owned.host, pieces.state, pieces.cause, length),
+        triggers=_entries(owned.host, owned.trigger[pieces.gap], pieces.cause * 0, length),
+        copies=_entries(
             owned.copy, owned.copy_op, owned.copy * 0, owned.copy_time.end - owned.copy_time.start
         ),
         io=owned.io,
@@ -112,15 +113,15 @@ def _by_step(owner: Array, start: Array, end: Array, edges: Array, chunk: Chunk)
     return totals.reshape(_OWNERS, count)
 
 
-def _seen(owner: Array, row: Array, cause: Array, length: Array) -> Entries:
+def _entries(owner: Array, row: Array, cause: Array, length: Array) -> Entries:
     keep = row != NONE
     if not keep.any():
         return Entries.empty()
-    key = (row[keep].astype(np.int64) * _SLOTS + owner[keep]) * _SLOTS + cause[keep]
+    key = (row[keep].astype(np.int64) * _OWNERS + owner[keep]) * _CAUSES + cause[keep]
     runs = np.flatnonzero(np.append(True, key[1:] != key[:-1]))  # long, so less is left to sort
     keys, group = np.unique(key[runs], return_inverse=True)
     ns = sum_by(group, np.add.reduceat(length[keep], runs), len(keys))
-    return Entries(keys // _SLOTS % _SLOTS, keys // _SLOTS**2, keys % _SLOTS, ns)
+    return Entries(keys // _CAUSES % _OWNERS, keys // (_CAUSES * _OWNERS), keys % _CAUSES, ns)
 
 
 def _worst(

@@ -1,40 +1,39 @@
 """Which finding each lost instant belongs to. The rules are all here."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, auto
 
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk
-from nsysan._analysis.causes.drains import BULK_BYTES, Drain
+from nsysan._analysis.causes.drains import Drain
 from nsysan._analysis.causes.host import States
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.intervals import Array, Intervals, flatten, sum_by
 from nsysan._model import names
+from nsysan._model.causes import BLOCKING, Cause
 from nsysan._model.events import NONE, Direction, Memory, OpKind, Role, Wait
-from nsysan._model.names import Cause
+from nsysan._model.thresholds import BULK_BYTES, IO_SHARE, MIN_IO_NS, QUEUED_GAP_NS, STALL_PER_COPY
 
-QUEUED_GAP_NS = 50_000  # a queued operation that starts within this is as prompt as GPUs get
 _SHORTEST_WORK_NS = 1_000_000
-IO_SHARE = 0.1
-MIN_IO_NS = 1_000_000
-STALL_PER_COPY = 2  # releasing a buffer takes at most about twice as long as copying it
 
 
 class Owner(IntEnum):
+    """A kind of finding, or one of the last two."""
+
     WAITING_ON_PEER = 0
-    EXPOSED_COMMUNICATION = 1
-    BLOCKING_IO = 2
-    INPUT_PIPELINE = 3
-    ALLOCATOR_CHURN = 4
-    BLOCKING_H2D_COPY = 5
-    BLOCKING_D2H_COPY = 6
-    UNOVERLAPPED_COPY = 7
-    LAUNCH_BOUND = 8
-    HOST_SYNC = 9
-    HOST_BOUND = 10
-    INHERENT = 11  # no finding: the pause between queued operations, and copies within the GPU
-    UNEXPLAINED = 12
+    EXPOSED_COMMUNICATION = auto()
+    BLOCKING_IO = auto()
+    INPUT_PIPELINE = auto()
+    ALLOCATOR_CHURN = auto()
+    BLOCKING_H2D_COPY = auto()
+    BLOCKING_D2H_COPY = auto()
+    UNOVERLAPPED_COPY = auto()
+    LAUNCH_BOUND = auto()
+    HOST_SYNC = auto()
+    HOST_BOUND = auto()
+    INHERENT = auto()  # no finding: the pause between queued operations, and copies within the GPU
+    UNEXPLAINED = auto()
 
     @property
     def id(self) -> str:
@@ -95,7 +94,7 @@ class Ownership:
         trigger, stall, by_upload = self._stalls(chunk)
         owner = stall[pieces.gap]
         cause, slow = pieces.cause, ~gaps.quick[pieces.gap]
-        not_dispatch = np.isin(cause, (Cause.HOST_SLEEP, Cause.HOST_WAIT, Cause.FILE_IO)) & slow
+        not_dispatch = np.isin(cause, BLOCKING) & slow
         owner[not_dispatch & (owner == Owner.LAUNCH_BOUND)] = Owner.HOST_BOUND
         unmap = np.flatnonzero(cause == Cause.MEMORY_UNMAP)
         owner[unmap[self.attribution.states.input[pieces.state[unmap]] >= 0]] = Owner.INPUT_PIPELINE

@@ -6,6 +6,7 @@ from nsysan._analysis.measure.launches import launching_calls
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.units import plural
 from nsysan._model.events import Notice, OpKind, Role
+from nsysan._model.names import GRAPH_LAUNCH_CALL
 
 # With one of these, some of what reads as idle may be work that went unrecorded.
 UNRELIABLE_IDLE = ("dropped_events", "missing_graph_work")
@@ -43,9 +44,7 @@ def _graph_notices(scope: Scope) -> list[Notice]:
             "--cuda-graph-trace=node shows them, but slows the replays."
         )
         notices.append(Notice("graph_replays", message))
-    is_launch = events.names_where(
-        lambda name: name.startswith(("cudaGraphLaunch", "cuGraphLaunch"))
-    )
+    is_launch = events.names_where(GRAPH_LAUNCH_CALL.match)
     if not is_launch.any():
         return notices
     launches = np.flatnonzero(is_launch[events.calls.name])

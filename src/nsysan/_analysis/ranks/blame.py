@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from nsysan._analysis.diagnose.diagnosis import VERDICT_SHARE
 from nsysan._base.intervals import Array
+from nsysan._model.thresholds import VERDICT_SHARE
 
 Pattern: TypeAlias = Literal["straggler", "alike", "uneven", "unsure", "first_step", "turns"]
 

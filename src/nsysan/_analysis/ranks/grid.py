@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._analysis.measure.steps.timing import WARM_UP_RATIO
 from nsysan._analysis.ranks.clocks import Clock, shift_by_name
 from nsysan._analysis.ranks.summary import RankSummary, Totals
 from nsysan._base.intervals import Array
+from nsysan._model.thresholds import WARM_UP_RATIO
 
 _SLICES = 8
 _SAME_PACE = 1.25

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from nsysan._analysis.diagnose.diagnosis import VERDICT_SHARE
 from nsysan._analysis.ranks.blame import Blame, assign_blame
 from nsysan._analysis.ranks.explain import Contrast, explain
 from nsysan._analysis.ranks.grid import Grid
 from nsysan._analysis.ranks.members import Member, listing
 from nsysan._base.units import figure, percent, plural
 from nsysan._model.events import Notice
+from nsysan._model.thresholds import VERDICT_SHARE
 from nsysan._results.ranks import Straggler
 
 _FEW_STEPS = 5

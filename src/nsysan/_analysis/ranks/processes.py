@@ -1,6 +1,7 @@
 """Which processes of a trace are ranks, and the events of each alone."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -76,14 +77,12 @@ def events_of(events: Events, process: int) -> Events:
     ops, copies = events.ops[own_ops], events.copies[own_ops[events.copies.op]]
     waits = events.stream_waits[streams[events.stream_waits.stream]]
     grids = events.load_grids
+    hosts: dict[str, Any] = {k: t[threads[t.thread]] for k, t in events.host_tables().items()}
     return replace(
         events,
         ops=replace(ops, call=renumber(ops.call)),
         copies=replace(copies, op=np.searchsorted(np.flatnonzero(own_ops), copies.op)),
-        calls=events.calls[own_calls],
-        os_calls=events.os_calls[threads[events.os_calls.thread]],
-        ranges=events.ranges[threads[events.ranges.thread]],
-        overheads=events.overheads[threads[events.overheads.thread]],
+        **hosts,
         stream_waits=replace(
             waits, call=renumber(waits.call), record_call=renumber(waits.record_call)
         ),

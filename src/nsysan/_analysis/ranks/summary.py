@@ -15,8 +15,9 @@ from nsysan._analysis.measure.kernels import kernel_totals
 from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.ranks.processes import Placement, events_of, find_placements
 from nsysan._base.intervals import Array, Intervals, intersect, subtract, union
+from nsysan._model.causes import Cause
 from nsysan._model.events import Events, Notice, OpKind, Wait
-from nsysan._model.names import Cause
+from nsysan._model.names import HOST_COLLECTIVE_RANGE
 from nsysan._model.options import Options
 from nsysan._results.base import Budget, Window
 from nsysan._results.diagnosis import Finding
@@ -187,7 +188,7 @@ def find_waiting(attribution: Attribution, device: int) -> tuple[Intervals, Inte
 def _host_collectives(attribution: Attribution) -> Intervals:
     """gloo works on threads of its own, so the thread that ends a gap may show no wait."""
     events = attribution.events
-    ranges = events.ranges[events.names_where(lambda n: n.startswith("gloo:"))[events.ranges.name]]
+    ranges = events.ranges[events.names_where(HOST_COLLECTIVE_RANGE.match)[events.ranges.name]]
     mains = [each.main for each in attribution.scope.launchers if each.main is not None]
     calls = events.os_calls[events.os_calls.wait == Wait.PEER]
     calls = calls[np.isin(calls.thread, mains)]

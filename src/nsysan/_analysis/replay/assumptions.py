@@ -1,38 +1,24 @@
 """What a prediction takes for granted, in words."""
 
 from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.replay.fix import in_order
 from nsysan._analysis.replay.forecaster import MANY_STEPS, Forecaster, WhatIf
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL
 from nsysan._base.units import duration, figure, percent, plural
 
 _BAD, _USUAL, _GOOD = SCENARIOS
-_PLAIN = {
-    "copy_stream": "Each batch is copied one step ahead, and the copy does not slow the kernels.",
-    "remove_sync": "Every sync and scalar read in the steps goes; the host's work stays.",
-    "remove_host_work": "Every stretch of host work of a millisecond or more goes; syncs stay.",
-    "remove_blocking_io": (
-        "Copying, serialising and writing all leave the loop. "
-        "The low end keeps a pinned copy of what is saved."
-    ),
-    "keep_allocator_cache": "Memory suffices, and no step allocates or frees any.",
-    "cuda_graph": (
-        "All kernels of a step can be captured, and run "
-        f"{duration(_GOOD.graph_spacing_ns)} to {duration(_BAD.graph_spacing_ns)} apart. "
-        f"Host work of under {duration(_USUAL.graph_skips_ns)} between them is not replayed."
-    ),
-}
 
 
 def list_assumptions(forecaster: Forecaster, change: WhatIf) -> list[str]:
     outcome = forecaster.outcome(change)
     applied = outcome.applied
     lines = _loading(forecaster, change)
-    if applied & {"pinned_async_copy", "async_d2h_copy"}:
+    if any(fix.uses_pinned_rate for fix in applied):
         low, usual, high = map(figure, forecaster.link.rates)
         found = f"{usual} GB/s ({low} to {high}), {forecaster.link.source}; set --pinned-bandwidth"
         given = change.pinned_bandwidth and f"{figure(change.pinned_bandwidth)} GB/s, as given"
         lines.append(f"Pinned copies run at {given or found}.")
-    lines += [text for fix, text in _PLAIN.items() if fix in applied]
+    lines += [fix.assumes for fix in in_order(applied) if fix.assumes]
     speed = "as long as in the trace"
     if change.kernel_speedup != 1:
         speed = f"1/{change.kernel_speedup:g} of their time, and copies theirs"
@@ -57,8 +43,8 @@ def list_assumptions(forecaster: Forecaster, change: WhatIf) -> list[str]:
 
 def _loading(forecaster: Forecaster, change: WhatIf) -> list[str]:
     supply, outcome = forecaster.supply, forecaster.outcome(change)
-    fixed = "loader_workers" in outcome.applied
-    pinning = "pinned_async_copy" in outcome.applied
+    fixed = any(fix.adds_workers for fix in outcome.applied)
+    pinning = any(fix.pins_batches for fix in outcome.applied)
     lines = []
     if fixed and supply.work_ns(_USUAL) is None:
         lines.append("The workers keep up. How many that takes cannot be told from this trace.")

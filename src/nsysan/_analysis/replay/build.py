@@ -4,7 +4,6 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.causes.loader import Loader
-from nsysan._analysis.ledger.ownership import QUEUED_GAP_NS
 from nsysan._analysis.measure.steps.timing import StepSeries
 from nsysan._analysis.replay.chain import Chain, Mode, Rows, Spent
 from nsysan._analysis.replay.classify import find_row_kinds, split_host_time
@@ -13,6 +12,7 @@ from nsysan._analysis.replay.record import SLOW_CALL_NS, Calls, record
 from nsysan._analysis.replay.selection import Excerpt
 from nsysan._base.intervals import Array, Intervals
 from nsysan._model.events import NONE, Memory
+from nsysan._model.thresholds import QUEUED_GAP_NS
 
 _QUEUE_DEPTH = 1022
 _SHALLOWEST_QUEUE = 500  # kernels with many arguments fill it sooner

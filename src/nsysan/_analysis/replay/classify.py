@@ -3,22 +3,17 @@
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.causes.drains import BULK_BYTES, Drain
+from nsysan._analysis.causes.drains import Drain
 from nsysan._analysis.causes.loader import Loader
-from nsysan._analysis.ledger.ownership import (
-    IO_SHARE,
-    MIN_IO_NS,
-    STALL_PER_COPY,
-    saving_states,
-    work_threshold,
-)
+from nsysan._analysis.ledger.ownership import saving_states, work_threshold
 from nsysan._analysis.measure.batches import batch_copies
 from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.replay.chain import RowKind, Rows, Spent
 from nsysan._analysis.replay.record import Calls
 from nsysan._base.intervals import Array, Intervals, subtract, sum_by, union
+from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Direction, OpKind
-from nsysan._model.names import Cause
+from nsysan._model.thresholds import BULK_BYTES, IO_SHARE, MIN_IO_NS, STALL_PER_COPY
 
 _DRAIN_KINDS = {
     Drain.SYNC: RowKind.SYNC,

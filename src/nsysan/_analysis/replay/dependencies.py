@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.ledger.ownership import QUEUED_GAP_NS
 from nsysan._analysis.replay.record import Calls
 from nsysan._base.intervals import EARLIEST, Array
 from nsysan._model.events import NONE, Events
+from nsysan._model.names import EVENT_SYNC_CALL
+from nsysan._model.thresholds import QUEUED_GAP_NS
 
 _CLOCK_SLACK_NS = 10_000
 
@@ -33,7 +34,7 @@ def find_dependencies(attribution: Attribution, calls: Calls, waiting: Array) ->
     rows_on = {stream: np.flatnonzero(calls.stream == stream) for stream in streams}
     in_order = _pairs([(rows[1:], rows[:-1]) for rows in rows_on.values()])
     syncs = np.flatnonzero(waiting)
-    on_event = events.names_where(lambda name: "EventSynchronize" in name)
+    on_event = events.names_where(EVENT_SYNC_CALL.match)
     on_event = on_event[events.calls.name[calls.call[syncs]]]
     draining = _drained(calls, syncs[~on_event], rows_on)
     seen = np.concatenate(

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nsysan._analysis.findings.advice import JobSetup
 from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
-from nsysan._analysis.replay.edits import EDITS, Setting, take_ready_batches
+from nsysan._analysis.replay.edits import Setting, take_ready_batches
+from nsysan._analysis.replay.fix import Fix, in_order
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL, Link
 from nsysan._analysis.replay.simulate import step_time
 from nsysan._analysis.replay.supply import Supply
@@ -31,15 +32,15 @@ _OWNERS = {
 
 @dataclass(frozen=True)
 class WhatIf:
-    fixes: frozenset[str] = frozenset()
+    fixes: frozenset[Fix] = frozenset()
     workers: int | None = None
     pinned_bandwidth: float | None = None
     kernel_speedup: float = 1.0
 
-    def plus(self, fixes: Iterable[str]) -> "WhatIf":
+    def plus(self, fixes: Iterable[Fix]) -> "WhatIf":
         return replace(self, fixes=self.fixes.union(fixes))
 
-    def minus(self, fix: str) -> "WhatIf":
+    def minus(self, fix: Fix) -> "WhatIf":
         return replace(self, fixes=self.fixes - {fix})
 
 
@@ -47,7 +48,7 @@ class WhatIf:
 class Outcome:
     step_ns: float
     bottleneck: str
-    applied: frozenset[str]
+    applied: frozenset[Fix]
 
     @property
     def rate(self) -> float:
@@ -89,16 +90,16 @@ class Forecaster:
             scenario,
             pinned_rate=change.pinned_bandwidth or self.link.rates[number],
             had_workers=supply.has_workers,
-            has_workers=supply.has_workers or "loader_workers" in change.fixes,
-            pins=supply.pinned or "pinned_async_copy" in change.fixes,
+            has_workers=supply.has_workers or any(fix.adds_workers for fix in change.fixes),
+            pins=supply.pinned or any(fix.pins_batches for fix in change.fixes),
             input_named=bool(self.setup.loader and self.setup.loader.named),
         )
-        applied: set[str] = set()
+        applied: set[Fix] = set()
         replays = []
         for recorded, weight in self.chains:
             chain = recorded.copy()
             rows = chain.rows
-            applied |= {fix for fix in EDITS if fix in change.fixes and EDITS[fix](chain, setting)}
+            applied |= {fix for fix in in_order(change.fixes) if fix.edit(chain, setting)}
             if supply.starved:  # those waits follow from the supply, and grow as the rest shrinks
                 take_ready_batches(chain, setting)
             rows.host *= scenario.host
@@ -108,14 +109,16 @@ class Forecaster:
             rows.duration[kernels] *= slower / change.kernel_speedup
             replays.append((weight, step_time(chain), chain))
         step_ns = sum(weight * ns for weight, ns, _ in replays)
-        fixed = "loader_workers" in applied
+        fixed = any(fix.adds_workers for fix in applied)
         limit = supply.limit_ns(scenario, fixed=fixed, workers=change.workers, pins=setting.pins)
         if supply.starved:
             limit *= scenario.host
         if limit > step_ns:
             return Outcome(limit, Owner.INPUT_PIPELINE.id, frozenset(applied))
         fastest = min(ns for _, ns, _ in replays)
-        _, ns, chain = max(replays, key=lambda each: each[0] * (each[1] - 0.97 * fastest))
+        _, ns, chain = max(
+            replays, key=lambda each: each[0] * (each[1] - (1 - _NEGLIGIBLE) * fastest)
+        )
         return Outcome(step_ns, find_bottleneck(chain, ns), frozenset(applied))
 
 

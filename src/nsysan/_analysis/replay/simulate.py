@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nsysan._analysis.causes.drains import BULK_BYTES
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind
 from nsysan._base.intervals import Array
 from nsysan._model.events import NONE
+from nsysan._model.thresholds import BULK_BYTES
 
 _LONGEST_BLOCK = 32  # the grain at which a full queue holds the host
 _WARM_PASSES = 2

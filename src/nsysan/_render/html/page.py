@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from nsysan._base import units as _units
+from nsysan._model.causes import Cause
 from nsysan._render import phrases
 from nsysan._render.html import payload, words
 from nsysan._render.html.content import HeatMap, RunContent
@@ -63,7 +64,7 @@ def render(
         pack=lambda data: Markup(payload.pack(data)),
         timeline_data=payload.timeline_data,
         heat_data=payload.heat_data,
-        styles=_joined(_STYLES, "css"),
+        styles=_joined(_STYLES, "css") + _cause_colors(),
         scripts=_joined(_SCRIPTS, "js"),
         plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")),
     )
@@ -78,3 +79,10 @@ def _as_text(value: object) -> object:
 def _joined(names: tuple[str, ...], ending: str) -> Markup:
     folder = files(__package__) / "static"
     return Markup("\n".join((folder / f"{name}.{ending}").read_text("utf-8") for name in names))
+
+
+def _cause_colors() -> Markup:
+    light = [f"--{c.id}: {c.about.color};" for c in Cause]
+    light += [f"--on-{c.id}: #ffffff;" for c in Cause if c.about.white_text]
+    dark = [f"--{c.id}: {c.about.dark_color};" for c in Cause if c.about.dark_color]
+    return Markup(f':root {{{" ".join(light)}}}\n:root[data-theme="dark"] {{{" ".join(dark)}}}\n')

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from nsysan._analysis.findings.registry import FIXES, KIND_BY_ID
+from nsysan._model.causes import Cause
 from nsysan._results.base import Budget
 from nsysan._results.comparison import Run
 from nsysan._results.ranks import Rank
@@ -16,43 +18,13 @@ TONES = {
     "compute": Meaning("Computing", "A kernel or a graph runs."),
     "communication": Meaning("Communicating", "An NCCL kernel runs with no compute over it."),
     "copy": Meaning("Copying", "A copy or memset runs with no compute over it."),
-    "input_pipeline": Meaning("Waiting for input", "The CPU makes or awaits the next batch."),
-    "memory_unmap": Meaning("Freeing host memory", "The CPU is in munmap or a call like it."),
-    "host_compute": Meaning("CPU code", "The CPU runs Python or other untraced code."),
-    "host_sleep": Meaning("Sleeping", "The launching thread sleeps."),
-    "file_io": Meaning("File I/O", "The launching thread reads or writes."),
-    "host_wait": Meaning("Lock or peer", "The CPU waits for a lock, the GIL or another process."),
-    "cuda_alloc": Meaning("CUDA allocation", "The CPU is in a CUDA allocation or free."),
-    "cuda_init": Meaning("Loading CUDA code", "Modules and libraries are being loaded."),
-    "launch_overhead": Meaning("Launch overhead", "Kernels run faster than the CPU launches them."),
-    "sync_latency": Meaning("Return from a sync", "The CPU wakes from a sync or copy."),
-    "device_gap": Meaning("Between kernels", "Already queued: not the CPU's doing."),
-    "profiler_overhead": Meaning("Profiler", "The profiler itself holds the thread."),
-    "unknown": Meaning("Not recorded", "The trace does not say."),
+    **{cause.id: Meaning(cause.about.label, cause.about.detail) for cause in Cause},
     "peer": Meaning("Waiting for a peer", "Nothing runs, and the CPU waits for another rank."),
     "idle": Meaning("Idle", "Nothing runs."),
 }
 LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
 WORKING = ("compute", "communication", "copy")
 
-_VERDICTS = {
-    "healthy": "Healthy",
-    "inconclusive": "Inconclusive",
-    "waiting_on_peer": "Waiting on a peer",
-    "blocking_io": "Blocking file I/O",
-    "blocking_h2d_copy": "Blocking copy to the GPU",
-    "blocking_d2h_copy": "Blocking copy from the GPU",
-    "unoverlapped_copy": "Copy not overlapped",
-    "launch_bound": "Launch-bound",
-    "host_bound": "Host-bound",
-}
-_FIXES = {
-    "pinned_async_copy": "Pinned, non-blocking copy",
-    "copy_stream": "Copy on its own stream",
-    "async_d2h_copy": "Background copy to the host",
-    "remove_blocking_io": "Remove blocking I/O",
-    "cuda_graph": "CUDA graph",
-}
 _ENDINGS = (".sqlite", ".nsys-rep", ".qdrep", ".pt.trace.json.gz", ".pt.trace.json")
 STEP_SOURCES = {
     "hook": "marked by nsysan profile",
@@ -69,11 +41,11 @@ CLOCKS = {
 
 
 def verdict(id_: str) -> str:
-    return _VERDICTS.get(id_) or id_.replace("_", " ").capitalize()
+    return KIND_BY_ID[id_].label if id_ in KIND_BY_ID else id_.capitalize()
 
 
 def fix(id_: str) -> str:
-    return _FIXES.get(id_) or id_.replace("_", " ").capitalize()
+    return FIXES[id_].label
 
 
 def without_endings(text: str, names: list[str]) -> str:

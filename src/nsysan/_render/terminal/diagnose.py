@@ -3,7 +3,7 @@ from rich.console import Console
 from nsysan._base.units import duration, figure, percent
 from nsysan._render import phrases
 from nsysan._render.terminal import parts
-from nsysan._results.diagnosis import Diagnosis, Finding
+from nsysan._results.diagnosis import NO_FINDING, Diagnosis, Finding
 
 _KERNELS = 8
 
@@ -18,7 +18,7 @@ def show(result: Diagnosis) -> None:
         _finding(console, number, finding, several)
     if result.plan:
         _plan(console, result)
-    if result.verdict in ("healthy", "inconclusive") and result.top_kernels:
+    if result.verdict in NO_FINDING and result.top_kernels:
         _kernels(console, result)
 
 

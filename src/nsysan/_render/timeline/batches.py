@@ -70,7 +70,7 @@ class Batch:
 
 
 def earliest(events: Events) -> int:
-    tables = (events.ops, events.calls, events.os_calls, events.ranges, events.overheads)
+    tables: list[Ops | Spans] = [events.ops, *events.host_tables().values()]
     return min(int(table.start.min()) for table in tables if len(table))
 
 

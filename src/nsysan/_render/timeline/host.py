@@ -3,8 +3,9 @@
 import numpy as np
 
 from nsysan._base.intervals import Array, Intervals, innermost, sum_by
+from nsysan._model.causes import Cause
 from nsysan._model.events import Events, HostRanges, Spans
-from nsysan._model.names import Cause, call_name
+from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Downsampler, Names, shallow
 from nsysan._render.timeline.idle import Blamed
 from nsysan._render.timeline.model import (

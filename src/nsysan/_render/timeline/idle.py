@@ -6,8 +6,9 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
 from nsysan._base.intervals import Array, Intervals
+from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Table
-from nsysan._model.names import Cause, call_name
+from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Names, touching
 from nsysan._render.timeline.model import FIRST_CAUSE, Cover, Lane, Marks
 

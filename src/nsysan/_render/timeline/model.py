@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.intervals import Array, Intervals
+from nsysan._model.causes import Cause
 from nsysan._model.events import Events, Table
-from nsysan._model.names import Cause
 
 # A tone is what a colour means. A range's own colour is kept as OWN_COLOR + 0xRRGGBB.
 TONES = ["compute", "communication", "copy", *(cause.id for cause in Cause), "call", "range"]

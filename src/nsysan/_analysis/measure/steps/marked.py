@@ -9,11 +9,10 @@ import numpy as np
 from nsysan._analysis.measure.launches import Launcher, sample_launch_times
 from nsysan._base.intervals import Array, Intervals, outermost
 from nsysan._model.events import Events, HostRanges, Role
-from nsysan._model.names import without_numbers
+from nsysan._model.names import PROFILER_CALL, without_numbers
 
 _STEP_NAME = re.compile(r"(?<![a-z])(steps?|batch|iter|iteration|it)(?![a-z])|step(?![a-z])", re.I)
 _OUTER_NAME = re.compile(r"(?<![a-z])epoch(?![a-z])", re.I)
-_PROFILER_SWITCH = re.compile(r"cu(da)?Profiler(Start|Stop)")
 _NAMED_COVERAGE = 0.6
 _UNNAMED_COVERAGE = 0.9
 
@@ -102,7 +101,7 @@ def _end_of_capture(events: Events, launcher: Launcher) -> int | None:
     if not events.capture.ranged or launcher.main is None:
         return None
     calls = events.calls.of(launcher.main)
-    rows = np.flatnonzero(events.names_where(_PROFILER_SWITCH.match)[calls.name])
+    rows = np.flatnonzero(events.names_where(PROFILER_CALL.match)[calls.name])
     names = [events.strings[name] for name in calls.name[rows[-2:]].tolist()]
     paired = len(names) == 2 and "Start" in names[0] and "Stop" in names[1]
     return int(calls.start[rows[-1]]) if paired else None

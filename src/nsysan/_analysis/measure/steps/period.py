@@ -17,6 +17,10 @@ _MOSTLY = 0.72  # a kernel that runs twice or thrice a step cuts it into unlike 
 _AS_GOOD = 0.995
 _GOOD_IF_STEP_LIKE = 0.8
 _MIN_SCORE = 0.5
+_MOST = 0.8  # of the pieces
+_WHOLE = 0.95  # loose ends must match this well to bear out a lone piece
+_LENGTH_SLACK = 0.1
+_ONE_PASS = 0.1  # a piece with less of the forward or the backward pass lacks it
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ def find_period(sequence: Sequence) -> Array | None:
     likely = [c for c in cuts if c.step_like and c.score >= _GOOD_IF_STEP_LIKE * best]
     good = likely or [c for c in cuts if c.score >= _AS_GOOD * best]
     finest = max(len(cut.anchors) for cut in good)
-    near = [cut for cut in good if len(cut.anchors) >= 0.8 * finest]
+    near = [cut for cut in good if len(cut.anchors) >= _MOST * finest]
     return _edges(sequence, max(near, key=lambda cut: cut.score))
 
 
@@ -80,14 +84,16 @@ def _judge(sequence: Sequence, anchors: Array) -> _Cut | None:
     # The two loose ends together may make one more piece.
     ends = np.append(sequence.name[: anchors[0]], sequence.name[anchors[-1] :])
     loose = int(np.minimum(np.bincount(ends, minlength=names), typical).sum())
-    loose = loose if loose >= (0.95 if inner == 1 else _ALIKE) * typical.sum() else 0
+    loose = loose if loose >= (_WHOLE if inner == 1 else _ALIKE) * typical.sum() else 0
     if np.mean(shared > 0) < _MOSTLY or np.count_nonzero(shared) + bool(loose) < 2:
         return None
     explained = min(int(anchors[-1] - anchors[0]), shared.mean() * inner)
-    both_passes = np.mean([0.1 < sequence.backward[piece].mean() < 0.9 for piece in pieces])
+    both_passes = np.mean(
+        [_ONE_PASS < sequence.backward[piece].mean() < 1 - _ONE_PASS for piece in pieces]
+    )
     fed = np.mean(np.diff(np.searchsorted(sequence.uploads, anchors)) == 1)
     score = (explained + loose) / len(sequence.name)
-    return _Cut(anchors, typical, score, bool(max(both_passes, fed) >= 0.8))
+    return _Cut(anchors, typical, score, bool(max(both_passes, fed) >= _MOST))
 
 
 def _alike(bags: Array, typical: Array) -> Array:
@@ -100,14 +106,16 @@ def _edges(sequence: Sequence, cut: _Cut) -> Array | None:
     anchors, size = cut.anchors, len(sequence.name)
     length = int(np.median(np.diff(anchors)))
     head, tail = int(anchors[0]), size - int(anchors[-1])
-    if head < length and abs(head + tail - length) <= 0.1 * length:
+    if head < length and abs(head + tail - length) <= _LENGTH_SLACK * length:
         lead = head
     else:
         lead = length - tail if tail <= length and head >= length - tail else 0
     edges = np.unique((anchors - lead).clip(0))
     rest = size - int(edges[-1])
-    if rest >= 0.9 * length:
-        edges = np.append(edges, size if rest <= 1.1 * length else edges[-1] + length)
+    if rest >= (1 - _LENGTH_SLACK) * length:
+        edges = np.append(
+            edges, size if rest <= (1 + _LENGTH_SLACK) * length else edges[-1] + length
+        )
 
     def is_step(first: int, last: int) -> bool:
         bag = np.bincount(sequence.name[first:last], minlength=len(cut.typical))

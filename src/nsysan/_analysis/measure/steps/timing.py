@@ -12,8 +12,9 @@ from nsysan._analysis.measure.steps.unmarked import by_kernels
 from nsysan._base.intervals import EARLIEST, Array
 from nsysan._model.events import Events
 from nsysan._model.options import Options
+from nsysan._model.thresholds import WARM_UP_RATIO
 
-WARM_UP_RATIO = 1.5
+_SAME_COUNT = 0.34  # three steps may show only two whole periods of kernels
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def _host_steps(events: Events, launcher: Launcher, options: Options) -> HostSte
         return named
     periodic = by_kernels(events, launcher)
     # Ranges with other names may be layers or epochs, so the kernels must bear them out.
-    if unnamed and (not periodic or abs(len(unnamed.names) / len(periodic.names) - 1) <= 0.34):
+    if unnamed and (
+        not periodic or abs(len(unnamed.names) / len(periodic.names) - 1) <= _SAME_COUNT
+    ):
         return unnamed
     return periodic or named
 

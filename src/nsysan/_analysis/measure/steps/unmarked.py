@@ -8,6 +8,7 @@ from nsysan._analysis.measure.steps.marked import HostSteps
 from nsysan._analysis.measure.steps.period import Sequence, find_period
 from nsysan._base.intervals import EARLIEST, Array, is_sorted
 from nsysan._model.events import Events, OpKind
+from nsysan._model.names import PROFILER_CALL
 
 _MIN_STEPS = 2
 _MIN_STEPS_OF_ONE_KERNEL = 5
@@ -53,7 +54,7 @@ def by_kernels(events: Events, launcher: Launcher) -> HostSteps | None:
 def _end_of_loop(events: Events, thread: int) -> int:
     """The thread's last call before it stops the capture: usually a closing synchronize."""
     calls = events.calls.of(thread)[-8:]
-    working = ~events.names_where(lambda name: "Profiler" in name)[calls.name]
+    working = ~events.names_where(PROFILER_CALL.match)[calls.name]
     return int(calls.start[working].max(initial=EARLIEST))
 
 
