@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias, TypedDict, Unpack
 
-from nsysan._analysis.diagnose.predict import Request
+from nsysan._analysis.measure.kernels import find_kernels
+from nsysan._analysis.measure.overlap import find_overlap
+from nsysan._analysis.measure.ranges import find_ranges
+from nsysan._analysis.measure.step_table import step_table
 from nsysan._base.errors import NsysanError
-from nsysan._formats import dispatch
 from nsysan._model.options import Options
 from nsysan._results.comparison import Comparison
 from nsysan._results.diagnosis import Diagnosis, Prediction
 from nsysan._results.measures import Gaps, Kernels, Overlap, Ranges, Steps
 from nsysan._results.ranks import Ranks
-from nsysan._session import compare as _comparing
-from nsysan._session import ranks as _ranking
 from nsysan._session.session import Session
 
 _PathLike: TypeAlias = str | os.PathLike[str]
@@ -50,19 +50,19 @@ class Trace:
 
     def overlap(self, **view: Unpack[_View]) -> Overlap:
         """How much of the copies and of communication ran under compute."""
-        return self._session.with_options(**view).overlap()
+        return self._session.with_options(**view).measure(find_overlap)
 
     def steps(self, **view: Unpack[_View]) -> Steps:
         """Steps per second, and each step's budget."""
-        return self._session.with_options(**view).steps()
+        return self._session.with_options(**view).measure(step_table)
 
     def kernels(self, **view: Unpack[_View]) -> Kernels:
         """GPU time by kernel."""
-        return self._session.with_options(**view).kernels()
+        return self._session.with_options(**view).measure(find_kernels)
 
     def ranges(self, **view: Unpack[_View]) -> Ranges:
         """GPU time by the NVTX range in which it was launched."""
-        return self._session.with_options(**view).ranges()
+        return self._session.with_options(**view).measure(find_ranges)
 
     def diagnose(self, **view: Unpack[_View]) -> Diagnosis:
         """The verdict, the findings and the plan."""
@@ -77,6 +77,8 @@ class Trace:
         **view: Unpack[_View],
     ) -> Prediction:
         """Steps per second with the fixes applied together. `pinned_bandwidth` is in GB/s."""
+        from nsysan._analysis.diagnose.predict import Request
+
         ids = [fix for each in fixes for fix in ([each] if isinstance(each, str) else each)]
         request = Request(tuple(ids), workers, pinned_bandwidth, kernel_speedup)
         return self._session.with_options(**view).predict(request)
@@ -86,9 +88,7 @@ def open(
     path: _PathLike, *, nsys: str | None = None, cache: bool = True, **view: Unpack[_View]
 ) -> Trace:
     """Open a .sqlite, .nsys-rep or PyTorch Profiler trace. Its events are read on first use."""
-    options = Options(**view)
-    dispatch.sniff(dispatch.locate(Path(path)))
-    return Trace(Session(Path(path), options, nsys, cache))
+    return Trace(Session(Path(path), Options(**view, nsys=nsys, cache=cache)))
 
 
 def compare(
@@ -99,8 +99,10 @@ def compare(
     **view: Unpack[_View],
 ) -> Comparison:
     """What changed between runs. A folder stands for the repeated runs in it."""
-    sides = _comparing.open_sides([Path(path) for path in paths], Options(**view), nsys, cache)
-    return _comparing.compare(sides, max_slowdown)
+    from nsysan._session.compare import compare_files
+
+    options = Options(**view, nsys=nsys, cache=cache)
+    return compare_files(list(map(Path, paths)), options, max_slowdown)
 
 
 def ranks(
@@ -115,8 +117,10 @@ def ranks(
 
     Files are analysed in `jobs` local processes, or on the Dask cluster at `scheduler`.
     """
-    files, options = [Path(path) for path in paths], Options(**view)
-    return _ranking.ranks(files, options, nsys=nsys, cache=cache, jobs=jobs, scheduler=scheduler)
+    from nsysan._session.ranks import ranks_in_files
+
+    options = Options(**view, nsys=nsys, cache=cache)
+    return ranks_in_files(list(map(Path, paths)), options, jobs, scheduler)
 
 
 def report(
@@ -129,5 +133,4 @@ def report(
     """Write one offline HTML file about one trace, or about several side by side."""
     from nsysan._session.report import write_report
 
-    sides = _comparing.open_sides([Path(path) for path in paths], Options(**view), nsys, cache)
-    write_report(sides, Path(output))
+    write_report(list(map(Path, paths)), Options(**view, nsys=nsys, cache=cache), Path(output))

@@ -10,20 +10,22 @@ from pathlib import Path
 
 import pytest
 from support import kineto
-from support.timelines import contents, training
+from support.timelines import contents, load, training
 
 import nsysan
 from nsysan._base.errors import NsysanError
-from nsysan._formats import dispatch
-from nsysan._session import loading as _loading
+from nsysan._formats import registry
+from nsysan._formats.nsys.format import REPORT
+from nsysan._model.options import Options
 from nsysan._session.cache import keys, packing, store
+from nsysan._session.loading import Source
 
 
 @pytest.fixture
 def reads(monkeypatch):
     """The files that were really read."""
-    seen, read = [], dispatch.read
-    monkeypatch.setattr(dispatch, "read", lambda path, span: seen.append(path) or read(path, span))
+    seen, read = [], registry.read
+    monkeypatch.setattr(registry, "read", lambda path, span: seen.append(path) or read(path, span))
     return seen
 
 
@@ -45,17 +47,10 @@ def busy(path):
 @pytest.mark.parametrize("mapped_from", [0, 2**24])
 def test_events_come_back_as_they_were_read(path, reads, monkeypatch, mapped_from):
     monkeypatch.setattr(packing, "_MAPPED_FROM", mapped_from)
-    first = _loading.load(path)
-    assert contents(first) == contents(again := _loading.load(path))
+    first = load(path)
+    assert contents(first) == contents(again := load(path))
     assert (first.capture, first.devices) == (again.capture, again.devices)
     assert reads == [path]
-
-
-@pytest.mark.parametrize("command", ["gaps", "overlap", "steps"])
-def test_a_question_asked_before_needs_no_events(path, monkeypatch, command):
-    first = getattr(nsysan.open(path), command)()
-    monkeypatch.delattr(_loading.Source, "load")
-    assert getattr(nsysan.open(path), command)() == first
 
 
 def test_each_question_gets_its_own_answer(recorded, tmp_path, cli):
@@ -77,8 +72,8 @@ def test_options_of_an_open_trace_share_its_events(path, reads):
 
 def test_grids_that_no_earlier_run_wanted(trace):
     path = trace.kernel(5, 6, grid=3).kernel(0, 1, grid=9).write()
-    _loading.load(path)
-    assert contents(_loading.load(path)) == contents(_loading.load(path, cache=False))
+    load(path)
+    assert contents(load(path)) == contents(load(path, cache=False))
 
 
 def test_no_cache_neither_reads_nor_writes(path, reads, cli):
@@ -111,7 +106,7 @@ def test_a_change_in_the_middle_of_a_large_file(tmp_path, monkeypatch):
 
 def test_a_trace_that_changes_before_it_is_read_is_not_kept(new_trace):
     path = new_trace().kernel(0, 10).write()
-    source = _loading.Source(path, None, None, cache=True)
+    source = Source(path, Options())
     new_trace().kernel(0, 20).write(path)
     assert source.load().ops.end.tolist() == [20]
     assert entries() == []
@@ -223,7 +218,7 @@ def test_the_notice_of_a_folder_does_not_stick_to_its_file(tmp_path):
     for cycle in (1, 2):
         text = kineto.document(*kineto.training())
         file = kineto.write(tmp_path / f"host.{cycle}.pt.trace.json", text)
-    found = [[n.id for n in _loading.load(p).capture.notices] for p in (tmp_path, file, tmp_path)]
+    found = [[n.id for n in load(p).capture.notices] for p in (tmp_path, file, tmp_path)]
     assert found == [["newest_cycle"], [], ["newest_cycle"]]
 
 
@@ -252,25 +247,25 @@ def exports(report):
 
 
 def test_a_report_is_exported_once_for_all_windows(report, monkeypatch):
-    monkeypatch.setitem(_loading._LARGE_BYTES, dispatch.Kind.REPORT, 0)
-    found = [contents(_loading.load(report, span=span)) for span in (None, None, (0, 10**5))]
-    assert found == [contents(dispatch.read(report.parent / "nsys.sqlite"))] * 3
+    monkeypatch.setitem(vars(REPORT), "large_bytes", 0)
+    found = [contents(load(report, span=span)) for span in (None, None, (0, 10**5))]
+    assert found == [contents(registry.read(report.parent / "nsys.sqlite"))] * 3
     assert exports(report) == 1
 
 
 def test_a_damaged_export_is_made_again(report, monkeypatch):
-    monkeypatch.setitem(_loading._LARGE_BYTES, dispatch.Kind.REPORT, 0)
-    _loading.load(report)
+    monkeypatch.setitem(vars(REPORT), "large_bytes", 0)
+    load(report)
     (kept,) = store.folder().glob("*.sqlite")
     kept.write_bytes(kept.read_bytes().replace(b"gemm", b"germ"))
-    assert "gemm" in _loading.load(report, span=(0, 10**5)).strings
+    assert "gemm" in load(report, span=(0, 10**5)).strings
     assert exports(report) == 2
 
 
 def test_another_nsys_exports_again(report):
-    _loading.load(report)
+    load(report)
     (report.parent / "nsys").write_text(FAKE_NSYS + "# upgraded\n")
-    _loading.load(report)
+    load(report)
     assert exports(report) == 2
 
 
@@ -278,5 +273,5 @@ def test_errors_name_the_report_not_its_export(report, new_trace):
     new_trace().os("poll", 0, 5).write(report.parent / "nsys.sqlite")
     for _ in range(2):
         with pytest.raises(NsysanError, match=f"No GPU activity was recorded in {report}"):
-            _loading.load(report)
+            load(report)
     assert exports(report) == 1

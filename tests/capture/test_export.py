@@ -86,7 +86,7 @@ def test_perfetto_is_written_under_its_own_ending(cli, gpu_export, here):
         ("QuadD", [], "raw nsys stream"),
         ("{}", [], "neither an nsys report nor its SQLite export"),
         ("SQLite format 3\0", [], "SQLite already"),
-        ("SQLite format 3\0", ["--scrub"], "Cannot scrub trace"),
+        ("SQLite format 3\0", ["--scrub"], "trace is truncated"),
         (REPORT, ["--scrub", "--to", "perfetto"], "Scrub first"),
         (REPORT, ["-o", "trace", "--force"], "is the trace itself"),
         (REPORT, ["--nsys", "no-such-nsys"], "a .sqlite needs no nsys"),

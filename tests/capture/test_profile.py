@@ -25,7 +25,7 @@ def profile(cli, stand_in, tmp_path):
 @pytest.fixture
 def no_page(monkeypatch):
     """For tests of names alone: the page takes most of a run's time."""
-    monkeypatch.setattr("nsysan._cli.outcome.conclude", lambda _, page, **__: page.touch())
+    monkeypatch.setattr("nsysan._cli.report.conclude", lambda _, page, **__: page.touch())
 
 
 def written():

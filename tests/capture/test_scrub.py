@@ -5,9 +5,12 @@ import sys
 
 import pytest
 from capture.running import query, read_marks
+from support.timelines import training
 
 import nsysan
 from nsysan._base.redact import Redactor
+from nsysan._formats.nsys.database import Database
+from nsysan._formats.nsys.scrub import keeps
 
 SECRETS = {
     "token": "hf_0a1b2c3d4e5f",
@@ -81,3 +84,12 @@ def test_what_a_later_nsys_adds_is_left_out(cli, trace, tmp_path):
 def test_texts_lose_paths_names_and_known_secrets(text, left):
     settings = [("Hostname", "node7"), ("DeviceEnvironment", "USER=kim;API_KEY=0123456789;N=1")]
     assert Redactor(settings).prose(text) == left
+
+
+def test_every_table_that_the_reader_asks_for_is_kept(trace, monkeypatch):
+    asked, table = set(), Database.table
+    monkeypatch.setattr(
+        Database, "table", lambda db, name, *more: asked.add(name) or table(db, name, *more)
+    )
+    nsysan.open(training(trace).write()).gaps()
+    assert {name for name in asked if not keeps(name)} == {"StringIds"}  # which is filtered apart

@@ -6,7 +6,7 @@ These were recorded on an H200 with marks of format 1. Never record them again: 
 import pytest
 
 import nsysan
-from nsysan._formats import dispatch
+from nsysan._formats import registry
 from nsysan._model.events import Role, Site
 
 # The rates are each job's own, by CUDA events.
@@ -34,7 +34,7 @@ def test_the_librarys_line_is_read_beside_the_users(recorded):
 
 
 def test_every_kind_of_range_and_place_is_read(recorded):
-    events = dispatch.read(recorded("marks-v1-stalls"))
+    events = registry.read(recorded("marks-v1-stalls"))
     assert set(events.ranges.role.tolist()) >= {role for role in Role if role >= Role.STEP}
     file = "tests/capture/programs/train.py"
     assert set(events.sites) >= {

@@ -5,7 +5,7 @@ from support.kineto import document, kernel, write
 
 import nsysan
 from nsysan._base.errors import NsysanError
-from nsysan._formats import dispatch
+from nsysan._formats.folders import choose
 
 
 def cycle(folder, worker, time, length=1):
@@ -16,13 +16,13 @@ def test_the_only_trace(tmp_path):
     path = cycle(tmp_path / "run", "host_1", 5)
     (tmp_path / "hparams.json").write_text("{}")
     (path.parent / "metrics.json").write_text("{}")
-    assert dispatch.locate(tmp_path) == dispatch.locate(path.parent) == path
-    assert dispatch.read(tmp_path).capture.notices == ()
+    assert choose(tmp_path)[0] == choose(path.parent)[0] == path
+    assert choose(tmp_path)[1] == []
 
 
 def test_the_only_export(tmp_path, trace):
     path = trace.kernel(0, 10).write(tmp_path / "a.sqlite")
-    assert dispatch.locate(tmp_path) == path
+    assert choose(tmp_path)[0] == path
 
 
 def test_the_newest_cycle_with_a_notice(tmp_path):
@@ -37,4 +37,4 @@ def test_several_workers_point_to_ranks(tmp_path):
     cycle(tmp_path, "host_1", 5)
     cycle(tmp_path, "host_2", 5)
     with pytest.raises(NsysanError, match=r"2 traces.*nsysan ranks"):
-        dispatch.locate(tmp_path)
+        choose(tmp_path)[0]

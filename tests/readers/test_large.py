@@ -4,13 +4,14 @@ import re
 
 import pytest
 from support import kineto
+from support.timelines import load
 
 import nsysan
 from nsysan._base import memory
 from nsysan._base.errors import NsysanError
-from nsysan._formats import dispatch
+from nsysan._formats import registry
 from nsysan._formats.nsys import window as nsys_window
-from nsysan._session import loading as _loading
+from nsysan._formats.nsys.format import EXPORT
 
 GB = 10**9
 
@@ -18,7 +19,7 @@ GB = 10**9
 @pytest.fixture
 def large(monkeypatch):
     """Scales the thresholds down to the recordings at hand."""
-    monkeypatch.setitem(_loading._LARGE_BYTES, dispatch.Kind.EXPORT, 0)
+    monkeypatch.setitem(vars(EXPORT), "large_bytes", 0)
     monkeypatch.setattr(nsys_window, "MARGIN_OPS", 1200)
     monkeypatch.setattr(memory, "FIXED", 10_000)
 
@@ -43,7 +44,7 @@ def test_a_part_gives_what_the_whole_gives(recorded, request, monkeypatch, name,
     only = nsysan.open(path, window=f"{start}ns:{end}ns")
     assert (only.gaps().devices, only.overlap().devices, only.steps().steps) == wanted
     assert "part_read" in [warning.id for warning in only.gaps().warnings]
-    events, everything = _loading.load(path, span=(start, end)), _loading.load(path)
+    events, everything = load(path, span=(start, end)), load(path)
     assert len(events.ops) < 0.75 * len(everything.ops)
     assert len(events.calls) < 0.75 * len(everything.calls)
 
@@ -76,7 +77,7 @@ def test_a_window_beyond_the_recording(recorded, large, window, words):
 def test_the_suggested_window_fits(recorded, large, monkeypatch, cli, cached):
     path = recorded("long-workers")
     if cached:
-        _loading.load(path)
+        load(path)
     monkeypatch.setattr(memory, "available", lambda: 1_500_000)
     code, out, err = cli("gaps", path)
     assert (code, out) == (2, "")
@@ -87,14 +88,14 @@ def test_the_suggested_window_fits(recorded, large, monkeypatch, cli, cached):
 def test_nothing_fits(recorded, large, monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 1000)
     with pytest.raises(NsysanError, match="Free some memory"):
-        dispatch.read(recorded("long-workers"))
+        registry.read(recorded("long-workers"))
 
 
 def test_json_stops_before_memory_runs_out(tmp_path, large, monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 1000)
     path = kineto.write(tmp_path / "t.json", kineto.document(*kineto.training(steps=200)))
     with pytest.raises(NsysanError, match="record fewer steps"):
-        dispatch.read(path)
+        registry.read(path)
 
 
 VERSION_1 = {

@@ -11,7 +11,7 @@ from support.schema import CUPTI
 from support.timelines import training
 
 from nsysan._base.errors import NsysanError
-from nsysan._formats import dispatch, limits
+from nsysan._formats import limits, registry
 
 MIB = 2**20
 # Reads argv[1] with 300 MiB more address space than the imports took.
@@ -19,12 +19,12 @@ CAPPED = """
 import resource, sys, psutil
 from nsysan._base.errors import NsysanError
 from pathlib import Path
-from nsysan._formats import dispatch
+from nsysan._formats import registry
 from nsysan._formats.pytorch import reader
 cap = psutil.Process().memory_info().vms + 300 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 try:
-    dispatch.read(Path(sys.argv[1]))
+    registry.read(Path(sys.argv[1]))
 except NsysanError as error:
     print(error)
 """
@@ -62,7 +62,7 @@ def test_refused_under_a_memory_cap(tmp_path, case):
 def test_just_inside_the_limits(tmp_path):
     depth = limits.MAX_JSON_DEPTH - 4  # the document, its events, one event, its args
     events = kernel(0, 1, "x" * 3 * MIB), kernel(2, 1, dims=json.loads("[" * depth + "]" * depth))
-    assert len(dispatch.read(write(tmp_path / "t.json", document(*events))).ops) == 2
+    assert len(registry.read(write(tmp_path / "t.json", document(*events))).ops) == 2
 
 
 def test_json_too_large(tmp_path):
@@ -70,7 +70,7 @@ def test_json_too_large(tmp_path):
         file.write(START)
         file.truncate(limits.MAX_JSON_BYTES + 1)  # sparse
     with pytest.raises(NsysanError, match="64 GiB"):
-        dispatch.read(path)
+        registry.read(path)
     path.unlink()
 
 

@@ -5,7 +5,7 @@ import pytest
 from support.builder import BEFORE, PID, global_id
 from support.timelines import contents, spans, training
 
-from nsysan._formats import dispatch
+from nsysan._formats import registry
 from nsysan._formats.nsys import database
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Direction, Memory, OpKind, Role, Wait
 
@@ -39,8 +39,8 @@ def test_added_indexes_change_nothing(new_trace):
         "CREATE INDEX d ON CUPTI_ACTIVITY_KIND_KERNEL(end DESC)"
     )
     span = (0, 10**6)
-    plain = dispatch.read(training(new_trace()).write(), span)
-    assert contents(dispatch.read(indexed.write(), span)) == contents(plain)
+    plain = registry.read(training(new_trace()).write(), span)
+    assert contents(registry.read(indexed.write(), span)) == contents(plain)
 
 
 @pytest.mark.parametrize(("shift", "declared"), [(EPOCH, True), (EPOCH, False), (5 * 10**9, True)])
@@ -219,7 +219,7 @@ def test_event_that_ends_before_it_starts_is_reported(trace):
 
 
 def test_recorded_waits_follow_their_recordings(recorded):
-    events = dispatch.read(recorded("streams"))
+    events = registry.read(recorded("streams"))
     waits, calls = events.stream_waits, events.calls
     assert len(waits) > 0
     assert np.all(calls.start[waits.record_call] < calls.start[waits.call])

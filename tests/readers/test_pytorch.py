@@ -9,14 +9,14 @@ from support import kineto
 from support.kineto import PID, document, event, gpu_event, kernel, launch, thread_name
 from support.timelines import contents, spans
 
-from nsysan._formats import dispatch
+from nsysan._formats import registry
 from nsysan._formats.pytorch import quotes, source
 from nsysan._model.events import Direction, Memory, OpKind, Role
 
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda text, name="t.json": dispatch.read(kineto.write(tmp_path / name, text))
+    return lambda text, name="t.json": registry.read(kineto.write(tmp_path / name, text))
 
 
 def test_nanoseconds_are_exact_at_the_size_of_the_epoch(read):
@@ -212,10 +212,10 @@ def test_neither_event_order_nor_the_size_of_pieces_shows(read, monkeypatch, pie
 def test_the_file_is_never_held_whole(tmp_path):
     frame = json.dumps(event("python_function", "x" * 4000, 0, 1))
     path = kineto.write(tmp_path / "t.json", f"[{f'{frame},' * 8000}{json.dumps(kernel(0, 1))}]")
-    dispatch.read(path)  # imports are not the reader's memory
+    registry.read(path)  # imports are not the reader's memory
     tracemalloc.start()
     try:
-        assert len(dispatch.read(path).ops) == 1
+        assert len(registry.read(path).ops) == 1
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 5
     finally:
         tracemalloc.stop()

@@ -41,4 +41,4 @@ def flickering(trace, steps=50, kernels=100):
 
 
 def session(path: Path, **options):
-    return Session(path, Options(**options), cache=False)
+    return Session(path, Options(**options, cache=False))

@@ -193,9 +193,9 @@ class TraceBuilder:
 
     def events(self):
         """The model, as the reader gives it."""
-        from nsysan._formats import dispatch
+        from nsysan._formats import registry
 
-        return dispatch.read(self.write())
+        return registry.read(self.write())
 
     def _write_table(self, db, table, rows):
         unknown = set().union(*rows) - set(COLUMNS[table])

@@ -4,6 +4,8 @@ import json
 from dataclasses import fields
 
 from nsysan._model.events import Table
+from nsysan._model.options import Options
+from nsysan._session.loading import Source
 
 HOOK = "nsysan.v1"
 
@@ -54,3 +56,8 @@ def contents(events):
     }
     lists = (events.strings, events.threads, events.streams, events.sites)
     return columns, lists, events.load_grids().tolist()
+
+
+def load(path, span=None, cache=True):
+    window = span and "{}ns:{}ns".format(*span)
+    return Source(path, Options(window=window, cache=cache)).load()

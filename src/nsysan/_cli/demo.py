@@ -12,7 +12,7 @@ def demo(
 ) -> None:
     """Compare five real traces that ship with nsysan. Needs no GPU, nsys or network."""
     from nsysan._cli import output
-    from nsysan._cli.outcome import conclude
+    from nsysan._cli.report import conclude
     from nsysan._demo import unpack
     from nsysan._render.console import printable, stdout
 

@@ -1,8 +1,11 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from nsysan._formats.format import Format
 
 
 class Target(StrEnum):
@@ -27,11 +30,11 @@ def export(
     nsys: Annotated[str | None, typer.Option(metavar="PATH", help="The nsys to use.")] = None,
 ) -> None:
     """Convert a trace to SQLite or Perfetto, or make a copy that is safe to share."""
-    import re
     import shlex
 
     from nsysan._base.errors import NsysanError
     from nsysan._capture.export import export_sqlite, kind_of
+    from nsysan._formats.registry import sniff, stem
     from nsysan._render.console import say
 
     if scrub and to is not Target.sqlite:
@@ -40,9 +43,7 @@ def export(
     ending = (
         ".scrubbed.sqlite" if scrub else ".sqlite" if to is Target.sqlite else ".perfetto.json.gz"
     )
-    name = (
-        re.sub(r"(\.pt\.trace)?\.(nsys-rep|qdrep|sqlite|json)(\.[gx]z)?$", "", trace.name) + ending
-    )
+    name = stem(trace.name) + ending
     target = output / name if output and output.is_dir() else output or Path(name)
     if to is Target.sqlite and kind == "other":
         raise NsysanError(f"{trace} is neither an nsys report nor its SQLite export.")
@@ -60,14 +61,12 @@ def export(
 
     quoted = shlex.quote(str(target))
     if to is Target.perfetto:
-        from nsysan._cli.outcome import export_perfetto
+        from nsysan._session.report import write_perfetto
 
-        export_perfetto(trace, target, nsys)
+        write_perfetto(trace, target, nsys)
         say(f"Wrote {target}. Open it at https://ui.perfetto.dev")
     elif scrub:
-        from nsysan._formats.nsys.scrub import export_scrubbed
-
-        export_scrubbed(trace, target, nsys)
+        _scrub(trace, sniff(trace), target, nsys)
         say(f"Wrote {target} without environment, arguments, output, paths, user and host names.")
         say("It still names your kernels, NVTX ranges and marked source lines.")
     else:
@@ -78,3 +77,13 @@ def export(
             f"To share it: nsysan export --scrub {quoted}",
             "yellow",
         )
+
+
+def _scrub(trace: Path, kind: "Format", target: Path, nsys: str | None) -> None:
+    import tempfile
+
+    assert kind.scrub
+    with tempfile.TemporaryDirectory(prefix="nsysan-") as temp:
+        if kind.convert:
+            kind.convert(trace, trace := Path(temp, "whole.sqlite"), nsys)
+        kind.scrub(trace, target)

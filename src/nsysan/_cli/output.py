@@ -5,19 +5,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from nsysan._base.errors import NsysanError
-
 if TYPE_CHECKING:
     from nsysan._model.events import Notice
     from nsysan._results.base import Tabular
 
 Form: TypeAlias = Literal["terminal", "json", "csv", "markdown"]
-
-
-def choose(*, json: bool = False, csv: bool = False, markdown: bool = False) -> Form:
-    if json + csv + markdown > 1:
-        raise NsysanError("Choose one format: --json, --csv and --markdown exclude each other.")
-    return "json" if json else "csv" if csv else "markdown" if markdown else "terminal"
 
 
 def emit(

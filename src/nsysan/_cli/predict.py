@@ -3,6 +3,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+import nsysan
 from nsysan._cli import flags, output
 
 
@@ -16,6 +17,7 @@ class PredictCommand(TyperCommand):
         return super().get_help(ctx)
 
 
+@flags.sharing(form=flags.form, view=flags.view)
 def predict(
     trace: flags.TraceFile,
     fix: Annotated[
@@ -33,22 +35,15 @@ def predict(
     kernel_speedup: Annotated[
         float, typer.Option(metavar="X", help="Kernels run X times as fast, as on another GPU.")
     ] = 1.0,
-    json: flags.Json = False,
-    csv: flags.Csv = False,
-    gpu: flags.Gpu = None,
-    window: flags.Window = None,
-    step_name: flags.StepName = None,
-    input_name: flags.InputName = None,
-    nsys: flags.Nsys = None,
-    no_cache: flags.NoCache = False,
+    *,
+    form: output.Form,
+    view: flags.View,
 ) -> None:
     """Steps per second after the given fixes."""
-    from nsysan._analysis.diagnose.predict import Request
     from nsysan._render.terminal.predict import show
 
-    form = output.choose(json=json, csv=csv)
     fixes = tuple(each.strip() for joined in fix or () for each in joined.split(","))
-    request = Request(fixes, workers, pinned_bandwidth, kernel_speedup)
-    session = flags.open_session(trace, gpu, window, step_name, input_name, nsys, no_cache)
-    result = session.predict(request)
+    result = nsysan.open(trace, **view).predict(
+        fixes, workers=workers, pinned_bandwidth=pinned_bandwidth, kernel_speedup=kernel_speedup
+    )
     output.emit(result, form, lambda: show(result), then=output.command("diagnose", trace))

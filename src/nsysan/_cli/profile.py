@@ -130,7 +130,7 @@ def _warn_of_secrets(recorder: "Recorder") -> None:
 
 def _conclude(traces: list[Path], page: Path, *, open_browser: bool) -> None:
     from nsysan._base.errors import NsysanError
-    from nsysan._cli.outcome import conclude
+    from nsysan._cli.report import conclude
 
     try:
         conclude(traces, page, open_browser=open_browser)

@@ -1,14 +1,13 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import nsysan
 from nsysan._cli import flags, output
 
-if TYPE_CHECKING:
-    from nsysan._results.ranks import Ranks
 
-
+@flags.sharing(form=flags.form, view=flags.view)
 def ranks(
     traces: Annotated[
         list[Path],
@@ -26,32 +25,17 @@ def ranks(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Dask cluster instead.")
     ] = None,
-    json: flags.Json = False,
-    csv: flags.Csv = False,
-    gpu: flags.Gpu = None,
-    window: flags.Window = None,
-    step_name: flags.StepName = None,
-    input_name: flags.InputName = None,
-    nsys: flags.Nsys = None,
-    no_cache: flags.NoCache = False,
+    *,
+    form: output.Form,
+    view: flags.View,
 ) -> None:
     """A distributed job: who waits for whom."""
-    from nsysan._model.options import Options
     from nsysan._render.console import say
     from nsysan._render.terminal.ranks import show
-    from nsysan._session import ranks as _ranking
 
-    form = output.choose(json=json, csv=csv)
     if report is not None:
         _check_target(report)
-    result = _ranking.ranks(
-        traces,
-        Options(gpu, window, step_name, input_name),
-        nsys=nsys,
-        cache=not no_cache,
-        jobs=jobs,
-        scheduler=scheduler,
-    )
+    result = nsysan.ranks(*traces, jobs=jobs, scheduler=scheduler, **view)
     output.emit(result, form, lambda: show(result), then=_next(result, traces))
     if report is not None:
         from nsysan._session.report import write_ranks_report
@@ -60,7 +44,7 @@ def ranks(
         say(f"Wrote {report}")
 
 
-def _next(result: "Ranks", traces: list[Path]) -> str | None:
+def _next(result: "nsysan.Ranks", traces: list[Path]) -> str | None:
     """Diagnose the straggler or, as the ranks are then alike, the first."""
     from nsysan._formats.rank_files import rank_files
 

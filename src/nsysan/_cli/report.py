@@ -1,12 +1,14 @@
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import nsysan
 from nsysan._cli import flags
+from nsysan._cli.output import emit
 
 
+@flags.sharing(view=flags.view)
 def report(
     traces: Annotated[
         list[Path],
@@ -24,40 +26,46 @@ def report(
         ),
     ] = None,
     open_browser: Annotated[bool, typer.Option("--open", help="Open it in a browser.")] = False,
-    gpu: flags.Gpu = None,
-    window: flags.Window = None,
-    step_name: flags.StepName = None,
-    input_name: flags.InputName = None,
-    nsys: flags.Nsys = None,
-    no_cache: flags.NoCache = False,
+    *,
+    view: flags.View,
 ) -> None:
     """One HTML file with the verdict, the plan and the timeline. It needs no network."""
-    from nsysan._model.options import Options
-    from nsysan._render.console import printable, stdout
-    from nsysan._session.compare import open_sides
-    from nsysan._session.report import write_report
 
-    sides = open_sides(traces, Options(gpu, window, step_name, input_name), nsys, not no_cache)
     name = _default_name(traces)
     page = output / name if output and output.is_dir() else output or Path(name)
-    write_report(sides, page)
-    stdout().print(f"Report: {printable(str(page))}", soft_wrap=True)
-    if open_browser:
-        show_in_browser(page)
+    nsysan.report(*traces, output=page, **view)
+    _present(page, open_browser)
 
 
-def show_in_browser(page: Path) -> None:
+def conclude(traces: list[Path], page: Path, *, open_browser: bool = False) -> None:
+    """How `profile` and `demo` end: the diagnosis or the comparison, and the page."""
+    from nsysan._render.terminal import compare, diagnose
+
+    if len(traces) == 1:
+        diagnosis = nsysan.open(traces[0]).diagnose()
+        emit(diagnosis, "terminal", lambda: diagnose.show(diagnosis))
+    else:
+        comparison = nsysan.compare(*traces)
+        emit(comparison, "terminal", lambda: compare.show(comparison))
+    nsysan.report(*traces, output=page)
+    print()
+    _present(page, open_browser)
+
+
+def _present(page: Path, open_browser: bool) -> None:
     import webbrowser
 
-    from nsysan._render.console import say
+    from nsysan._render.console import printable, say, stdout
 
-    if not webbrowser.open(page.resolve().as_uri()):
+    stdout().print(f"Report: {printable(str(page))}", soft_wrap=True)
+    if open_browser and not webbrowser.open(page.resolve().as_uri()):
         say(f"No browser could be opened here. Copy {page} to a machine that has one.", "yellow")
 
 
 def _default_name(traces: list[Path]) -> str:
+    from nsysan._formats.registry import stem
+
     if len(traces) > 1:
         return "comparison.html"
     name = traces[0].name or traces[0].resolve().name
-    stem = re.sub(r"(\.pt\.trace)?\.(nsys-rep|qdrep|sqlite|json)(\.[gx]z)?$", "", name)
-    return f"{stem or 'report'}.html"
+    return f"{stem(name) or 'report'}.html"

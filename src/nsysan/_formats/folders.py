@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from nsysan._base.errors import NsysanError
+from nsysan._formats.sniffing import unreadable
 from nsysan._model.events import Notice
 
 # As `tensorboard_trace_handler` names each profiling cycle.
@@ -13,8 +14,13 @@ _OTHERS = (".sqlite", ".nsys-rep", ".qdrep", ".json", ".json.gz")
 
 
 def choose(folder: Path) -> tuple[Path, list[Notice]]:
-    """The only trace, or the newest cycle of the only worker."""
-    found = traces_in(folder)
+    """The file that a path stands for: itself, a folder's only trace, or its newest cycle."""
+    try:
+        if not folder.is_dir():
+            return folder, []
+        found = traces_in(folder)
+    except OSError as error:
+        raise unreadable(folder, error) from error
     if not found:
         raise NsysanError(
             f"{folder} is a folder with no trace in it. "

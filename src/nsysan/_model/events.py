@@ -210,10 +210,22 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Profiler:
+    """What made a trace, in the words that results need."""
+
+    id: str
+    name: str
+    ranges: str  # what it calls them, in a heading
+    range_lane: str  # and in less room
+    how_to_add_ranges: str
+    how_to_add_os_calls: str
+
+
+@dataclass(frozen=True)
 class Capture:
     """Facts about the recording. None is unknown."""
 
-    format: Literal["nsys", "pytorch"]
+    profiler: Profiler
     ranged: bool  # a chosen part of the run, not the whole program
     has_os_calls: bool
     epoch_ns: int | None = None  # the wall clock at time 0

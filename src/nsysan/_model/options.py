@@ -15,6 +15,8 @@ class Options:
     window: str | None = None
     step_name: str | None = None
     input_name: str | None = None
+    nsys: str | None = None  # the program that converts a report
+    cache: bool = True
 
     def __post_init__(self) -> None:
         _ = self.span, self.step_pattern, self.input_pattern

@@ -44,7 +44,7 @@ class DeviceBudget(Budget):
 @dataclass(frozen=True)
 class TraceInfo:
     file: str
-    format: Literal["nsys", "pytorch"]
+    format: str
     gpus: list[str | None]
     step_count: int | None
     steps_per_s: float | None

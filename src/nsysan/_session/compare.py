@@ -1,8 +1,8 @@
 """The sides of a comparison: each a trace, or a folder of repeated runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nsysan._analysis.compare.comparison import compare_runs
 from nsysan._base.errors import NsysanError
@@ -13,40 +13,30 @@ from nsysan._session.session import Session
 _REPORTS = (".nsys-rep", ".qdrep")
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(NamedTuple):
     name: str
-    sessions: list[Session]
+    runs: list[Path]
 
 
-def open_sides(
-    paths: Sequence[Path], options: Options, nsys: str | None = None, cache: bool = True
-) -> list[Side]:
-    """Nothing is read yet."""
+def find_sides(paths: Sequence[Path]) -> list[Side]:
     names = [path.name or str(path) for path in paths]
     return [
-        Side(
-            name if names.count(name) == 1 else str(path),
-            [Session(run, options, nsys, cache) for run in _runs(path)],
-        )
+        Side(name if names.count(name) == 1 else str(path), _runs(path))
         for name, path in zip(names, paths, strict=True)
     ]
 
 
-def compare(sides: Sequence[Side], max_slowdown: float | None = None) -> Comparison:
+def compare_files(
+    paths: Sequence[Path], options: Options, max_slowdown: float | None
+) -> Comparison:
+    sides = find_sides(paths)
     if len(sides) < 2:
         raise NsysanError("A comparison needs two traces or more. For one, use `nsysan diagnose`.")
     if max_slowdown is not None and len(sides) != 2:
         raise NsysanError("--max-slowdown takes two sides, BASE and NEW. Put repeats in folders.")
     if max_slowdown is not None and not 0 <= max_slowdown < 100:
         raise NsysanError(f"--max-slowdown is a percentage from 0 to 100, not {max_slowdown}.")
-    runs = []
-    for side in sides:
-        summaries = []
-        for session in side.sessions:
-            summaries.append(session.summary)
-            session.release()
-        runs.append((side.name, summaries))
+    runs = [(name, [Session(run, options).summary() for run in runs]) for name, runs in sides]
     return compare_runs(runs, max_slowdown)
 
 

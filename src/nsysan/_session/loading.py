@@ -6,41 +6,30 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from nsysan._base import memory
 from nsysan._base.errors import NsysanError
 from nsysan._base.intervals import Array
 from nsysan._base.progress import stage
-from nsysan._formats import dispatch
-from nsysan._formats.sniffing import Kind
+from nsysan._capture.locate import find_nsys
+from nsysan._formats import registry
+from nsysan._formats.folders import choose
 from nsysan._model.events import Events
+from nsysan._model.options import Options
 from nsysan._session.cache import store
 from nsysan._session.cache.keys import fingerprint, key_of
-
-# Smaller files are read whole under any window, so that one entry serves all windows.
-_LARGE_BYTES = {Kind.EXPORT: 100 * 10**6, Kind.REPORT: 20 * 10**6}
-_T = TypeVar("_T")
-
-
-def load(
-    path: Path, *, span: tuple[int, int] | None = None, nsys: str | None = None, cache: bool = True
-) -> Events:
-    return Source(path, span, nsys, cache).load()
 
 
 class Source:
     """A trace, or the part of a large one around `span`. It holds no events itself."""
 
-    def __init__(
-        self, path: Path, span: tuple[int, int] | None, nsys: str | None, cache: bool
-    ) -> None:
-        self._file, self._notices = dispatch.choose(path)
-        self._kind, self._nsys = dispatch.sniff(self._file), nsys
-        self._large = self._file.stat().st_size >= _LARGE_BYTES.get(self._kind, float("inf"))
-        self.span = self.part_for(span)
+    def __init__(self, path: Path, options: Options) -> None:
+        self._file, self._notices = choose(path)
+        self._format, self._nsys = registry.sniff(self._file), options.nsys
+        self._large = self._file.stat().st_size >= self._format.large_bytes
+        self.span = self.part_for(options.span)
         self._absolute = self._file.absolute()  # a notebook may change folder between two calls
-        self._identity = self._identify() if cache else None
+        self._identity = self._identify() if options.cache else None
 
     def part_for(self, window: tuple[int, int] | None) -> tuple[int, int] | None:
         """What would be read for a window. None is all."""
@@ -57,14 +46,16 @@ class Source:
             del kept
             events = self._read()
             load_grids, events.load_grids = _grid_loader(events), None
-            # Only an export can be asked for one more column at little cost.
-            grids = None if self._kind is Kind.EXPORT else load_grids()
+            grids = None if self._format.rereads_columns else load_grids()
             self._keep(self._key("events"), (events, grids))
         size = len(events.ops)
 
         @functools.cache
         def late_grids() -> Array:
-            if len(found := self.remember("grids", load_grids)) != size:
+            found: Array | None = store.get(self._key("grids")) if self._identity else None
+            if found is None:
+                self._keep(self._key("grids"), found := load_grids())
+            if len(found) != size:
                 raise NsysanError(f"{self._file} changed while it was being read. Try again.")
             return found
 
@@ -72,21 +63,11 @@ class Source:
         events.capture = replace(events.capture, notices=(*self._notices, *events.capture.notices))
         return events
 
-    def remember(self, question: object, answer: Callable[[], _T]) -> _T:
-        """What `answer` gave an earlier run. `repr(question)` must say all it depends on."""
-        if self._identity is None:
-            return answer()
-        key = self._key(self._notices, question)
-        found: _T | None = store.get(key)
-        if found is None:
-            self._keep(key, found := answer())
-        return found
-
     def _reread_grids(self) -> Array:
         return _grid_loader(self._read())()
 
-    def _key(self, *question: object) -> str:
-        return key_of(self._identity, self.span, question)
+    def _key(self, entry: str) -> str:
+        return key_of(self._identity, self.span, entry)
 
     def _keep(self, key: str, value: object) -> None:
         if self._unchanged():
@@ -101,18 +82,16 @@ class Source:
 
     def _identify(self) -> str | None:
         with suppress(OSError, NsysanError):  # reading will name the trouble
-            if self._kind is not Kind.REPORT:
+            if self._format.convert is None:
                 return key_of(fingerprint(self._absolute))
-            from nsysan._capture.locate import find_nsys
-
             return key_of(fingerprint(self._absolute), fingerprint(find_nsys(self._nsys)))
         return None
 
     def _read(self) -> Events:
         file = self._file if self._file.absolute() == self._absolute else self._absolute
-        if self._kind is not Kind.REPORT:
+        if self._format.convert is None:
             with stage("Reading the trace"):
-                return dispatch.read(file, self.span)
+                return registry.read(file, self.span)
         key = key_of(self._identity, "export")
         if self._identity and (export := store.get_export(key)):
             try:
@@ -126,12 +105,11 @@ class Source:
     @contextmanager
     def _exported(self, report: Path, key: str) -> Iterator[Path]:
         """Kept even if reading it fails, since the next step may be to choose a window."""
-        from nsysan._capture.export import export_sqlite
-
+        assert self._format.convert
         with tempfile.TemporaryDirectory(prefix="nsysan-") as folder:
             export = Path(folder, "export.sqlite")
             with stage("Exporting the report with nsys"):
-                export_sqlite(report, export, self._nsys)
+                self._format.convert(report, export, self._nsys)
             try:
                 yield export
             finally:
@@ -141,7 +119,7 @@ class Source:
     def _read_export(self, export: Path) -> Events:
         try:
             with stage("Reading the trace"):
-                events = dispatch.read(export, self.span)
+                events = registry.read(export, self.span)
                 grids = _grid_loader(events)()  # the export may be about to go
         except NsysanError as error:
             raise NsysanError(str(error).replace(str(export), str(self._file))) from error

@@ -12,15 +12,15 @@ from nsysan._analysis.ranks.summary import RankSummary, summarise_ranks
 from nsysan._base.errors import NsysanError
 from nsysan._base.pool import Lost, map_locally
 from nsysan._base.progress import advance, expect, stage
+from nsysan._formats.format import Ending
 from nsysan._formats.rank_files import rank_files
+from nsysan._formats.registry import ending_of
 from nsysan._model.events import OpKind
 from nsysan._model.options import Options
 from nsysan._results.ranks import Ranks, Unreadable
 from nsysan._session.session import Session
 
 _WORKER_BYTES = 200 * 2**20
-_GROWTH = {".sqlite": 2, ".json": 1}  # memory for each byte of a file; other kinds are compressed
-_GROWTH_COMPRESSED = 15
 
 
 def ranks_of(session: Session) -> Ranks | None:
@@ -35,21 +35,15 @@ def ranks_of(session: Session) -> Ranks | None:
     return compare_ranks([(file, summaries)]) if len(summaries) > 1 else None
 
 
-def ranks(
-    paths: Sequence[Path],
-    options: Options,
-    *,
-    nsys: str | None = None,
-    cache: bool = True,
-    jobs: int | None = None,
-    scheduler: str | None = None,
+def ranks_in_files(
+    paths: Sequence[Path], options: Options, jobs: int | None, scheduler: str | None = None
 ) -> Ranks:
     if jobs is not None and jobs < 1:
         raise NsysanError(f"--jobs counts processes, so it cannot be {jobs}.")
     if jobs is not None and scheduler is not None:
         raise NsysanError("--jobs is for local processes. With --scheduler, leave it out.")
     files, notices = rank_files(paths)
-    work = partial(_summarise_file, options=options, nsys=nsys, cache=cache)
+    work = partial(_summarise_file, options=options)
     with stage("Analysing the ranks"):
         expect(len(files))
         outcomes = _run(work, list(files.values()), jobs, scheduler, lambda: advance(1))
@@ -66,12 +60,10 @@ def ranks(
     return compare_ranks(sources, unreadable, notices)
 
 
-def _summarise_file(
-    path: Path, options: Options, nsys: str | None, cache: bool
-) -> list[RankSummary] | str:
+def _summarise_file(path: Path, options: Options) -> list[RankSummary] | str:
     """Runs in a worker. Whatever goes wrong with one file is told, and the rest go on."""
     try:
-        return summarise_ranks(Session(path, options, nsys, cache).events, options, path.name)
+        return summarise_ranks(Session(path, options).events, options, path.name)
     except NsysanError as error:
         return str(error) if path.name in str(error) else f"{path}: {error}"
     except MemoryError:
@@ -107,7 +99,7 @@ def _affordable_jobs(files: list[Path]) -> int:
     need = 0
     for file in files:
         with suppress(OSError, ValueError):
-            need = max(need, file.stat().st_size * _GROWTH.get(file.suffix, _GROWTH_COMPRESSED))
+            need = max(need, file.stat().st_size * (ending_of(file.name) or Ending("")).growth)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, psutil.virtual_memory().available // (need + _WORKER_BYTES)))
 

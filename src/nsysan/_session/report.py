@@ -1,92 +1,90 @@
 """Gather what a report shows, one trace in memory at a time, and write it."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_low
 
+from nsysan._analysis.compare.comparison import compare_runs
+from nsysan._analysis.compare.summary import RunSummary
+from nsysan._analysis.measure.kernels import find_kernels
+from nsysan._analysis.measure.ranges import find_ranges
+from nsysan._analysis.ranks.members import RANK_IN_NAME
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic
 from nsysan._base.progress import stage
+from nsysan._model.options import Options
 from nsysan._render.html.content import RunContent, fold_numbered, heat_map
 from nsysan._render.html.page import SIGNATURE, render
 from nsysan._render.timeline.batches import earliest, every_batch
 from nsysan._render.timeline.build import build_timeline
 from nsysan._render.timeline.model import Extent
 from nsysan._results.ranks import Ranks
-from nsysan._session.compare import Side, compare
-from nsysan._session.ranks import ranks, ranks_of
+from nsysan._session.compare import Side, find_sides
+from nsysan._session.ranks import ranks_in_files, ranks_of
 from nsysan._session.session import Session
 
 MARKS = 400_000  # for one timeline
 _PAGE_MARKS = 750_000
 _GAPS = 40
 _RANKS_IN_DETAIL = 4
-_RANK = re.compile(r"rank[-_.= ]?(\d{1,7})", re.IGNORECASE)
 
 
-def write_report(sides: list[Side], target: Path) -> None:
-    if not sides:
+def write_report(paths: Sequence[Path], options: Options, target: Path) -> None:
+    if not (sides := find_sides(paths)):
         raise NsysanError("A report needs a trace. Give one, or several to compare.")
-    _check_target(target)
-    sessions = [session for side in sides for session in side.sessions]
-    if _are_ranks(sessions):
-        _write(_job_page(sessions), target)
+    check_target(target)
+    if _are_ranks(files := [run for side in sides for run in side.runs]):
+        _write(_job_page(files, options), target)
         return
-    comparing, runs = len(sides) > 1, []
-    for side in sides:
-        session = _median_run(side, comparing)
-        runs.append(_gather(side, session, min(MARKS, _PAGE_MARKS // len(sides))))
-        if comparing:
-            _ = session.summary
-            session.release()
-    _write(render(runs, compare(sides) if comparing else None), target)
+    marks, comparing = min(MARKS, _PAGE_MARKS // len(sides)), len(sides) > 1
+    runs, summaries = zip(*(_side(side, options, marks, comparing) for side in sides), strict=True)
+    named = [(side.name, each) for side, each in zip(sides, summaries, strict=True)]
+    _write(render(list(runs), compare_runs(named, None) if comparing else None), target)
 
 
 def write_ranks_report(result: Ranks, target: Path) -> None:
-    _check_target(target)
+    check_target(target)
     _write(render([], job=result, heat=heat_map(result)), target)
 
 
-def write_perfetto(session: Session, target: Path) -> None:
+def write_perfetto(trace: Path, target: Path, nsys: str | None) -> None:
     from nsysan._render import perfetto
 
-    attribution = session.attribution
+    attribution = Session(trace, Options(nsys=nsys)).attribution
     with stage("Writing every event"), atomic(target) as draft, draft.open("wb") as file:
-        perfetto.write(every_batch(attribution), earliest(session.events), file)
+        perfetto.write(every_batch(attribution), earliest(attribution.events), file)
 
 
-def _are_ranks(sessions: list[Session]) -> bool:
+def _are_ranks(files: list[Path]) -> bool:
     """Named rank0, rank1 and on with none missing, so that `rank8` and `rank16` are two runs."""
-    found = [_RANK.search(session.path.name) for session in sessions]
-    numbers = sorted(int(match[1]) for match in found if match)
-    return len(sessions) > 1 and numbers == list(range(len(sessions)))
+    numbers = sorted(int(match[1]) for file in files if (match := RANK_IN_NAME.search(file.name)))
+    return len(files) > 1 and numbers == list(range(len(files)))
 
 
-def _job_page(sessions: list[Session]) -> str:
+def _job_page(files: list[Path], options: Options) -> str:
     """All ranks side by side, and a few in detail, the straggler first."""
-    first, paths = sessions[0], [session.path for session in sessions]
-    job = ranks(paths, first.options, nsys=first.nsys, cache=first.cache, jobs=1)
+    job = ranks_in_files(files, options, jobs=1)
     read = {rank.file for rank in job.ranks}
     late = job.straggler and job.straggler.file
-    shown = sorted((b for b in sessions if b.path.name in read), key=lambda b: b.path.name != late)
-    runs = []
-    for session in shown[:_RANKS_IN_DETAIL]:
-        runs.append(
-            _gather(Side(session.path.name, [session]), session, _PAGE_MARKS // _RANKS_IN_DETAIL)
-        )
-        session.release()
+    shown = sorted((file for file in files if file.name in read), key=lambda f: f.name != late)
+    runs = [
+        _gather(Side(file.name, [file]), Session(file, options), _PAGE_MARKS // _RANKS_IN_DETAIL)
+        for file in shown[:_RANKS_IN_DETAIL]
+    ]
     return render(runs, job=job, heat=heat_map(job))
 
 
-def _median_run(side: Side, comparing: bool) -> Session:
-    if len(side.sessions) == 1:
-        return side.sessions[0]
-    rates = []
-    for session in side.sessions:
-        rates.append(session.scope.info.steps_per_s or 0)
-        if comparing:
-            _ = session.summary
-        session.release()
-    return side.sessions[rates.index(sorted(rates)[(len(rates) - 1) // 2])]
+def _side(
+    side: Side, options: Options, marks: int, comparing: bool
+) -> tuple[RunContent, list[RunSummary]]:
+    """Of repeats, the median run is shown."""
+    if len(side.runs) == 1:
+        session = Session(side.runs[0], options)
+        return _gather(side, session, marks), [session.summary()] if comparing else []
+    summaries = [Session(run, options).summary() for run in side.runs]
+    rates = [summary.rate or 0 for summary in summaries]
+    median = side.runs[rates.index(median_low(rates))]
+    return _gather(side, Session(median, options), marks), summaries
 
 
 def _gather(side: Side, session: Session, marks: int) -> RunContent:
@@ -100,21 +98,21 @@ def _gather(side: Side, session: Session, marks: int) -> RunContent:
         timeline = build_timeline(session.attribution, spots, marks)
     return RunContent(
         name=side.name,
-        repeats=len(side.sessions),
+        repeats=len(side.runs),
         diagnosis=diagnosis,
         capture=session.events.capture,
         step_source=session.scope.steps.source if session.scope.steps else None,
         gaps=gaps,
         gap_count=sum(device.gap_count for device in devices),
-        kernels=session.kernels().kernels,
-        ranges=fold_numbered(session.ranges().ranges),
+        kernels=session.measure(find_kernels).kernels,
+        ranges=fold_numbered(session.measure(find_ranges).ranges),
         timeline=timeline,
         ranks=job,
         heat=heat_map(job) if job else None,
     )
 
 
-def _check_target(target: Path) -> None:
+def check_target(target: Path) -> None:
     """Only an earlier report or an empty file is replaced, and so never a trace."""
     if not target.exists():
         return

@@ -21,11 +21,7 @@ def cause_notices(
         return max(d.causes.get(cause, 0) / max(d.total_ns, 1) for d in devices)
 
     if not capture.has_os_calls:
-        how = (
-            "Record with `nsysan profile`."
-            if capture.format == "pytorch"
-            else "Add `osrt` to `-t` (Linux only)."
-        )
+        how = capture.profiler.how_to_add_os_calls
         message = (
             f"The trace has no OS calls, so sleeps, I/O, waits and munmap read as CPU work. {how}"
         )

@@ -17,9 +17,7 @@ def scope_notices(scope: Scope) -> list[Notice]:
     events = scope.events
     notices = list(events.capture.notices)
     if not (events.ranges.role != Role.OPERATOR).any():
-        how = "Record with `nsysan profile`, whose hook adds them, or with `-t cuda,nvtx,osrt`."
-        if events.capture.format == "pytorch":
-            how = "Call `profiler.step()` in the loop, or use `record_function`."
+        how = events.capture.profiler.how_to_add_ranges
         notices.append(Notice("no_nvtx", f"The trace has no NVTX ranges to name its phases. {how}"))
     if scope.steps is None and scope.options.window is None:
         message = (

@@ -121,7 +121,7 @@ class Scope:
     def info(self) -> TraceInfo:
         return TraceInfo(
             self.file,
-            self.events.capture.format,
+            self.events.capture.profiler.id,
             [self.events.devices[device].name for device in self.devices],
             len(self.steps) if self.steps else None,
             self.steps.rate if self.steps else None,

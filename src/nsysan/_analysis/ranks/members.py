@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nsysan._analysis.ranks.summary import RankSummary
 
-_RANK_IN_NAME = re.compile(r"rank[-_.= ]?(\d{1,7})(?!\d)", re.IGNORECASE)
+RANK_IN_NAME = re.compile(r"rank[-_.= ]?(\d{1,7})(?!\d)", re.IGNORECASE)
 _MOST_LISTED = 4
 
 
@@ -29,7 +29,7 @@ def enrol(sources: Sequence[tuple[str, list[RankSummary]]]) -> list[Member]:
             words += [f"pid {summary.pid}"] * (len(pids) > 1)
             words += [f"GPU {summary.device}"] * (pids[summary.pid] > 1)
             rank = summary.rank
-            if rank is None and len(summaries) == 1 and (said := _RANK_IN_NAME.search(source)):
+            if rank is None and len(summaries) == 1 and (said := RANK_IN_NAME.search(source)):
                 rank = int(said[1])
             members.append(Member(" ".join(words), rank, source, summary))
     numbers = {member.rank for member in members}

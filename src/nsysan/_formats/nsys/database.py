@@ -19,8 +19,8 @@ from nsysan._base.intervals import Array
 from nsysan._formats.codes import Coder, Strings
 from nsysan._formats.limits import MAX_SQLITE_VALUE, MIB
 from nsysan._formats.nsys import plain
+from nsysan._formats.nsys.format import has_log
 from nsysan._formats.nsys.plain import NULL, Values
-from nsysan._formats.sniffing import has_log
 
 Expression: TypeAlias = sa.ColumnElement[Any]
 Column: TypeAlias = tuple[Expression, DTypeLike | Coder | Strings]

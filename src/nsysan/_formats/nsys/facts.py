@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from nsysan._base.intervals import LATEST
 from nsysan._formats.nsys.database import Database
 from nsysan._formats.nsys.export import text_of
+from nsysan._formats.nsys.format import NSYS
 from nsysan._formats.nsys.gpu import OP_TABLES
 from nsysan._model.events import Capture, Notice
 
@@ -40,7 +41,7 @@ def read_capture(db: Database, zero: int) -> Capture:
     cores = dict(_texts(db, "TARGET_INFO_SYSTEM_ENV", "name", "value")).get("CpuCores", "")
     workers = sum(name == "pt_data_worker" for (name,) in _texts(db, "PROCESSES", "name"))
     return Capture(
-        format="nsys",
+        profiler=NSYS,
         ranged=any(text.startswith(_CAPTURE_RANGE) for text in diagnostics),
         has_os_calls=(os_calls is not None and bool(db.row_span(os_calls)))
         or ("CAPTURE_EVENT_TYPE", "OSRuntime") in settings,

@@ -5,7 +5,6 @@ Deleting from a copy would leave secrets in free pages, and in whatever a later 
 
 import re
 import sqlite3
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from functools import lru_cache
@@ -14,7 +13,6 @@ from pathlib import Path
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic
 from nsysan._base.redact import Redactor
-from nsysan._capture.export import export_sqlite, kind_of
 
 _EVENTS = re.compile(r"CUPTI_ACTIVITY_KIND_\w+|NVTX_EVENTS|OSRT_API|PROFILER_OVERHEAD")
 _FACTS = re.compile(
@@ -49,24 +47,27 @@ _STRING_COLUMNS_OF_STACKS = ("symbol", "module")
 _HOOKS_MARK = re.compile(r'[a-z_]+( \{".*\})?')
 
 
-def export_scrubbed(trace: Path, target: Path, nsys: str | Path | None = None) -> None:
-    """Write `target` whole or not at all, from a report or an export."""
-    with atomic(target) as draft, tempfile.TemporaryDirectory(prefix="nsysan-") as temp:
-        source = trace
-        if kind_of(trace) == "report":
-            source = Path(temp, "whole.sqlite")
-            export_sqlite(trace, source, nsys)
+def scrub(export: Path, target: Path) -> None:
+    """Write `target` whole or not at all."""
+    with atomic(target) as draft:
         draft.touch()
         try:
             with closing(sqlite3.connect(draft.absolute().as_uri(), uri=True)) as database:
                 database.execute("PRAGMA journal_mode = OFF")
-                database.execute("ATTACH ? AS old", [f"{source.absolute().as_uri()}?mode=ro"])
-                _copy(database, trace)
+                database.execute("ATTACH ? AS old", [f"{export.absolute().as_uri()}?mode=ro"])
+                _copy(database, export)
                 database.commit()
         except sqlite3.Error as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
                 raise OSError(error) from error
-            raise NsysanError(f"Cannot scrub {trace}: {error}. Copy or export it again.") from error
+            raise NsysanError(
+                f"Cannot scrub {export}: {error}. Copy or export it again."
+            ) from error
+
+
+def keeps(table: str) -> bool:
+    """A test holds this to the tables that the reader asks for."""
+    return bool(_EVENTS.fullmatch(table) or _FACTS.fullmatch(table) or table in _SOME_ROWS)
 
 
 def _copy(database: sqlite3.Connection, trace: Path) -> None:
@@ -84,7 +85,7 @@ def _copy(database: sqlite3.Connection, trace: Path) -> None:
                 f"FROM old.{table} WHERE {column} IS NOT NULL"
             )
     for table, columns in tables.items():
-        if _EVENTS.fullmatch(table) or _FACTS.fullmatch(table) or table in _SOME_ROWS:
+        if keeps(table):
             _copy_table(database, table, columns)
     database.execute("CREATE TABLE main.StringIds (id INTEGER PRIMARY KEY, value TEXT NOT NULL)")
     database.execute(

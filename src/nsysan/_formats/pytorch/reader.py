@@ -11,6 +11,7 @@ from nsysan._formats.assemble import Draft, assemble
 from nsysan._formats.codes import ranked
 from nsysan._formats.pytorch import gpu, host
 from nsysan._formats.pytorch.document import not_a_trace, stream
+from nsysan._formats.pytorch.format import PYTORCH
 from nsysan._formats.pytorch.host import Columns
 from nsysan._formats.pytorch.rows import Collector, integer
 from nsysan._formats.pytorch.source import damaged
@@ -90,7 +91,7 @@ def _capture(metadata: dict[str, Any], zero: int, lost: int) -> Capture:
         f"Events without a usable time are left out ({lost}). Lost kernels look like idle time."
     )
     return Capture(
-        format="pytorch",
+        profiler=PYTORCH,
         ranged=True,
         has_os_calls=False,
         epoch_ns=epoch,

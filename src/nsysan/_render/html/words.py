@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from nsysan._analysis.findings.registry import FIXES, KIND_BY_ID
+from nsysan._formats.registry import ending_of, stem
 from nsysan._model.causes import Cause
 from nsysan._results.base import Budget
 from nsysan._results.comparison import Run
@@ -25,7 +26,6 @@ TONES = {
 LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
 WORKING = ("compute", "communication", "copy")
 
-_ENDINGS = (".sqlite", ".nsys-rep", ".qdrep", ".pt.trace.json.gz", ".pt.trace.json")
 STEP_SOURCES = {
     "hook": "marked by nsysan profile",
     "ranges": "found from repeating ranges",
@@ -50,10 +50,9 @@ def fix(id_: str) -> str:
 
 def without_endings(text: str, names: list[str]) -> str:
     """`text` with the file names in it cut short, if they all end alike."""
-    for ending in _ENDINGS:
-        if all(name.endswith(ending) and name != ending for name in names):
-            for name in names:
-                text = text.replace(name, name.removesuffix(ending))
+    if len(set(map(ending_of, names))) == 1:
+        for name in names:
+            text = text.replace(name, stem(name) or name)
     return text
 
 

@@ -16,7 +16,6 @@ from nsysan._model.events import NONE, Events, Ops, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Names
 from nsysan._render.timeline.gpu import op_marks, stream_label
-from nsysan._render.timeline.host import range_label
 from nsysan._render.timeline.idle import blame, idle_marks
 from nsysan._render.timeline.model import CALL, COPY, LaneKind, Marks, device_title, thread_name
 from nsysan._render.timeline.projection import project
@@ -145,7 +144,7 @@ def _threads(scope: Scope) -> Iterator[Batch]:
         def launch(rows: Array, first: int = calls.start) -> Array:
             return np.where(launching[rows + first], rows + first, NONE)
 
-        lane = f"{range_label(events)}, {name}"
+        lane = f"{events.capture.profiler.range_lane}, {name}"
         yield from _spans(events, title, lane, "ranges", events.ranges.of(thread))
         yield from _spans(
             events, title, f"CUDA calls, {name}", "calls", events.calls[calls], launch

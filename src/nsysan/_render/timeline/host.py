@@ -28,12 +28,13 @@ def range_lane(
     ranges, sampler = events.ranges.of(thread), Downsampler(edges, detail)
     ranges = ranges[sampler.add_all(ranges.start, ranges.end)]
     drawn = ranges[shallow(ranges.start, ranges.end)]
-    lane = Lane("ranges", range_label(events), range_marks(drawn, names), {RANGE: sampler.cover})
+    lane = Lane(
+        "ranges",
+        events.capture.profiler.range_lane,
+        range_marks(drawn, names),
+        {RANGE: sampler.cover},
+    )
     return lane, len(ranges) - len(drawn)
-
-
-def range_label(events: Events) -> str:
-    return "NVTX ranges" if events.capture.format == "nsys" else "Ranges, operators"
 
 
 def range_marks(ranges: HostRanges, names: Names) -> Marks:

@@ -1,1 +1,1 @@
-"""Events, results and exports kept between runs. Losing any of it costs only time."""
+"""Events and exports kept between runs. Losing any of it costs only time."""

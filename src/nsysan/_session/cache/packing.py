@@ -18,7 +18,7 @@ import numpy as np
 _OFFSET, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 _ALIGNMENT = 64
 _MAPPED_FROM = 2**24  # a mapping holds a file descriptor, and a job may have many small traces
-_RECORDS = ("nsysan._model", "nsysan._results.")
+_RECORDS = "nsysan._model.events"
 
 
 def pack(value: object) -> list[memoryview]:

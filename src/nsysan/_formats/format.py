@@ -1,0 +1,37 @@
+"""What every format consists of. Each stands beside its reader."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from nsysan._model.events import Events, Profiler
+
+
+@dataclass(frozen=True)
+class Head:
+    """The first bytes of a file."""
+
+    path: Path
+    size: int
+    raw: bytes
+    unpacked: bytes  # the same, unless the file is gzipped
+
+
+class Ending(NamedTuple):
+    text: str
+    growth: int = 15  # bytes of memory for each of the file; this many if it is compressed
+    telling: bool = True  # else settings and metrics end so too
+
+
+@dataclass(frozen=True)
+class Format:
+    profiler: Profiler
+    endings: tuple[Ending, ...]  # the quickest to read first
+    sniff: Callable[[Head], bool]  # raises if it is one, but damaged
+    read: Callable[[Path, tuple[int, int] | None], Events]  # may leave out what is far from a span
+    convert: Callable[[Path, Path, str | None], None] | None = None  # with nsys, to what it reads
+    scrub: Callable[[Path, Path], None] | None = None  # copies what it reads, without secrets
+    large_bytes: float = math.inf  # a smaller file is read whole, so one cache entry serves all
+    rereads_columns: bool = False  # one more column costs little, so it can wait until needed

@@ -1,0 +1,79 @@
+"""The export of Nsight Systems, and the report that nsys turns into one."""
+
+from pathlib import Path
+
+from nsysan._base.errors import NsysanError
+from nsysan._capture.export import export_sqlite
+from nsysan._formats.format import Ending, Format, Head
+from nsysan._model.events import Events, Profiler
+
+SQLITE_MAGIC = b"SQLite format 3\0"
+REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
+NSYS = Profiler(
+    "nsys",
+    "Nsight Systems",
+    "NVTX ranges",
+    "NVTX ranges",
+    how_to_add_ranges="Record with `nsysan profile`, whose hook adds them, "
+    "or with `-t cuda,nvtx,osrt`.",
+    how_to_add_os_calls="Add `osrt` to `-t` (Linux only).",
+)
+
+
+def _is_export(head: Head) -> bool:
+    if found := head.raw.startswith(SQLITE_MAGIC):
+        _check_pages(head.path, head.raw, head.size)
+    return found
+
+
+def _check_pages(path: Path, head: bytes, size: int) -> None:
+    """SQLite notices a missing page only on reaching it, which may be late or never."""
+    page_size, pages = int.from_bytes(head[16:18]), int.from_bytes(head[28:32])
+    counted = head[24:28] == head[92:96]  # else the writer did not keep the count
+    expected = max(512, counted * pages * (65_536 if page_size == 1 else page_size))
+    if size < expected and not has_log(path):
+        raise NsysanError(
+            f"{path} is truncated: it has {size:,} of {expected:,} bytes. "
+            "Copy it again, or export it again from its report."
+        )
+
+
+def has_log(path: Path) -> bool:
+    """Whether part of a SQLite database is in its write-ahead log."""
+    try:
+        return Path(f"{path.resolve()}-wal").stat().st_size > 0
+    except OSError:
+        return False
+
+
+# These import late, so that no format loads the libraries of another.
+def _read(path: Path, span: tuple[int, int] | None) -> Events:
+    from nsysan._formats.nsys.reader import read_export
+
+    return read_export(path, span)
+
+
+def _scrub(export: Path, target: Path) -> None:
+    from nsysan._formats.nsys.scrub import scrub
+
+    scrub(export, target)
+
+
+EXPORT = Format(
+    NSYS,
+    (Ending(".sqlite", 2), Ending(".scrubbed.sqlite", 2)),
+    _is_export,
+    _read,
+    scrub=_scrub,
+    large_bytes=100e6,
+    rereads_columns=True,
+)
+REPORT = Format(
+    NSYS,
+    (Ending(".nsys-rep"), Ending(".qdrep")),
+    lambda head: head.raw.startswith(REPORT_MAGIC),
+    _read,
+    convert=export_sqlite,
+    scrub=_scrub,
+    large_bytes=20e6,
+)

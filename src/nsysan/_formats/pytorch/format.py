@@ -1,0 +1,36 @@
+"""The JSON trace of PyTorch Profiler."""
+
+import json
+from pathlib import Path
+
+from nsysan._formats.format import Ending, Format, Head
+from nsysan._model.events import Events, Profiler
+
+PYTORCH = Profiler(
+    "pytorch",
+    "PyTorch Profiler",
+    "Ranges and operators",
+    "Ranges, operators",
+    how_to_add_ranges="Call `profiler.step()` in the loop, or use `record_function`.",
+    how_to_add_os_calls="Record with `nsysan profile`.",
+)
+
+
+def _is_json(head: Head) -> bool:
+    text = head.unpacked.decode(json.detect_encoding(head.unpacked), errors="replace")
+    return text.lstrip().startswith(("{", "["))
+
+
+def _read(path: Path, span: tuple[int, int] | None) -> Events:
+    from nsysan._formats.pytorch.reader import read_trace  # late, as it loads libraries of its own
+
+    return read_trace(path)
+
+
+_ENDINGS = (
+    Ending(".pt.trace.json", 1),
+    Ending(".pt.trace.json.gz"),
+    Ending(".json", 1, telling=False),
+    Ending(".json.gz", telling=False),
+)
+TRACE = Format(PYTORCH, _ENDINGS, _is_json, _read)
