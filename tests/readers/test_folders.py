@@ -1,11 +1,12 @@
 """A folder in place of a trace."""
 
 import pytest
+from support import kineto, timelines
 from support.kineto import document, kernel, write
 
 import nsysan
 from nsysan._base.errors import NsysanError
-from nsysan._formats.folders import choose
+from nsysan._formats.folders import choose, traces_in
 
 
 def cycle(folder, worker, time, length=1):
@@ -38,3 +39,22 @@ def test_several_workers_point_to_ranks(tmp_path):
     cycle(tmp_path, "host_2", 5)
     with pytest.raises(NsysanError, match=r"2 traces.*nsysan ranks"):
         choose(tmp_path)[0]
+
+
+@pytest.mark.parametrize(
+    "command", ["diagnose", "gaps", "overlap", "steps", "ranks", "report", "compare"]
+)
+@pytest.mark.parametrize("name", ["train.sqlite", "train.pt.trace.json", "trace.json"])
+def test_every_command_takes_the_folder_of_a_run(command, name, trace, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "run").mkdir()
+    if name.endswith(".sqlite"):
+        (folder / "train.nsys-rep").write_text("not read")
+        timelines.training(trace).write(folder / name)
+    else:
+        write(folder / name, document(*kineto.training()))
+    (folder / "train.html").write_text("<!doctype html>")
+    (folder / "config.json").write_text('{"lr": 0.1}')
+    code, _, err = cli(command, *[folder] * (1 + (command == "compare")))
+    assert code == 0, err
+    assert traces_in(folder) == [folder / name]

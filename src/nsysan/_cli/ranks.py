@@ -46,7 +46,7 @@ def ranks(
 
 def _next(result: "nsysan.Ranks", traces: list[Path]) -> str | None:
     """Diagnose the straggler or, as the ranks are then alike, the first."""
-    from nsysan._formats.rank_files import rank_files
+    from nsysan._formats.folders import rank_files
 
     chosen = result.straggler or result.ranks[0]
     files, _ = rank_files(traces)

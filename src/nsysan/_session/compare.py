@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from nsysan._analysis.compare.comparison import compare_runs
 from nsysan._base.errors import NsysanError
+from nsysan._formats.folders import repeats
 from nsysan._model.options import Options
 from nsysan._results.comparison import Comparison
 from nsysan._session.session import Session
-
-_REPORTS = (".nsys-rep", ".qdrep")
 
 
 class Side(NamedTuple):
@@ -21,7 +20,7 @@ class Side(NamedTuple):
 def find_sides(paths: Sequence[Path]) -> list[Side]:
     names = [path.name or str(path) for path in paths]
     return [
-        Side(name if names.count(name) == 1 else str(path), _runs(path))
+        Side(name if names.count(name) == 1 else str(path), repeats(path))
         for name, path in zip(names, paths, strict=True)
     ]
 
@@ -38,18 +37,3 @@ def compare_files(
         raise NsysanError(f"--max-slowdown is a percentage from 0 to 100, not {max_slowdown}.")
     runs = [(name, [Session(run, options).summary() for run in runs]) for name, runs in sides]
     return compare_runs(runs, max_slowdown)
-
-
-def _runs(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = sorted(file for file in path.iterdir() if not file.name.startswith("."))
-    # A report and its export, scrubbed or not, are one run.
-    runs = {file.stem: file for file in files if file.suffix in _REPORTS}
-    runs |= {f.stem.removesuffix(".scrubbed"): f for f in files if f.suffix == ".sqlite"}
-    profiled = [
-        f for f in files if f.name.endswith((".json", ".json.gz")) and ".perfetto." not in f.name
-    ]
-    if found := sorted(runs.values()) or profiled:
-        return found
-    raise NsysanError(f"{path} holds no traces. `nsysan profile --repeat N` fills such a folder.")

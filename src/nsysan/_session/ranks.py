@@ -12,8 +12,8 @@ from nsysan._analysis.ranks.summary import RankSummary, summarise_ranks
 from nsysan._base.errors import NsysanError
 from nsysan._base.pool import Lost, map_locally
 from nsysan._base.progress import advance, expect, stage
+from nsysan._formats.folders import rank_files
 from nsysan._formats.format import Ending
-from nsysan._formats.rank_files import rank_files
 from nsysan._formats.registry import ending_of
 from nsysan._model.events import OpKind
 from nsysan._model.options import Options
