@@ -6,42 +6,17 @@ import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
 
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic
-from nsysan._capture.locate import find_nsys, import_command
+from nsysan._capture.locate import find_nsys
 from nsysan._capture.tool import last_words, nsys_version, run_tool
 
-Kind = Literal["report", "sqlite", "other"]
 _NEARLY_FULL = 4 << 20
-
-
-def kind_of(path: Path) -> Kind:
-    """What a file is by its first bytes."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(32)
-    except OSError as error:
-        raise NsysanError(f"Cannot read {path}: {error.strerror}.") from error
-    if not head:
-        raise NsysanError(f"{path} is empty. Copy or record it again.")
-    if head.startswith(b"NVIDIA Tegra Profiler Report"):
-        return "report"
-    if head.startswith(b"SQLite format 3\0"):
-        return "sqlite"
-    if path.suffix == ".qdstrm" or head.startswith(b"QuadD"):
-        raise NsysanError(
-            f"{path} is a raw nsys stream (.qdstrm), not yet a report. Convert it with the "
-            f"importer of the nsys version that recorded it:\n  {import_command(path)}"
-        )
-    return "other"
 
 
 def export_sqlite(report: Path, target: Path, nsys: str | Path | None = None) -> None:
     """Write `target` whole or not at all. Nothing is written beside `report`."""
-    if kind_of(report) != "report":
-        raise NsysanError(f"{report} is not an Nsight Systems report (.nsys-rep or .qdrep).")
     if target.exists() and target.samefile(report):
         raise NsysanError(f"{target} is the report itself. Choose another name with -o.")
     try:

@@ -33,21 +33,20 @@ def export(
     import shlex
 
     from nsysan._base.errors import NsysanError
-    from nsysan._capture.export import export_sqlite, kind_of
     from nsysan._formats.registry import sniff, stem
     from nsysan._render.console import say
 
     if scrub and to is not Target.sqlite:
         raise NsysanError("--scrub writes SQLite. Scrub first, then convert the scrubbed file.")
-    kind = kind_of(trace)
+    kind = sniff(trace)
     ending = (
         ".scrubbed.sqlite" if scrub else ".sqlite" if to is Target.sqlite else ".perfetto.json.gz"
     )
     name = stem(trace.name) + ending
     target = output / name if output and output.is_dir() else output or Path(name)
-    if to is Target.sqlite and kind == "other":
+    if to is Target.sqlite and not kind.scrub:
         raise NsysanError(f"{trace} is neither an nsys report nor its SQLite export.")
-    if to is Target.sqlite and kind == "sqlite" and not scrub:
+    if to is Target.sqlite and not (kind.convert or scrub):
         raise NsysanError(f"{trace} is SQLite already. Did you mean --scrub or --to perfetto?")
     if target.exists():
         if target.samefile(trace):
@@ -66,11 +65,11 @@ def export(
         write_perfetto(trace, target, nsys)
         say(f"Wrote {target}. Open it at https://ui.perfetto.dev")
     elif scrub:
-        _scrub(trace, sniff(trace), target, nsys)
+        _scrub(trace, kind, target, nsys)
         say(f"Wrote {target} without environment, arguments, output, paths, user and host names.")
         say("It still names your kernels, NVTX ranges and marked source lines.")
-    else:
-        export_sqlite(trace, target, nsys)
+    elif kind.convert:
+        kind.convert(trace, target, nsys)
         say(f"Wrote {target}. Next: nsysan diagnose {quoted}")
         say(
             "It can hold the program's whole environment, tokens included.\n"

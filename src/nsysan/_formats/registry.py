@@ -19,7 +19,7 @@ def sniff(path: Path) -> Format:
     head = read_head(path)
     if found := next((each for each in FORMATS if each.sniff(head)), None):
         return found
-    raise NsysanError(f"{path} {complaint(head.unpacked, head.unpacked != head.raw)}")
+    raise NsysanError(f"{path} {complaint(head)}")
 
 
 def read(path: Path, span: tuple[int, int] | None = None) -> Events:

@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 from nsysan._base.errors import NsysanError
+from nsysan._capture.locate import import_command
 from nsysan._formats.format import Head
 from nsysan._formats.nsys.format import REPORT_MAGIC, SQLITE_MAGIC
 
@@ -52,7 +53,8 @@ def _inflate(path: Path, head: bytes) -> bytes:
     return text
 
 
-def complaint(head: bytes, packed: bool) -> str:
+def complaint(of: Head) -> str:
+    path, head, packed = of.path, of.unpacked, of.unpacked != of.raw
     if not head:
         return (
             "is empty. Check that the recording or the copy finished, and that the disk has room."
@@ -61,11 +63,10 @@ def complaint(head: bytes, packed: bool) -> str:
         return "is a tar archive. Unpack it with `tar -xf` and give the trace inside."
     if packed and head.startswith((SQLITE_MAGIC, REPORT_MAGIC, GZIP_MAGIC)):
         return "is compressed with gzip, which works only for JSON. Unpack it with `gunzip -k`."
-    if b"NVIDIA Nsight Systems Stream" in head[:100] or head.startswith(b"U3w[END]"):
+    if b"NVIDIA Nsight Systems Stream" in head[:100] or head.startswith((b"U3w[END]", b"QuadD")):
         return (
-            "is a raw .qdstrm stream: nsys's importer did not run. Convert it with "
-            "`QdstrmImporter -i FILE.qdstrm`, from the same nsys version; `nsysan doctor` says "
-            "why the importer fails."
+            "is a raw nsys stream (.qdstrm): nsys's importer did not run, and `nsysan doctor` says "
+            f"why. Convert it with that of the nsys that recorded it:\n  {import_command(path)}"
         )
     for magic, complaint in _KNOWN.items():
         if head.startswith(magic):
