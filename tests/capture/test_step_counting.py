@@ -5,8 +5,12 @@ validation loader under no_grad (v); backward (b); an update by optimizer 1 or 2
 loader (x); a range like `Batch 7` (R). A step must begin at `|`, and the count restart at `.`.
 """
 
+from types import SimpleNamespace
+
 import pytest
 
+from nsysan._analysis.measure.steps import marked
+from nsysan._capture.hook import program
 from nsysan._capture.hook.steps import StepCounter
 
 
@@ -68,3 +72,25 @@ def test_training_loop(loop):
 
 def test_without_an_optimizer_each_batch_is_a_step():
     assert play("vvv", optimizer=False) == "|v|v|v"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_step"),
+    [
+        ("Batch 3", True),
+        ("retrieval_step 3", True),
+        ("target_step 3", True),
+        ("micro_batch 3", False),
+        ("sched_step 3", False),
+        ("eval_step 3", False),
+        ("get_batch 3", False),
+        ("layer 3", False),
+    ],
+)
+def test_the_hook_and_the_analysis_take_the_same_names_for_steps(name, is_step):
+    seen = []
+    hook = SimpleNamespace(
+        on_loop_thread=lambda: True, steps=SimpleNamespace(own_range=seen.append)
+    )
+    program._watch(hook, 0, "msg")((name,), {})
+    assert bool(seen) == marked.names_step(name) == is_step

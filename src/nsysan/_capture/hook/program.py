@@ -7,9 +7,9 @@ from types import ModuleType
 from typing import Any
 
 from .runtime import After, Before, Hook
+from .step_names import names_step
 
-_STEP_NAME = re.compile(r"((?:\w*[ _])?(?:batch|step|iter|iteration))[ _:#=-]*\d+", re.IGNORECASE)
-_PART_OF_STEP = re.compile(r"get|copy|load|fetch|next|micro|optim|val|eval", re.IGNORECASE)
+_NUMBERED = re.compile(r"((?:\w*[ _])?[a-z]+)[ _:#=-]*\d+", re.IGNORECASE)
 
 
 def patch(hook: Hook) -> None:
@@ -40,8 +40,8 @@ def patch_nvtx(hook: Hook, nvtx: ModuleType) -> None:
 def _watch(hook: Hook, position: int, keyword: str) -> Before:
     def before(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         name = args[position] if len(args) > position else kwargs.get(keyword)
-        found = _STEP_NAME.fullmatch(name) if isinstance(name, str) else None
-        if found and not _PART_OF_STEP.search(found[1]) and hook.on_loop_thread():
+        found = _NUMBERED.fullmatch(name) if isinstance(name, str) else None
+        if found and names_step(found[1]) and hook.on_loop_thread():
             hook.steps.own_range(found[1])
 
     return before

@@ -8,10 +8,10 @@ import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher, sample_launch_times
 from nsysan._base.intervals import Array, Intervals, outermost
+from nsysan._capture.hook.step_names import mentions_step, names_step
 from nsysan._model.events import Events, HostRanges, Role
 from nsysan._model.names import PROFILER_CALL, without_numbers
 
-_STEP_NAME = re.compile(r"(?<![a-z])(steps?|batch|iter|iteration|it)(?![a-z])|step(?![a-z])", re.I)
 _OUTER_NAME = re.compile(r"(?<![a-z])epoch(?![a-z])", re.I)
 _NAMED_COVERAGE = 0.6
 _UNNAMED_COVERAGE = 0.9
@@ -58,7 +58,7 @@ def by_repetition(
     named, unnamed = [], []
     for rows in np.split(order, np.flatnonzero(np.diff(key[order])) + 1):
         text = texts[key[rows[0]] % len(texts)]
-        looks_right = bool(_STEP_NAME.search(text))
+        looks_right = mentions_step(text)
         if not looks_right and (len(rows) < 3 or _OUTER_NAME.search(text)):
             continue
         rows = rows[outermost(ranges.start[rows], ranges.end[rows])]
@@ -70,7 +70,7 @@ def by_repetition(
             continue  # a lone `optimizer step` covers itself, not a step
         # Of families that hold about as much, prefer repeats to a loop around them, then the outer.
         merit = (len(rows) > 1, round(10 * inside / len(launches)), int((end - start).sum()), text)
-        if looks_right and coverage >= _NAMED_COVERAGE and not _is_part(text):
+        if names_step(text) and coverage >= _NAMED_COVERAGE:
             named.append((merit, rows))
         elif len(rows) >= 3 and coverage >= _UNNAMED_COVERAGE and inside >= 0.5 * len(launches):
             unnamed.append((merit, rows))
@@ -81,10 +81,6 @@ def by_repetition(
         return _on_one_thread(events, ranges[max(found, key=lambda f: f[0])[1]], "ranges")
 
     return best(named), best(unnamed)
-
-
-def _is_part(text: str) -> bool:
-    return bool(re.search(r"optim|sched|valid|eval|(get|copy|load|fetch|next).?batch", text, re.I))
 
 
 def ranges_of(events: Events, launcher: Launcher) -> HostRanges:
