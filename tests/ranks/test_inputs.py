@@ -173,3 +173,10 @@ def test_file_names_stay_text(recorded, tmp_path, cli):
     assert "[red]<b>" in out
     assert "\n'=a" in cli("ranks", tmp_path, "--csv", "--jobs", 1).out
     assert "[red]<b>" not in nsysan.ranks(tmp_path, jobs=1)._repr_html_()
+
+
+def test_report_flag_refuses_a_foreign_page_before_the_analysis(job, tmp_path, cli):
+    (page := tmp_path / "notes.html").write_text("mine")
+    code, out, err = cli("ranks", job.folder(tmp_path), "--report", page)
+    assert (code, out, page.read_text()) == (2, "", "mine")
+    assert "not an nsysan report" in err

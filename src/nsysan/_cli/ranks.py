@@ -34,12 +34,12 @@ def ranks(
     from nsysan._render.terminal.ranks import show
 
     if report is not None:
-        _check_target(report)
+        from nsysan._session.report import check_target, write_ranks_report
+
+        check_target(report)  # now, not after the analysis
     result = nsysan.ranks(*traces, jobs=jobs, scheduler=scheduler, **view)
     output.emit(result, form, lambda: show(result), then=_next(result, traces))
     if report is not None:
-        from nsysan._session.report import write_ranks_report
-
         write_ranks_report(result, report)
         say(f"Wrote {report}")
 
@@ -56,14 +56,3 @@ def _next(result: "nsysan.Ranks", traces: list[Path]) -> str | None:
     here = Path.cwd()
     path = found[0].relative_to(here) if found[0].is_relative_to(here) else found[0]
     return output.command("diagnose", path)
-
-
-def _check_target(report: Path) -> None:
-    """`--report out/*.sqlite` would hand the first trace over to be overwritten."""
-    from nsysan._base.errors import NsysanError
-
-    if report.is_dir() or (report.is_file() and report.suffix.lower() not in (".html", ".htm")):
-        raise NsysanError(
-            f"--report would replace {report}, which is not an HTML file. Give a name such as "
-            "ranks.html."
-        )
