@@ -129,3 +129,9 @@ def test_dask_not_installed(folder, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     code, _, err = cli("ranks", folder, "--scheduler", "no-such-scheme://")
     assert (code, "nsysan[dask]" in err) == (2, True)
+
+
+def test_jobs_are_held_to_the_memory_that_a_scheduler_allows(folder, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
+    monkeypatch.setattr("nsysan._base.memory._cgroup_room", lambda: [700 * 2**20])
+    assert _ranking._affordable_jobs(list(folder.iterdir())) == 3

@@ -10,6 +10,7 @@ from nsysan._analysis.ranks.job import compare_ranks
 from nsysan._analysis.ranks.processes import find_placements
 from nsysan._analysis.ranks.summary import RankSummary, summarise_ranks
 from nsysan._base.errors import NsysanError
+from nsysan._base.memory import available
 from nsysan._base.pool import Lost, map_locally
 from nsysan._base.progress import advance, expect, stage
 from nsysan._formats.folders import rank_files
@@ -94,14 +95,12 @@ def _run(
 
 def _affordable_jobs(files: list[Path]) -> int:
     """One a core, unless the largest file would then exhaust the memory."""
-    import psutil
-
     need = 0
     for file in files:
         with suppress(OSError, ValueError):
             need = max(need, file.stat().st_size * (ending_of(file.name) or Ending("")).growth)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, psutil.virtual_memory().available // (need + _WORKER_BYTES)))
+    return max(1, min(cores or 1, available() // (need + _WORKER_BYTES)))
 
 
 def _nothing_read(unreadable: list[Unreadable], options: Options, scheduler: str | None) -> str:
