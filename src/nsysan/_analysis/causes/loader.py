@@ -16,7 +16,7 @@ from nsysan._model.thresholds import WRITING_SHARE
 # A worker makes a batch more slowly than the training process does: it has one thread, and
 # must move the batch into shared memory. Low, usual and high.
 WORKER_SLOWDOWN = (1.0, 1.8, 2.0)
-WORKER_HEADROOM = 1.1
+_WORKER_HEADROOM = 1.1
 _MOSTLY_WAITING = 0.5  # of the loading time
 _HIDDEN = 0.1  # of the window: loading so brief was done elsewhere
 
@@ -29,15 +29,11 @@ class Loader:
     workers: int | None
     site: Site | None
 
-    def workers_needed(self, load_ns: float, step_ns: float, target_ns: float) -> int | None:
-        """To have a batch ready every `target_ns`, given a step's loading time and length now."""
-        if not self.has_workers:
-            return max(2, math.ceil(WORKER_SLOWDOWN[1] * load_ns / target_ns))
-        if self.workers is None:
-            return None
-        return max(
-            self.workers + 1, math.ceil(WORKER_HEADROOM * self.workers * step_ns / target_ns)
-        )
+
+def workers_needed(work_ns: float, step_ns: float, present: int | None) -> int:
+    """To have a batch ready every `step_ns`, where one worker would take `work_ns`."""
+    headroom = _WORKER_HEADROOM if present else 1  # WORKER_SLOWDOWN has some of its own
+    return max((present or 1) + 1, math.ceil(headroom * work_ns / step_ns))
 
 
 def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:

@@ -1,12 +1,10 @@
 """Choose fixes in the order that pays best."""
 
-from dataclasses import replace
 from itertools import combinations
 
 from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.replay.fix import Fix
 from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
-from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL
 from nsysan._model.thresholds import WORTHWHILE
 from nsysan._results.diagnosis import Finding, PlanStep
 
@@ -20,17 +18,12 @@ def make_plan(forecaster: Forecaster, findings: list[Finding]) -> list[PlanStep]
         for fix in fixes:
             chosen.append(fix)
             changes.append(changes[-1].plus([fix]))
-    # Enough workers for the end of the plan, so that they need not be raised again.
-    workers = forecaster.supply.enough_workers(
-        SCENARIOS[USUAL], forecaster.outcome(changes[-1]).step_ns
-    )
-    setup = replace(forecaster.setup, workers_needed=workers)
+    setup = forecaster.setup
     known = {each.fix: each for finding in reversed(findings) for each in finding.advice}
-    advised = forecaster.setup if forecaster.setup.workers_to_use else setup
     return [
         PlanStep(
             fix.id,
-            fix.propose(advised if fix.id in known else setup).title,
+            fix.propose(setup).title,
             *forecaster.estimate(change),
             bottleneck=forecaster.outcome(change).bottleneck,
             advice=known.get(fix.id) or fix.advice(setup),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.causes.loader import Loader, find_loader
+from nsysan._analysis.causes.loader import WORKER_SLOWDOWN, Loader, find_loader, workers_needed
 from nsysan._analysis.ledger.evidence import gather_evidence
 from nsysan._analysis.ledger.ledger import Ledger
 from nsysan._analysis.ledger.ownership import Owner
@@ -36,7 +36,12 @@ def find_setup(attribution: Attribution, device: int, ledger: Ledger) -> JobSetu
         loading = loader.busy.clip(int(steps.host_edges[0]), int(steps.host_edges[-1])).total
         # Batches need come no faster than their kernels can be launched.
         target = compute + ledger.cost(Owner.LAUNCH_BOUND) * bool(scope.step_count(device))
-        needed = loader.workers_needed(loading, steps.span[1] - steps.span[0], target)
+        if not loader.has_workers:
+            needed = workers_needed(WORKER_SLOWDOWN[1] * loading, target, 0)
+        elif loader.workers:
+            needed = workers_needed(
+                loader.workers * (steps.span[1] - steps.span[0]), target, loader.workers
+            )
     copies = copies_in_window(scope, device)
     uploads = copies[copies.direction == Direction.HOST_TO_DEVICE]
     graph_launch = events.names_where(GRAPH_LAUNCH_CALL.match)

@@ -1,9 +1,8 @@
 """How fast batches can be made: a limit on steps/s that lies outside the chain."""
 
-import math
 from dataclasses import dataclass
 
-from nsysan._analysis.causes.loader import WORKER_HEADROOM
+from nsysan._analysis.causes.loader import workers_needed
 from nsysan._analysis.replay.scenarios import SCENARIOS, Scenario
 
 
@@ -29,8 +28,8 @@ class Supply:
     def enough_workers(self, scenario: Scenario, step_ns: float) -> int | None:
         if (work := self.work_ns(scenario)) is None:
             return None
-        least = (self.workers or 1) + 1
-        return max(least, min(math.ceil(WORKER_HEADROOM * work / step_ns), self.cores or 2**31))
+        needed = workers_needed(work, step_ns, self.workers)
+        return min(needed, self.cores or needed)
 
     def limit_ns(
         self, scenario: Scenario, *, fixed: bool, workers: int | None, pins: bool
