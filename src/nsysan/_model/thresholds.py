@@ -12,3 +12,6 @@ STALL_PER_COPY = 2  # releasing a buffer takes at most about twice as long as co
 IO_SHARE = 0.1
 MIN_IO_NS = 1_000_000
 WRITING_SHARE = 0.1  # a gap that writes more is no input
+
+
+CLOCK_SLACK_NS = 10_000  # the GPU's clock is only so well aligned with the host's

@@ -12,9 +12,8 @@ from nsysan._base.arrays import gather, search
 from nsysan._base.intervals import Array, innermost
 from nsysan._model import names
 from nsysan._model.events import NONE, Direction, Events, Memory, Role, Table
-from nsysan._model.thresholds import BULK_BYTES
+from nsysan._model.thresholds import BULK_BYTES, CLOCK_SLACK_NS
 
-_CLOCK_SLACK_NS = 5_000  # the GPU's clock is only so well aligned with the host's
 _SYNC_FOLLOWS_CALLS = 3
 _CREDIT_LIFETIME = 4
 
@@ -154,9 +153,9 @@ class Triggers:
             none = np.full(len(gap_start), NONE)
             return none, none + 1, none
         last = search(self._start, gap_start, "right") - 1
-        direct = (last >= 0) & (self._reach[last] >= stretch_start - _CLOCK_SLACK_NS)
+        direct = (last >= 0) & (self._reach[last] >= stretch_start - CLOCK_SLACK_NS)
         trigger = np.full(len(last), NONE)
-        trigger[direct] = np.searchsorted(self._reach, stretch_start[direct] - _CLOCK_SLACK_NS)
+        trigger[direct] = np.searchsorted(self._reach, stretch_start[direct] - CLOCK_SLACK_NS)
         for earlier in (self._richest[last], last):
             fresh = gap_start - self._end[earlier] < _CREDIT_LIFETIME * self._lead[earlier]
             at = np.flatnonzero(fresh & (trigger == NONE) & (last >= 0))

@@ -9,9 +9,7 @@ from nsysan._analysis.replay.record import Calls
 from nsysan._base.intervals import EARLIEST, Array
 from nsysan._model.events import NONE, Events
 from nsysan._model.names import EVENT_SYNC_CALL
-from nsysan._model.thresholds import QUEUED_GAP_NS
-
-_CLOCK_SLACK_NS = 10_000
+from nsysan._model.thresholds import CLOCK_SLACK_NS, QUEUED_GAP_NS
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def _drained(calls: Calls, syncs: Array, rows_on: dict[int, Array]) -> Array:
     found = []
     for stream, rows in rows_on.items():
         last = np.searchsorted(rows, syncs) - 1
-        done = (last >= 0) & (calls.end[rows[last]] <= calls.finish[syncs] + _CLOCK_SLACK_NS)
+        done = (last >= 0) & (calls.end[rows[last]] <= calls.finish[syncs] + CLOCK_SLACK_NS)
         done = np.where(only == NONE, done, (last >= 0) & (only == stream))
         found.append((syncs[done], rows[last[done]]))
     return _pairs(found)
