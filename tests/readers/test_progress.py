@@ -11,10 +11,8 @@ from support.timelines import training
 # Reading cannot finish before the test closes stdin.
 HELD = """
 import sys
-from nsysan._base import progress
 from nsysan._cli.app import main
 from nsysan._formats.nsys import host
-progress._QUIET_S = 0
 read = host.read_os_calls
 host.read_os_calls = lambda export: (sys.stdin.read(), read(export))[1]
 main()

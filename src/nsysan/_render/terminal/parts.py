@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from rich.cells import cell_len, set_cell_size
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from nsysan._base.units import percent
@@ -14,7 +14,6 @@ from nsysan._results.base import DeviceBudget, Result
 
 COLORS = {"compute": "green", "communication": "magenta", "copy": "blue", "idle": "red"}
 _BAR = 16
-_NARROWEST = 8
 
 
 def opening(result: Result) -> Console:
@@ -80,19 +79,16 @@ def table(
     cells = [[c if isinstance(c, Text) else Text(printable(c)) for c in row] for row in rows]
     if header:
         cells.insert(0, [Text(name, "dim") for name in header])
-    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*cells, strict=True)]
-    widths = [min(width, console.width) for width in widths]
-    while shrink and sum(widths) + 2 * len(widths) > console.width:
-        widest = max(shrink, key=widths.__getitem__)
-        if widths[widest] <= _NARROWEST:
-            break
-        widths[widest] -= 1
+    grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True, collapse_padding=False)
+    for column in range(len(cells[0]) if cells else 0):
+        grid.add_column(
+            justify="right" if column in right else "left", no_wrap=column not in shrink
+        )
     for row in cells:
-        line = Text()
-        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
-            if cell_len(cell.plain) > width:
-                cell.plain = set_cell_size(cell.plain, width - 1) + "…"
-            cell.align("right" if column in right else "left", width)
-            line.append("  ").append(cell)
+        for cell in row:
+            cell.no_wrap, cell.overflow = True, "ellipsis"
+        grid.add_row(*row)
+    for segments in console.render_lines(grid, pad=False):
+        line = Text.assemble(*((each.text, each.style or "") for each in segments))
         line.rstrip()
         console.print(line, soft_wrap=True)
