@@ -8,6 +8,7 @@ import pytest
 
 pytest_plugins = ["support.fixtures"]
 MAY_SKIP = ("gpu", "public")
+SLOW_FIXTURES = {"view", "cluster", "nsys"}
 
 
 def pytest_configure(config):
@@ -18,6 +19,12 @@ def pytest_configure(config):
 def _private_cache(tmp_path_factory, monkeypatch):
     # Not under tmp_path, whose contents some tests list.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

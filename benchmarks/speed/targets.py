@@ -6,9 +6,9 @@ from measure import Cost
 from stages import OTHER, STAGES
 
 PEER = "nsys analyze"
-FIRST_RUNS = {"gaps": 2, "diagnose": 1, "report": 1}  # times faster than the peer, at least
-# After a first `gaps`. Only that very question has its answer in the cache.
-LATER_RUNS = {"gaps": 8, "gaps --top 5": 8, "overlap": 8, "steps": 8}
+FIRST_RUNS = {"gaps": 3, "diagnose": 1, "report": 1}  # times faster than the peer, at least
+# After a first `gaps`, which leaves the events in the cache.
+LATER_RUNS = {"gaps": 8, "overlap": 8, "steps": 8}
 PEAK_BYTES = 1.2e9
 GROWTH = 11  # for ten times the input
 # Command and input: seconds, at most.

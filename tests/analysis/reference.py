@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
 
 TICK = 50_000
 TICKS = 600
@@ -95,7 +97,15 @@ class Timeline:
         ticks = range(self.first, self.last)
         return TICK * sum({kind, "compute"} <= self.running(tick) for tick in ticks)
 
-    def causes(self, quick_ns):
+    def quick_ns(self):
+        """The longest gap that counts as dispatch, as docs/method.md defines it."""
+        launches = [sorted(op.launch for op in self.ops if op.thread == t) for t in THREADS]
+        apart = [(b - a) * TICK for own in launches for a, b in pairwise(own)]
+        usual = median(apart) if len(apart) >= 100 else 0
+        return min(max(8 * usual, 200_000), 1_000_000) if usual <= 500_000 else 200_000
+
+    def causes(self):
+        quick_ns = self.quick_ns()
         idle = [tick for tick in range(self.first, self.last) if not self.running(tick)]
         totals = Counter()
         for tick in idle:

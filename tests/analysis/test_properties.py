@@ -27,7 +27,7 @@ def test_budget_and_causes_match_brute_force(seed, trace):
     assert {part: getattr(device, f"{part}_ns") for part in budget} == budget
     assert device.total_ns == (timeline.last - timeline.first) * TICK
     causes = {cause: ns for cause, ns in device.causes.items() if ns}
-    assert causes == timeline.causes(opened._session.scope.quick_ns)
+    assert causes == timeline.causes()
     assert sum(causes.values()) == device.idle_ns
 
     (overlap,) = opened.overlap(window="gpu").devices

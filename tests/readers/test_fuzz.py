@@ -8,7 +8,7 @@ import json
 import os
 import random
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 from support import kineto
@@ -26,14 +26,9 @@ TEXTS = ["", "7", "step 1", "get batch", "cudaFree", "munmap", "nccl", "\x1b[2J\
 ODD = [None, None, 1.5, 1e300, -(2**63), *NUMBERS, *TEXTS]
 
 
-@pytest.fixture
-def either_driver(seed, monkeypatch):
-    if seed % 2:
-        monkeypatch.setattr(database, "_ADBC_FROM_BYTES", 0)
-
-
 def analyse(path):
-    with suppress(NsysanError):
+    """False if it was refused."""
+    try:
         trace = nsysan.open(path)
         for window in (None, "gpu"):
             for device in trace.gaps(window=window).devices:
@@ -44,6 +39,9 @@ def analyse(path):
             assert 0 <= device.memcpy_hidden_ns <= device.memcpy_ns
         for result in (trace.steps(), trace.diagnose()):
             json.dumps(result.to_dict(), allow_nan=False)
+    except NsysanError:
+        return False
+    return True
 
 
 def damage_bytes(data, rng):
@@ -54,8 +52,7 @@ def damage_bytes(data, rng):
     return data[: rng.randrange(len(data))] if rng.random() < 0.05 else data
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_values_of_an_export(trace, seed, either_driver):
+def values_of_an_export(trace, tmp_path, seed):
     rng = random.Random(seed)
     path = training(trace, steps=rng.choice([1, 3, 6])).write()
     with closing(sqlite3.connect(path)) as db, db:
@@ -73,18 +70,16 @@ def test_values_of_an_export(trace, seed, either_driver):
             else:
                 value = rng.choice([*ODD, b"\xff\0"])
                 db.execute(f'UPDATE {table} SET "{column}" = ? WHERE {rows}', [value])
-    analyse(path)
+    return path
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_bytes_of_an_export(trace, seed, either_driver):
+def bytes_of_an_export(trace, tmp_path, seed):
     path = training(trace).write()
     path.write_bytes(damage_bytes(path.read_bytes(), random.Random(seed)))
-    analyse(path)
+    return path
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_values_of_a_json_trace(tmp_path, seed):
+def values_of_a_json_trace(trace, tmp_path, seed):
     rng = random.Random(seed)
     events = kineto.training(steps=rng.choice([1, 3, 6]))
     about = {
@@ -99,12 +94,25 @@ def test_values_of_a_json_trace(tmp_path, seed):
             part.pop(key, None)
         else:
             part[key] = rng.choice([*ODD, True, [], [[1]], {}, "\ud800", 10**40, float("nan")])
-    analyse(kineto.write(tmp_path / "t.json", kineto.document(*events, **about)))
+    return kineto.write(tmp_path / "t.json", kineto.document(*events, **about))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_bytes_of_a_json_trace(tmp_path, seed):
+def bytes_of_a_json_trace(trace, tmp_path, seed):
     data = kineto.document(*kineto.training()).encode()
     data = gzip.compress(data, mtime=0) if seed % 5 == 0 else data
     (path := tmp_path / "trace").write_bytes(damage_bytes(data, random.Random(seed)))
-    analyse(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [values_of_an_export, bytes_of_an_export, values_of_a_json_trace, bytes_of_a_json_trace],
+)
+def test_damage(damage, new_trace, tmp_path, monkeypatch):
+    opened = 0
+    for seed in SEEDS:
+        print("seed", seed)  # shown on failure
+        monkeypatch.setattr(database, "_ADBC_FROM_BYTES", 0 if seed % 2 else 2**62)
+        opened += analyse(damage(new_trace(), tmp_path, seed))
+    # Much of the damage is harmless, so refusing it all is no way to pass.
+    assert opened >= len(SEEDS) // 10

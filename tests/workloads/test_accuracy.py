@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).resolve().parents[2] / "benchmarks" / "accuracy"
 GUESS = {"expected": 21.0, "low": 19.0, "high": 22.0}
 PAGE = """\

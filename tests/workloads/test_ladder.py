@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 torch = pytest.importorskip("torch")
 nvtx = pytest.importorskip("nvtx")
 pytest.importorskip("torchvision")
