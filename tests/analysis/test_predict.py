@@ -7,7 +7,7 @@ from analysis.loop import MS, Loop
 import nsysan
 from nsysan import NsysanError
 from nsysan._analysis.diagnose import prepare
-from nsysan._analysis.replay import selection
+from nsysan._analysis.replay import excerpts
 
 LADDER = ["loader_workers", "pinned_async_copy", "copy_stream"]
 PAIRS = [
@@ -81,7 +81,7 @@ def test_the_plan_climbs_the_ladder_to_the_ceiling(play):
 
 
 def test_a_long_trace_is_replayed_in_part_with_its_periodic_stall(play, monkeypatch):
-    monkeypatch.setattr(selection, "MOST_OPERATIONS", 130)
+    monkeypatch.setattr(excerpts, "MOST_OPERATIONS", 130)
     trace = play(jobs.checkpoints, steps=101)
     result = trace.predict("remove_sync")
     assert result.replayed_steps == 10

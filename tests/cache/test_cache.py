@@ -17,7 +17,7 @@ from nsysan._base.errors import NsysanError
 from nsysan._formats import registry
 from nsysan._formats.nsys.format import REPORT
 from nsysan._model.options import Options
-from nsysan._session.cache import keys, packing, store
+from nsysan._session.cache import packing, store
 from nsysan._session.loading import Source
 
 
@@ -95,13 +95,13 @@ def test_a_trace_replaced_with_the_same_size_and_time(new_trace, monkeypatch, in
 
 
 def test_a_change_in_the_middle_of_a_large_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(keys, "_SAMPLE", 4)
+    monkeypatch.setattr(store, "_SAMPLE", 4)
     (path := tmp_path / "trace").write_bytes(b"head old tail")
-    status, before = path.stat(), keys.fingerprint(path)
+    status, before = path.stat(), store.fingerprint(path)
     while path.stat().st_ctime_ns == status.st_ctime_ns:  # the clock ticks every few ms
         path.write_bytes(b"head new tail")
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert keys.fingerprint(path) != before
+    assert store.fingerprint(path) != before
 
 
 def test_a_trace_that_changes_before_it_is_read_is_not_kept(new_trace):

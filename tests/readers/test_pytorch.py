@@ -10,7 +10,7 @@ from support.kineto import PID, document, event, gpu_event, kernel, launch, thre
 from support.timelines import contents, spans
 
 from nsysan._formats import registry
-from nsysan._formats.pytorch import quotes, source
+from nsysan._formats.pytorch import screen, source
 from nsysan._model.events import Direction, Memory, OpKind, Role
 
 
@@ -204,7 +204,7 @@ def test_neither_event_order_nor_the_size_of_pieces_shows(read, monkeypatch, pie
     whole = read(document(*events, **about))
     random.Random(piece).shuffle(events)
     monkeypatch.setattr(source, "_PIECE", piece)
-    monkeypatch.setattr(quotes, "_OVERLAP", 1)
+    monkeypatch.setattr(screen, "_OVERLAP", 1)
     again = read(document(*events, **about))
     assert (contents(again), again.capture) == (contents(whole), whole.capture)
 

@@ -94,6 +94,10 @@ def union(start: Array, end: Array) -> Intervals:
     return Intervals(start[np.append(True, apart)], reach[np.append(apart, True)])
 
 
+def join(*parts: Intervals) -> Intervals:
+    return union(*(np.concatenate([getattr(p, side) for p in parts]) for side in ("start", "end")))
+
+
 def intersect(a: Intervals, b: Intervals) -> Intervals:
     if len(a) > len(b):
         a, b = b, a

@@ -12,8 +12,7 @@ from nsysan._base.errors import NsysanError
 from nsysan._capture import hook
 from nsysan._capture.hook.state import State, StateFile
 from nsysan._capture.options import RecordOptions, profile_arguments
-from nsysan._capture.streams import program_streams
-from nsysan._capture.supervise import Say, supervise
+from nsysan._capture.supervise import Say, program_streams, supervise
 from nsysan._capture.tool import temp_space_fault
 
 DEFAULT_WARMUP, DEFAULT_STEPS = 10, 20

@@ -1,13 +1,14 @@
 """The events of one trace, in columns. Times are int64 nanoseconds; other columns are indexes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from typing import Literal, Self
 
 import numpy as np
 
 from nsysan._base.arrays import Array, gather
+from nsysan._model.names import call_name
 
 NONE = -1
 BEFORE_CAPTURE = -2  # in `Ops.call`: launched before recording began
@@ -259,6 +260,14 @@ class Events:
         """Every table of host events, by the name of its field."""
         return {name: table for name, table in vars(self).items() if isinstance(table, Spans)}
 
+    def extent(self, *host: Spans) -> tuple[int, int]:
+        """From first to last of the GPU's work and these tables."""
+        tables: list[Ops | Spans] = [self.ops, *filter(len, host)]
+        return min(int(t.start.min()) for t in tables), max(int(t.end.max()) for t in tables)
+
+    def note(self, id_: str, message: str) -> None:
+        self.capture = replace(self.capture, notices=(*self.capture.notices, Notice(id_, message)))
+
     def device_rows(self) -> list[slice]:
         """Each device's rows of `ops`."""
         if len(self.devices) == 1:
@@ -278,6 +287,9 @@ class Events:
         if self.is_main(index):
             return "main thread"
         return f"thread {thread.tid}" + (f" ({thread.name})" if thread.name else "")
+
+    def call_text(self, name: int) -> str | None:
+        return call_name(self.strings[name]) if name >= 0 else None
 
     def names_where(self, test: Callable[[str], object]) -> Array:
         """A mask over `strings`, to be indexed by a name column."""

@@ -30,13 +30,7 @@ def window(of: Window) -> str:
 
 def budget_parts(budget: Budget) -> dict[str, int]:
     """Communication is listed only where there is some."""
-    parts = {
-        "compute": budget.compute_ns,
-        "communication": budget.communication_ns,
-        "copy": budget.copy_ns,
-        "idle": budget.idle_ns,
-    }
-    return {name: ns for name, ns in parts.items() if ns or name != "communication"}
+    return {name: ns for name, ns in budget._parts().items() if ns or name != "communication"}
 
 
 def per_step(device: DeviceBudget, ns: float) -> str:

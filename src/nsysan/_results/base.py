@@ -1,8 +1,8 @@
 """What every result has."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from html import escape
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from nsysan._model.events import Notice
 
@@ -31,6 +31,9 @@ class Budget:
     def total_ns(self) -> int:
         return self.compute_ns + self.communication_ns + self.copy_ns + self.idle_ns
 
+    def _parts(self) -> dict[str, int]:
+        return {name.removesuffix("_ns"): getattr(self, name) for name in field_names(Budget)}
+
 
 @dataclass(frozen=True)
 class DeviceBudget(Budget):
@@ -50,7 +53,13 @@ class TraceInfo:
     steps_per_s: float | None
 
 
+def field_names(row_type: type) -> list[str]:
+    return [column.name for column in fields(row_type)]
+
+
 class Tabular:
+    _TABLE: ClassVar[tuple[str, type]]  # the field that holds the rows, and their type
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {"schema": SCHEMA, **asdict(self)}  # type: ignore[call-overload]
@@ -63,10 +72,10 @@ class Tabular:
         return pd.DataFrame(self._rows(), columns=self._columns())
 
     def _rows(self) -> list[dict[str, Any]]:
-        raise NotImplementedError
+        return [asdict(row) for row in getattr(self, self._TABLE[0])]
 
     def _columns(self) -> list[str]:
-        raise NotImplementedError
+        return field_names(self._TABLE[1])
 
     def _headline(self) -> str:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """Runs side by side, and the gate."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from nsysan._model.events import Notice
 from nsysan._results.base import Tabular, Window
@@ -72,8 +72,7 @@ class Comparison(Tabular):
     gate: Literal["pass", "fail", "inconclusive"] | None
     gate_reason: str | None
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [asdict(run) for run in self.runs]
+    _TABLE = "runs", Run
 
     def _columns(self) -> list[str]:
         rates = ["steps_per_s", "speedup", "speedup_over_previous"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from nsysan._base.units import figure
 from nsysan._results.base import DeviceBudget, Result
-from nsysan._results.measures import CopyGroup, Kernel, field_names
+from nsysan._results.measures import CopyGroup, Kernel
 
 NO_FINDING = ("healthy", "inconclusive")  # the verdicts that are not the id of a finding
 
@@ -78,16 +78,8 @@ class Diagnosis(Result):
         ]
 
     def _columns(self) -> list[str]:
-        return [
-            "id",
-            "device",
-            "cost_ns",
-            "cost_per_step_ns",
-            "share",
-            "summary",
-            "locations",
-            "fixes",
-        ]
+        costs = ["cost_ns", "cost_per_step_ns", "share"]
+        return ["id", "device", *costs, "summary", "locations", "fixes"]
 
     def _headline(self) -> str:
         return self.summary
@@ -121,11 +113,7 @@ class Prediction(Result):
     replay_error: float | None  # of the unchanged replay against the trace
     replayed_steps: int | None
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [asdict(effect) for effect in self.fixes]
-
-    def _columns(self) -> list[str]:
-        return field_names(FixEffect)
+    _TABLE = "fixes", FixEffect
 
     def _headline(self) -> str:
         return self.summary

@@ -1,14 +1,10 @@
 """Results that only measure: gaps, overlap, steps, kernels and ranges."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from nsysan._base.units import duration, figure, percent, plural
-from nsysan._results.base import Budget, DeviceBudget, Result
-
-
-def field_names(row_type: type) -> list[str]:
-    return [column.name for column in fields(row_type)]
+from nsysan._results.base import Budget, DeviceBudget, Result, field_names
 
 
 @dataclass(frozen=True)
@@ -120,8 +116,7 @@ class Steps(Result):
     steps: list[Step]
     processes: list[ProcessSteps]
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [asdict(step) for step in self.steps]
+    _TABLE = "steps", Step
 
     def _columns(self) -> list[str]:
         return ["name", "start_ns", "end_ns", *field_names(Budget)]
@@ -144,11 +139,7 @@ class Kernel:
 class Kernels(Result):
     kernels: list[Kernel]
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [asdict(kernel) for kernel in self.kernels]
-
-    def _columns(self) -> list[str]:
-        return field_names(Kernel)
+    _TABLE = "kernels", Kernel
 
     def _headline(self) -> str:
         return f"{plural(len(self.kernels), 'distinct kernel')}, the costliest first."
@@ -170,11 +161,7 @@ class Range:
 class Ranges(Result):
     ranges: list[Range]
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [asdict(item) for item in self.ranges]
-
-    def _columns(self) -> list[str]:
-        return field_names(Range)
+    _TABLE = "ranges", Range
 
     def _headline(self) -> str:
         return f"{plural(len(self.ranges), 'range name')}, by the GPU time launched inside."

@@ -1,10 +1,10 @@
 """A distributed job: its ranks side by side, and who waits for whom."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from nsysan._model.events import Notice
-from nsysan._results.base import Budget, Tabular, Window
+from nsysan._results.base import Budget, Tabular, Window, field_names
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Ranks(Tabular):
     def _columns(self) -> list[str]:
         who = ["name", "file", "pid", "rank", "step_count", "steps_per_s"]
         talk = ["communication_hidden_ns", "waiting_ns"]
-        return [*who, *(part.name for part in fields(Budget)), *talk, "verdict", "straggler"]
+        return [*who, *field_names(Budget), *talk, "verdict", "straggler"]
 
     def _headline(self) -> str:
         return self.summary

@@ -17,7 +17,7 @@ from nsysan._formats.folders import choose
 from nsysan._model.events import Events
 from nsysan._model.options import Options
 from nsysan._session.cache import store
-from nsysan._session.cache.keys import fingerprint, key_of
+from nsysan._session.cache.store import fingerprint, key_of
 
 
 class Source:

@@ -15,7 +15,7 @@ from nsysan._base.progress import stage
 from nsysan._model.options import Options
 from nsysan._render.html.content import RunContent, fold_numbered, heat_map
 from nsysan._render.html.page import SIGNATURE, render
-from nsysan._render.timeline.batches import earliest, every_batch
+from nsysan._render.timeline.batches import every_batch
 from nsysan._render.timeline.build import build_timeline
 from nsysan._render.timeline.model import Extent
 from nsysan._results.ranks import Ranks
@@ -51,8 +51,9 @@ def write_perfetto(trace: Path, target: Path, nsys: str | None) -> None:
     from nsysan._render import perfetto
 
     attribution = Session(trace, Options(nsys=nsys)).attribution
+    earliest, _ = attribution.events.extent(*attribution.events.host_tables().values())
     with stage("Writing every event"), atomic(target) as draft, draft.open("wb") as file:
-        perfetto.write(every_batch(attribution), earliest(attribution.events), file)
+        perfetto.write(every_batch(attribution), earliest, file)
 
 
 def _are_ranks(files: list[Path]) -> bool:

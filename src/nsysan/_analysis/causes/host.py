@@ -16,7 +16,7 @@ from nsysan._base.arrays import distinct, gather, search
 from nsysan._base.intervals import Array, Intervals, innermost, outermost, union
 from nsysan._model import names
 from nsysan._model.causes import BLOCKING, Cause, cuda_cause, os_cause
-from nsysan._model.events import NONE, Events, HostRanges, Ops, Role, Spans, Table, Wait
+from nsysan._model.events import NONE, Events, HostRanges, Role, Spans, Table, Wait
 
 
 @dataclass
@@ -44,9 +44,8 @@ class HostStates:
 
     def __init__(self, scope: Scope, drains: Drains) -> None:
         events = scope.events
-        tables: list[Ops | Spans] = [events.ops, *events.host_tables().values()]
-        self.origin = min(int(t.start.min()) for t in tables if len(t)) - 1
-        self.stride = max(int(t.end.max()) for t in tables if len(t)) + 2 - self.origin
+        first, last = events.extent(*events.host_tables().values())
+        self.origin, self.stride = first - 1, last - first + 3
         self.named_input: set[int] = set()  # processes whose input is known by name
         self.offset = np.zeros(len(events.threads) + 1, np.int64)  # the last serves NONE
         painter = _Painter(scope, drains, self.origin)

@@ -1,13 +1,12 @@
 """What a comparison keeps of one trace."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from nsysan._analysis.diagnose.diagnosis import diagnose
 from nsysan._analysis.diagnose.findings import Findings
-from nsysan._analysis.measure.kernels import kernel_totals
+from nsysan._analysis.measure.kernels import by_short_name, kernel_totals
 from nsysan._analysis.measure.overlap import device_overlap
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis
@@ -37,9 +36,6 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
     main, series = scope.main_device, scope.steps
     device = diagnosis.devices[scope.devices.index(main)]
     kernels = kernel_totals(scope, [main])
-    totals: Counter[str] = Counter()
-    for kernel in kernels:
-        totals[kernel.short_name] += kernel.total_ns
     steps, error = None, 0.0
     if series:
         steps = device.step_count or series.rate * device.total_ns / 1e9
@@ -53,7 +49,7 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
         device,
         steps,
         error,
-        dict(totals),
+        dict(by_short_name(kernels)),
         sum(kernel.count for kernel in kernels),
         overlap.memcpy_ns,
         overlap.memcpy_hidden_ns,

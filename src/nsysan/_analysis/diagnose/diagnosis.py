@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from nsysan._analysis.causes.blind_spots import cause_notices
-from nsysan._analysis.causes.gaps import causes_by_id
+from nsysan._analysis.causes.gaps import cause_notices, causes_by_id
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.diagnose.plan import make_plan
 from nsysan._analysis.findings.registry import KIND_BY_ID, KINDS

@@ -5,18 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.diagnose import wording
-from nsysan._analysis.diagnose.wording import find_rhythm
-from nsysan._analysis.findings.kind import FindingKind
+from nsysan._analysis.findings.kind import FindingKind, Wording
 from nsysan._analysis.findings.registry import KINDS
-from nsysan._analysis.ledger.evidence import gather_evidence
+from nsysan._analysis.ledger.evidence import CopyTime, Evidence, HostTime, Trigger, gather_evidence
 from nsysan._analysis.ledger.ledger import Ledger, make_ledger
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup, find_setup
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.units import duration, instant, percent
+from nsysan._base.intervals import Array
+from nsysan._base.units import duration, figure, instant, percent, size
+from nsysan._model.causes import Cause
+from nsysan._model.events import Wait
 from nsysan._model.thresholds import LISTED_SHARE
 from nsysan._results.diagnosis import Finding, Span
+
+_STRUCK = 0.25  # of the worst step's cost
+_CONCENTRATED = 0.8
+_MIN_STEPS = 4
+_WAITS = {Wait.GIL: "waiting for the GIL", Wait.PEER: "waiting for a peer"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ def _finding(
 ) -> Finding:
     scope, owner = attribution.scope, kind.owner
     start, end = scope.span(device)
-    cost, scale = ledger.cost(owner), wording.Scale(scope.step_count(device))
+    cost, scale = ledger.cost(owner), Scale(scope.step_count(device))
     evidence = gather_evidence(
         attribution, ledger, owner, drains=kind.follows_drain, lines=kind.has_line
     )
@@ -69,7 +75,7 @@ def _finding(
     rhythm = find_rhythm(ledger.by_step[owner])
     worst_step = _worst_step(scope, device, ledger, owner)
     look_at = Span(*ledger.worst[owner][1:])
-    lines = wording.evidence_lines(evidence, scale) + said.evidence
+    lines = evidence_lines(evidence, scale) + said.evidence
     worst = (
         f'Worst step: "{worst_step}", {duration(ledger.by_step[owner].max())}. '
         if worst_step
@@ -85,7 +91,7 @@ def _finding(
         cost_ns=cost,
         cost_per_step_ns=cost // scale.steps if scale.steps else None,
         share=cost / (end - start),
-        summary=wording.summary(said, cost_text, rhythm),
+        summary=summary(said, cost_text, rhythm),
         evidence=lines,
         locations=list(dict.fromkeys(site.location for site in evidence.sites + said.sites)),
         fixes=[each.fix for each in said.advice if each.fix],
@@ -102,3 +108,93 @@ def _worst_step(scope: Scope, device: int, ledger: Ledger, owner: Owner) -> str 
     if steps is None or not scope.step_count(device):
         return None
     return steps.names[int(np.argmax(ledger.by_step[owner]))]
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    stalls: int
+    period: int | None
+    each_ns: int
+
+
+def find_rhythm(cost_by_step: Array) -> Rhythm | None:
+    """None where the cost is spread over the steps."""
+    struck = cost_by_step > _STRUCK * cost_by_step.max()
+    in_stalls = int(cost_by_step[struck].sum())
+    if len(struck) < _MIN_STEPS or not 0 < struck.mean() <= 0.55:
+        return None
+    if in_stalls < _CONCENTRATED * cost_by_step.sum():
+        return None
+    # A stall may straddle the edge between two steps.
+    onsets = np.flatnonzero(struck & ~np.append(False, struck[:-1]))
+    spacing = np.diff(onsets)
+    period = int(np.bincount(spacing).argmax()) if len(spacing) else 0
+    regular = (
+        period > 0
+        and np.mean(spacing == period) >= 0.75
+        and onsets[0] <= period
+        and len(struck) - onsets[-1] <= period + 1
+    )
+    return Rhythm(len(onsets), period if regular else None, in_stalls // len(onsets))
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Times and sizes are given per step where there are steps."""
+
+    steps: int | None
+
+    def time(self, ns: float) -> str:
+        return f"{duration(ns / self.steps)} a step" if self.steps else duration(ns)
+
+    def bytes(self, count: float) -> str:
+        return f"{size(count / self.steps)} a step" if self.steps else size(count)
+
+
+def summary(wording: Wording, cost: str, rhythm: Rhythm | None) -> str:
+    sentence = f"{wording.subject} costs {cost}"
+    if rhythm and rhythm.period:
+        sentence += (
+            f" on average: it is periodic, {duration(rhythm.each_ns)} every {rhythm.period} steps"
+        )
+    elif rhythm:
+        times = "once" if rhythm.stalls == 1 else f"{rhythm.stalls} times"
+        sentence += f" on average: it struck {times}, for {duration(rhythm.each_ns)}"
+    return f"{sentence}. {wording.remark}." if wording.remark else f"{sentence}."
+
+
+def evidence_lines(evidence: Evidence, scale: Scale) -> list[str]:
+    timed = [(copy.ns, _copy(copy, scale)) for copy in evidence.copies]
+    timed += [(host.ns, _host(host, scale)) for host in evidence.host]
+    lines = [line for _, line in sorted(timed, key=lambda pair: -pair[0])]
+    lines += [_trigger(trigger) for trigger in evidence.triggers]
+    if site := evidence.library_site:
+        what = f"`{site.call}` is called" if site.call else "The DataLoader is made"
+        lines.append(f"{what} by a library, at {site.via}; {site.location} only leads there")
+    return lines
+
+
+def _host(host: HostTime, scale: Scale) -> str:
+    cause = host.cause if host.cause == Cause.LAUNCH_OVERHEAD else host.mechanism
+    doing = _WAITS.get(host.wait, cause.about.doing)
+    if host.call:
+        doing = f"{doing} ({host.call})" if doing else f"in {host.call}"
+    inside = f', in "{host.range}"' if host.range else ""
+    return f"{scale.time(host.ns)} idle: {doing or 'in CPU code'} on {host.thread}{inside}"
+
+
+def _copy(copy: CopyTime, scale: Scale) -> str:
+    facts = [copy.direction.name.lower().replace("_", " "), copy.memory.name.lower()]
+    if copy.bytes is not None:
+        facts.insert(0, scale.bytes(copy.bytes))
+    if copy.bytes_per_s:
+        facts.append(f"{figure(copy.bytes_per_s / 1e9)} GB/s")
+    return f"{scale.time(copy.ns)} copying: {', '.join(facts)}"
+
+
+def _trigger(trigger: Trigger) -> str:
+    if site := trigger.site:
+        what = f"`{site.call}`" if site.call else "the call"
+        return f"The queue was drained by {what} at {site.location} ({trigger.call})"
+    reading = ", reading a scalar as `.item()` does" if trigger.scalar else ""
+    return f"The queue was drained by {trigger.call}{reading}"

@@ -7,11 +7,10 @@ from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE, scope_notices
 from nsysan._analysis.replay.build import build_chain
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
+from nsysan._analysis.replay.excerpts import choose_excerpts
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
-from nsysan._analysis.replay.scenarios import find_link
-from nsysan._analysis.replay.selection import choose_excerpts
+from nsysan._analysis.replay.scenarios import Supply, find_link
 from nsysan._analysis.replay.simulate import replay_error
-from nsysan._analysis.replay.supply import Supply
 from nsysan._base.units import percent
 from nsysan._model.events import Wait
 

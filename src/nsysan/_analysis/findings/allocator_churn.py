@@ -5,8 +5,7 @@ from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
-from nsysan._analysis.replay.edits import Setting, remove
-from nsysan._analysis.replay.fix import Fix, Proposal
+from nsysan._analysis.replay.fix import Fix, Proposal, Setting, remove
 from nsysan._model.names import HOST_MEMORY_CALL
 from nsysan._results.diagnosis import Advice
 

@@ -5,8 +5,7 @@ from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
-from nsysan._analysis.replay.edits import Setting, branch_off, in_segments_of, unblock
-from nsysan._analysis.replay.fix import Fix, Proposal
+from nsysan._analysis.replay.fix import Fix, Proposal, Setting, branch_off, in_segments_of, unblock
 
 _PROPOSAL = Proposal(
     "Copy to the host in the background",

@@ -5,8 +5,7 @@ from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
-from nsysan._analysis.replay.edits import Setting, remove, unblock
-from nsysan._analysis.replay.fix import Fix, Proposal
+from nsysan._analysis.replay.fix import Fix, Proposal, Setting, remove, unblock
 
 _PROPOSAL = Proposal(
     "Take the file I/O out of the loop",

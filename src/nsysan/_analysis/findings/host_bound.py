@@ -5,8 +5,7 @@ from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Spent
-from nsysan._analysis.replay.edits import remove
-from nsysan._analysis.replay.fix import Fix, Proposal
+from nsysan._analysis.replay.fix import Fix, Proposal, remove
 from nsysan._model.causes import Cause
 from nsysan._model.events import Wait
 from nsysan._model.names import CPU_OPERATOR

@@ -6,8 +6,7 @@ from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind
-from nsysan._analysis.replay.edits import Setting
-from nsysan._analysis.replay.fix import Fix, Proposal
+from nsysan._analysis.replay.fix import Fix, Proposal, Setting
 from nsysan._results.diagnosis import Advice
 
 _PROPOSAL = Proposal(

@@ -5,8 +5,7 @@ from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
-from nsysan._analysis.replay.edits import SHARED_FETCH_NS, Setting, take_ready_batches
-from nsysan._analysis.replay.fix import Fix, Proposal
+from nsysan._analysis.replay.fix import SHARED_FETCH_NS, Fix, Proposal, Setting, take_ready_batches
 from nsysan._base.units import plural
 from nsysan._model.causes import Cause
 

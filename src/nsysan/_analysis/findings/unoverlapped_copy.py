@@ -10,8 +10,7 @@ from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind
 from nsysan._analysis.replay.classify import segments
-from nsysan._analysis.replay.edits import Setting, branch_off
-from nsysan._analysis.replay.fix import Fix, Proposal
+from nsysan._analysis.replay.fix import Fix, Proposal, Setting, branch_off
 from nsysan._model.events import Direction
 from nsysan._results.diagnosis import Advice
 

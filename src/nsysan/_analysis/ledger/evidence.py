@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.causes.describe import call_text
 from nsysan._analysis.causes.drains import Drain
 from nsysan._analysis.ledger.ledger import Entries, Ledger, ranked
 from nsysan._analysis.ledger.ownership import Owner
@@ -122,7 +121,7 @@ def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
             ns,
             Cause(cause),
             Cause(mechanism),
-            call_text(events, call),
+            events.call_text(call),
             Wait(wait),
             labels[label] or None if label >= 0 else None,
             "the " * events.is_main(thread) + events.thread_label(thread),
@@ -142,7 +141,7 @@ def _triggers(attribution: Attribution, fired: Entries) -> list[Trigger]:
     ]
     return [
         Trigger(
-            ns, str(call_text(events, call)), bool(scalar), events.sites[at] if at >= 0 else None
+            ns, str(events.call_text(call)), bool(scalar), events.sites[at] if at >= 0 else None
         )
         for (call, scalar, at), ns in ranked(keys, fired.ns)[:3]
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk
 from nsysan._analysis.ledger.ownership import Owner, Ownership
-from nsysan._base.intervals import Array, Intervals, sum_by, union
+from nsysan._base.intervals import Array, Intervals, join, sum_by
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Table
 from nsysan._model.thresholds import QUEUED_GAP_NS
@@ -60,9 +60,7 @@ def make_ledger(attribution: Attribution, device: int) -> Ledger:
         states=Entries.concatenate([part.states for part in parts]),
         triggers=Entries.concatenate([part.triggers for part in parts]),
         copies=Entries.concatenate([part.copies for part in parts]),
-        io=union(
-            *(np.concatenate([getattr(p.io, end) for p in parts]) for end in ("start", "end"))
-        ),
+        io=join(*(part.io for part in parts)),
         stalled_ns=sum(part.stalled_ns for part in parts),
         worst={owner: max(found, key=lambda each: each[0]) for owner, found in worst.items()},
     )

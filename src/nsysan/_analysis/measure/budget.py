@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._base.intervals import Array, Intervals, subtract, union
+from nsysan._base.intervals import Array, Intervals, join, subtract, union
 from nsysan._model.events import OpKind, Ops
 from nsysan._results.base import Budget
 
@@ -39,8 +39,6 @@ def find_activity(all_ops: Ops, rows: slice) -> Activity:
     collectives = cover(ops.kind == OpKind.COLLECTIVE)
     communication = subtract(collectives, compute)
     copy = subtract(subtract(cover(ops.kind >= OpKind.MEMCPY), compute), collectives)
-    transfers = union(
-        np.append(communication.start, copy.start), np.append(communication.end, copy.end)
-    )
+    transfers = join(communication, copy)
     first, last = int(ops.start[0]), int(ops.end.max())
     return Activity(rows, first, last, compute, collectives, communication, copy, transfers)

@@ -1,5 +1,8 @@
 """GPU time by kernel."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 import numpy as np
 
 from nsysan._analysis.measure.blind_spots import scope_notices
@@ -32,3 +35,10 @@ def kernel_totals(scope: Scope, devices: list[int]) -> list[Kernel]:
         Kernel(strings[name], short_kernel_name(strings[name]), int(count[name]), int(total[name]))
         for name in np.argsort(-total, kind="stable")[: np.count_nonzero(count)].tolist()
     ]
+
+
+def by_short_name(kernels: Iterable[Kernel]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for kernel in kernels:
+        totals[kernel.short_name] += kernel.total_ns
+    return totals

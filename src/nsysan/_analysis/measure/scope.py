@@ -130,9 +130,7 @@ class Scope:
     def _recorded_part(self, start: int, end: int) -> tuple[int, int]:
         """Time outside the recording is not idle time."""
         events = self.events
-        tables = [t for t in (events.calls, events.ranges, events.overheads) if len(t)]
-        first = min(int(events.ops.start.min()), *(int(t.start.min()) for t in tables), 2**62)
-        last = max(int(events.ops.end.max()), *(int(t.end.max()) for t in tables), -(2**62))
+        first, last = events.extent(events.calls, events.ranges, events.overheads)
         if end <= first or start >= last:
             raise NsysanError(
                 f"--window {self.options.window} lies outside {self.file}, which runs from "

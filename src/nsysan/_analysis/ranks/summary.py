@@ -1,7 +1,6 @@
 """All that the job's analysis needs of one rank: small, so that hundreds fit in memory."""
 
 import sys
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,10 +10,10 @@ from nsysan._analysis.causes.attribution import Attribution, Chunk
 from nsysan._analysis.diagnose.diagnosis import diagnose
 from nsysan._analysis.diagnose.findings import find_findings
 from nsysan._analysis.ledger.ownership import Owner, Ownership
-from nsysan._analysis.measure.kernels import kernel_totals
+from nsysan._analysis.measure.kernels import by_short_name, kernel_totals
 from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.ranks.processes import Placement, events_of, find_placements
-from nsysan._base.intervals import Array, Intervals, intersect, subtract, union
+from nsysan._base.intervals import Array, Intervals, intersect, join, subtract, union
 from nsysan._model.causes import Cause
 from nsysan._model.events import Events, Notice, OpKind, Wait
 from nsysan._model.names import HOST_COLLECTIVE_RANGE
@@ -133,10 +132,7 @@ def _summarise(scope: Scope, placement: Placement) -> RankSummary:
     inside = (ops.end > start) & (ops.start < end)
     collectives = ops[inside & (ops.kind == OpKind.COLLECTIVE)]
     talk = {events.strings[name] for name in np.unique(collectives.name).tolist()}
-    kernels: Counter[str] = Counter()
-    for kernel in kernel_totals(scope, [device]):
-        if kernel.name not in talk:
-            kernels[kernel.short_name] += kernel.total_ns
+    kernels = by_short_name(k for k in kernel_totals(scope, [device]) if k.name not in talk)
     budget, names = activity.budget(start, end), [*map(sys.intern, steps.names)] if steps else []
     return RankSummary(
         file=scope.file,
@@ -181,8 +177,8 @@ def find_waiting(attribution: Attribution, device: int) -> tuple[Intervals, Inte
         return union(peer.start, peer.end), union(blocked.start, blocked.end)
 
     parts = attribution.map(device, digest)
-    waiting = _join([*seen, *(peer for peer, _ in parts)])
-    return waiting, subtract(_join([blocked for _, blocked in parts]), waiting)
+    waiting = join(*seen, *(peer for peer, _ in parts))
+    return waiting, subtract(join(*(blocked for _, blocked in parts)), waiting)
 
 
 def _host_collectives(attribution: Attribution) -> Intervals:
@@ -193,11 +189,3 @@ def _host_collectives(attribution: Attribution) -> Intervals:
     calls = events.os_calls[events.os_calls.wait == Wait.PEER]
     calls = calls[np.isin(calls.thread, mains)]
     return union(np.append(ranges.start, calls.start), np.append(ranges.end, calls.end))
-
-
-def _join(parts: list[Intervals]) -> Intervals:
-    none = np.zeros(0, np.int64)
-    return union(
-        np.concatenate([none, *(part.start for part in parts)]),
-        np.concatenate([none, *(part.end for part in parts)]),
-    )

@@ -9,7 +9,7 @@ from nsysan._analysis.ledger.ownership import saving_states, work_threshold
 from nsysan._analysis.measure.batches import batch_copies
 from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.replay.chain import RowKind, Rows, Spent
-from nsysan._analysis.replay.record import Calls
+from nsysan._analysis.replay.excerpts import Calls
 from nsysan._base.intervals import Array, Intervals, subtract, sum_by, union
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Direction, OpKind

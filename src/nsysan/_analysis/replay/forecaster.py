@@ -10,11 +10,9 @@ import numpy as np
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
-from nsysan._analysis.replay.edits import Setting, take_ready_batches
-from nsysan._analysis.replay.fix import Fix, in_order
-from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL, Link
+from nsysan._analysis.replay.fix import Fix, Setting, in_order, take_ready_batches
+from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL, Link, Supply
 from nsysan._analysis.replay.simulate import step_time
-from nsysan._analysis.replay.supply import Supply
 
 MANY_STEPS = 12
 _BUSY = 0.9  # a GPU that computes this much has lowered its clock already, if it is going to

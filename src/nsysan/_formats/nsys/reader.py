@@ -18,7 +18,7 @@ from nsysan._formats.nsys.export import CUPTI, Export
 from nsysan._formats.nsys.gpu import read_stream_waits
 from nsysan._formats.nsys.identity import identify
 from nsysan._formats.nsys.window import choose_part, row_count
-from nsysan._model.events import Events, Notice, Ops, Spans
+from nsysan._model.events import Events
 
 _WRITTEN_FIRST = {"StringIds", "ANALYSIS_FILE", "ProcessStreams"}
 
@@ -43,9 +43,7 @@ def read_export(path: Path, span: tuple[int, int] | None = None) -> Events:
 
 def _note_part(path: Path, events: Events, window: tuple[int, int]) -> None:
     """Margins hold operations, so a window beyond all that was read is beyond the recording."""
-    tables: list[Ops | Spans] = [events.ops, events.calls, events.ranges, events.overheads]
-    first = min(int(table.start.min()) for table in tables if len(table))
-    last = max(int(table.end.max()) for table in tables if len(table))
+    first, last = events.extent(events.calls, events.ranges, events.overheads)
     if window[0] >= last:
         raise NsysanError(f"{path} ends at {instant(last)}. Choose a --window before that.")
     if window[1] <= first:
@@ -54,9 +52,7 @@ def _note_part(path: Path, events: Events, window: tuple[int, int]) -> None:
         "To save memory, only the events in and around the window were read. A GPU or a process "
         "with no work there is not listed."
     )
-    events.capture = replace(
-        events.capture, notices=(*events.capture.notices, Notice("part_read", message))
-    )
+    events.note("part_read", message)
 
 
 def _check_kind(db: Database) -> None:

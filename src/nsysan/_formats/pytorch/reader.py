@@ -9,12 +9,12 @@ from nsysan._base import memory
 from nsysan._base.errors import NsysanError
 from nsysan._formats.assemble import Draft, assemble
 from nsysan._formats.codes import ranked
-from nsysan._formats.pytorch import gpu, host
+from nsysan._formats.pytorch import tables
 from nsysan._formats.pytorch.document import not_a_trace, stream
 from nsysan._formats.pytorch.format import PYTORCH
-from nsysan._formats.pytorch.host import Columns
 from nsysan._formats.pytorch.rows import Collector, integer
 from nsysan._formats.pytorch.source import damaged
+from nsysan._formats.pytorch.tables import Columns
 from nsysan._model.events import NONE, Capture, Events, Notice, OpKind, Ops, Process, Spans
 
 _HOUR_NS = 3600 * 10**9
@@ -48,9 +48,9 @@ def read_trace(path: Path) -> Events:
             f"{path} holds trace events, but none of PyTorch Profiler's. Record with "
             "`nsysan profile`, or with torch.profiler.profile and its `export_chrome_trace(...)`."
         )
-    tables = [rows.take() for rows in (found.ops, found.calls, found.ranges, found.overheads)]
-    lost = found.untimed + _drop_strays(tables)
-    if not len(tables[0]["start"]):
+    collected = [rows.take() for rows in (found.ops, found.calls, found.ranges, found.overheads)]
+    lost = found.untimed + _drop_strays(collected)
+    if not len(collected[0]["start"]):
         if lost:
             raise damaged(path, "no GPU event has a usable time")
         raise NsysanError(
@@ -58,23 +58,23 @@ def read_trace(path: Path) -> Events:
             "activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]), and check that the "
             "program used the GPU meanwhile."
         )
-    zero = min(int(table["start"].min()) for table in tables if len(table["start"]))
-    for table in tables:
+    zero = min(int(table["start"].min()) for table in collected if len(table["start"]))
+    for table in collected:
         table["start"] -= zero
         table["end"] -= zero
-    draft = _draft(found, tables, _capture(metadata, zero, lost), metadata["deviceProperties"])
-    del tables
+    draft = _draft(found, collected, _capture(metadata, zero, lost), metadata["deviceProperties"])
+    del collected
     return assemble(draft)
 
 
-def _drop_strays(tables: list[Columns]) -> int:
+def _drop_strays(collected: list[Columns]) -> int:
     """CUPTI sometimes loses a timestamp, which puts the event at zero or years away."""
-    starts = np.concatenate([table["start"] for table in tables])
+    starts = np.concatenate([table["start"] for table in collected])
     if not len(starts):
         return 0
     middle = int(np.quantile(starts, 0.5, method="higher"))
     dropped = 0
-    for table in tables:
+    for table in collected:
         stray = (table["start"] == 0) & (middle > _HOUR_NS)
         for times in (table["start"], table["end"]):
             stray |= (times < middle - 24 * _HOUR_NS) | (times > middle + 24 * _HOUR_NS)
@@ -100,25 +100,25 @@ def _capture(metadata: dict[str, Any], zero: int, lost: int) -> Capture:
     )
 
 
-def _draft(found: Collector, tables: list[Columns], capture: Capture, properties: Any) -> Draft:
+def _draft(found: Collector, collected: list[Columns], capture: Capture, properties: Any) -> Draft:
     """Every list is sorted, so that the order of events does not show in a result."""
-    ops, calls, ranges, overheads = tables
-    copies = gpu.read_copies(ops, found.names.texts)
+    ops, calls, ranges, overheads = collected
+    copies = tables.read_copies(ops, found.names.texts)
     for kind, label in _LABELS.items():
         if (rows := ops["kind"] == kind).any():
             ops["name"][rows] = found.names.add(label)
     pids = sorted({pid for pid, _ in found.threads}) or [0]
-    threads = host.read_threads(found, ranges, found.names.texts, pids)
+    threads = tables.read_threads(found, ranges, found.names.texts, pids)
     caller = np.array([thread.process for thread in threads], np.int32)[calls["thread"]]
     _, thread_index = ranked(list(found.threads))
     strings, string_index = ranked(found.names.texts)
-    for table in tables:
+    for table in collected:
         table["name"] = string_index[table["name"]]
     for table in (calls, ranges):
         table["thread"] = thread_index[table["thread"]]
 
-    owner = gpu.owners(ops["call"], calls["id"], caller)
-    devices, streams, stream_index = gpu.read_streams(ops, owner, properties)
+    owner = tables.owners(ops["call"], calls["id"], caller)
+    devices, streams, stream_index = tables.read_streams(ops, owner, properties)
     waits = found.waits.take()
     kinds = ops["kind"].astype(np.int8)
     grids = np.where(kinds == OpKind.KERNEL, ops["detail"], 0).astype(np.int32)
@@ -133,10 +133,10 @@ def _draft(found: Collector, tables: list[Columns], capture: Capture, properties
         Ops(ops["start"], ops["end"], kinds, ops["name"], stream_index, ops["call"]),
         copies,
         spans,
-        ranges=host.read_ranges(ranges, strings, found.old_operators),
-        overheads=host.read_overheads(overheads, strings, spans),
-        stream_waits=gpu.read_waits(
-            waits, gpu.owners(waits["call"], calls["id"], caller), devices, streams
+        ranges=tables.read_ranges(ranges, strings, found.old_operators),
+        overheads=tables.read_overheads(overheads, strings, spans),
+        stream_waits=tables.read_waits(
+            waits, tables.owners(waits["call"], calls["id"], caller), devices, streams
         ),
         load_grids=lambda: grids,
     )

@@ -9,7 +9,6 @@ import numpy as np
 from nsysan._base.errors import NsysanError
 from nsysan._base.intervals import Array
 from nsysan._formats.limits import MAX_JSON_DEPTH, MAX_JSON_EVENT, MAX_JSON_METADATA, MIB
-from nsysan._formats.pytorch.quotes import escaped
 from nsysan._formats.pytorch.source import damaged, past_limit, truncated, utf8_pieces
 
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[\Z')
@@ -17,6 +16,14 @@ _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[\Z')
 _NOT_A_VALUE = re.compile(rb": ?(?:-?(?:inf|nan|NaN|Infinity)\b|N/A|undefined|(?=,))")
 _NOT_AN_ESCAPE = re.compile(rb"\\(?![bfnrt/\"]|u[0-9a-fA-F]{4})")
 _DIGIT_BLOCK = 256  # ijson crashes on an integer too long for Python, which takes 640 digits
+# Only Kineto's own layout tells where such a name ends.
+_NAME = re.compile(
+    rb'(  "ph": "X", "cat": "\w{1,40}", "name": ")'
+    rb'([^"]{0,4000}+"(?!,\s*"pid")(?:(?!"ph": ).){0,4000}?)(?=", "pid": )',
+    re.DOTALL,
+)
+_BARE = re.compile(rb'(?<!\\)"')
+_OVERLAP = 8192  # longer than a match, so that each lies whole in some text
 
 
 class Screen:
@@ -114,3 +121,12 @@ class Screen:
 
     def _too_long(self) -> NsysanError:
         return past_limit(self._path, f"one event or value is over {MAX_JSON_EVENT // MIB} MiB")
+
+
+def escaped(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for piece in pieces:
+        text = _NAME.sub(lambda match: match[1] + _BARE.sub(rb'\\"', match[2]), rest + piece)
+        rest = text[-_OVERLAP:]
+        yield text[:-_OVERLAP]
+    yield rest

@@ -17,22 +17,8 @@ from nsysan._version import VERSION
 
 SIGNATURE = '<meta name="generator" content="nsysan">'
 _STYLES = ("theme", "page", "charts")
-_SCRIPTS = (
-    "common",
-    "lanes",
-    "columns",
-    "paint",
-    "figure",
-    "hover",
-    "search",
-    "timeline",
-    "overview",
-    "steps",
-    "comparison",
-    "heat",
-    "tables",
-    "main",
-)
+_SHARED = ("common", "lanes", "columns", "paint", "figure", "hover", "search")
+_SCRIPTS = (*_SHARED, "timeline", "overview", "steps", "comparison", "heat", "tables", "main")
 _LONGEST_TEXT = 2000
 
 

@@ -15,10 +15,9 @@ from nsysan._base.intervals import EARLIEST, LATEST, Array, Intervals
 from nsysan._model.events import NONE, Events, Ops, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Names
-from nsysan._render.timeline.gpu import op_marks, stream_label
+from nsysan._render.timeline.gpu import op_marks, project, stream_label
 from nsysan._render.timeline.idle import blame, idle_marks
 from nsysan._render.timeline.model import CALL, COPY, LaneKind, Marks, device_title, thread_name
-from nsysan._render.timeline.projection import project
 from nsysan._render.timeline.steps import step_lane
 
 DEPTH = 255  # Perfetto drops what is nested much deeper
@@ -66,11 +65,6 @@ class Batch:
     names: Names
     launch: Array  # the same number in a call and in the operations it launched, else NONE
     row: int = 0
-
-
-def earliest(events: Events) -> int:
-    tables: list[Ops | Spans] = [events.ops, *events.host_tables().values()]
-    return min(int(table.start.min()) for table in tables if len(table))
 
 
 def every_batch(attribution: Attribution) -> Iterator[Batch]:

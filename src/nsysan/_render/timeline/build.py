@@ -8,7 +8,7 @@ from nsysan._base.intervals import Array, Intervals, union
 from nsysan._base.units import plural
 from nsysan._render.timeline import host, steps
 from nsysan._render.timeline.downsample import LEVELS, Names, shallow, touching
-from nsysan._render.timeline.gpu import stream_lanes
+from nsysan._render.timeline.gpu import project, stream_lanes
 from nsysan._render.timeline.idle import Idle, find_idle
 from nsysan._render.timeline.model import (
     Cover,
@@ -19,7 +19,6 @@ from nsysan._render.timeline.model import (
     device_title,
     thread_title,
 )
-from nsysan._render.timeline.projection import project
 
 _MARKS_PER_OP = 3  # itself, and the two parts of the gap before it
 _TYPICAL_SHARE, _WORST_SHARE, _SPOTS_SHARE = 0.35, 0.25, 0.4

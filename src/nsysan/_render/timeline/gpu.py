@@ -1,14 +1,16 @@
-"""A lane for the kernels of each stream, and another for its copies."""
+"""A GPU's lanes: the kernels and the copies of each stream, and ranges on the GPU's clock."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
+from nsysan._analysis.measure.launches import Launcher, in_chunks
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import Array, Intervals
-from nsysan._model.events import Direction, Events, Memory, OpKind
+from nsysan._base.intervals import EARLIEST, LATEST, Array, Intervals
+from nsysan._model.events import Direction, Events, HostRanges, Memory, OpKind, Role
 from nsysan._model.names import short_kernel_name
-from nsysan._render.timeline.downsample import CHUNK, Downsampler, Names
+from nsysan._render.timeline.downsample import CHUNK, Downsampler, Names, shallow
 from nsysan._render.timeline.model import COMMUNICATION, COMPUTE, COPY, Lane, LaneKind, Marks
 
 STREAMS = 6  # with lanes of their own
@@ -85,3 +87,57 @@ def _copy_name(direction: int, memory: int) -> str:
     way = Direction(direction).name.lower().replace("_to_", " → ") if direction else ""
     source = "" if memory in (Memory.UNKNOWN, Memory.DEVICE) else f", {Memory(memory).name.lower()}"
     return f"memcpy {way}".strip() + source
+
+
+def project(scope: Scope, device: int) -> HostRanges:
+    """Sorted by start, the outer first. Steps and operators are left out."""
+    parts = [
+        _project(scope, device, ranges, threads)
+        for launcher in scope.launchers_on(device)
+        for ranges, threads in _owners(scope, launcher)
+    ]
+    ranges = HostRanges.concatenate(parts)
+    return ranges[np.lexsort([-ranges.end, ranges.start])]
+
+
+def _owners(scope: Scope, launcher: Launcher) -> Iterator[tuple[HostRanges, list[int]]]:
+    """Each thread's ranges, and whose launches they hold: autograd works for the main thread."""
+    events = scope.events
+    helpers = [thread for thread in launcher.threads if events.threads[thread].autograd]
+    steps = {name for each in scope.all_steps if each.launcher is launcher for name in each.names}
+    is_step = events.names_where(steps.__contains__)
+    for thread in launcher.threads:
+        ranges = events.ranges.of(thread)
+        ranges = ranges[~np.isin(ranges.role, (Role.OPERATOR, Role.STEP)) & ~is_step[ranges.name]]
+        if len(ranges):
+            threads = [thread, *helpers] if thread == launcher.main else [thread]
+            yield ranges[shallow(ranges.start, ranges.end)], threads
+
+
+def _project(scope: Scope, device: int, ranges: HostRanges, threads: list[int]) -> HostRanges:
+    events = scope.events
+    start, end = np.full(len(ranges), LATEST), np.full(len(ranges), EARLIEST)
+    for ops in in_chunks(events.ops[scope.activity[device].rows]):
+        rows = np.flatnonzero(_made_by(events, ops.call, threads))
+        if not len(rows):
+            continue
+        times = events.calls.start[ops.call[rows]]
+        order = np.argsort(times, kind="stable")
+        times, rows = times[order], np.append(rows[order], 0)  # `reduceat` needs one to spare
+        near = np.flatnonzero((ranges.start <= times[-1]) & (ranges.end > times[0]))
+        bounds = np.searchsorted(times, np.stack([ranges.start[near], ranges.end[near]], axis=1))
+        holding = bounds[:, 0] < bounds[:, 1]
+        near, bounds = near[holding], bounds[holding].ravel()
+        start[near] = np.minimum(start[near], np.minimum.reduceat(ops.start[rows], bounds)[::2])
+        end[near] = np.maximum(end[near], np.maximum.reduceat(ops.end[rows], bounds)[::2])
+    moved = HostRanges(
+        start, end, ranges.thread, ranges.name, ranges.role, ranges.color, ranges.site
+    )
+    return moved[end > start]
+
+
+def _made_by(events: Events, calls: Array, threads: list[int]) -> Array:
+    made = np.zeros(len(calls), bool)
+    for rows in map(events.calls.rows_of, threads):
+        made |= (calls >= rows.start) & (calls < rows.stop)
+    return made

@@ -8,15 +8,7 @@ from nsysan._model.events import Events, HostRanges, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Downsampler, Names, shallow
 from nsysan._render.timeline.idle import Blamed
-from nsysan._render.timeline.model import (
-    CALL,
-    FIRST_CAUSE,
-    OWN_COLOR,
-    RANGE,
-    Lane,
-    LaneKind,
-    Marks,
-)
+from nsysan._render.timeline.model import CALL, FIRST_CAUSE, OWN_COLOR, RANGE, Lane, LaneKind, Marks
 
 _BLAMED_SHARE = 0.1  # a long sync is not at fault for the few microseconds it takes to return
 

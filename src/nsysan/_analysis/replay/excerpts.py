@@ -1,4 +1,4 @@
-"""The launches and waits of a run of steps, as they were recorded."""
+"""Which steps to replay, together as slow as the whole trace, and their launches and waits."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,84 @@ import numpy as np
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.measure.launches import in_chunks, launch_times
 from nsysan._analysis.measure.steps.timing import StepSeries
-from nsysan._analysis.replay.selection import Excerpt, chain_threads
 from nsysan._base.intervals import Array
-from nsysan._model.events import NONE, Events, Table
+from nsysan._model.events import NONE, Events, OpKind, Table
 
+MOST_OPERATIONS = 40_000
+_MOST_STEPS = 400
+_FEWEST_STEPS = 3
+_CLOSE_ENOUGH = 0.005
 SLOW_CALL_NS = 20_000
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """From just after one step's last kernel launch to another's, so it holds whole periods."""
+
+    before: int  # rows of `Events.ops`
+    last: int
+    steps: int
+    weight: float
+
+
+def choose_excerpts(events: Events, series: StepSeries, period: int | None) -> list[Excerpt]:
+    """One run, or two to be mixed where stalls are too rare for any one run to be typical."""
+    closing = _last_kernels(events, series)
+    lengths = np.diff(events.ops.end[closing])
+    if not len(lengths) or lengths.sum() <= 0:
+        return []
+    first, last = series.span
+    starts = events.ops.start
+    per_step = np.count_nonzero((starts >= first) & (starts < last)) / len(series)
+    count = int(np.clip(MOST_OPERATIONS // max(per_step, 1), _FEWEST_STEPS, _MOST_STEPS))
+    count, whole = min(count, len(lengths)), len(lengths)
+    if period:
+        count, whole = (n - n % period or n for n in (count, whole))
+    target = lengths[:whole].mean()
+    running = np.append(0, np.cumsum(lengths))
+    excess = (running[count:] - running[:-count]) / count / target - 1
+
+    def run(at: int, weight: float) -> Excerpt:
+        return Excerpt(int(closing[at]), int(closing[at + count]), count, weight)
+
+    best = int(np.abs(excess).argmin())
+    if abs(excess[best]) <= _CLOSE_ENOUGH or excess.min() > 0 or excess.max() < 0:
+        return [run(best, 1.0)]
+    # The middle one of the slow runs, since the nearest would hold only the edge of a stall.
+    slower, faster = np.flatnonzero(excess > 0), np.flatnonzero(excess < 0)
+    slow, fast = (
+        int(s[np.argsort(excess[s], kind="stable")[len(s) // 2]]) for s in (slower, faster)
+    )
+    share = float(-excess[fast] / (excess[slow] - excess[fast]))
+    return [run(fast, 1 - share), run(slow, share)]
+
+
+def _last_kernels(events: Events, series: StepSeries) -> Array:
+    """For each step that launches any, the last kernel that it launches."""
+    launched = np.full(len(events.calls), NONE, np.int32)
+    first = 0
+    for ops in in_chunks(events.ops):
+        own = np.flatnonzero((ops.kind <= OpKind.GRAPH) & (ops.call >= 0))
+        launched[ops.call[own]] = own + first
+        first += len(ops)
+    latest = np.full(len(series), NONE, np.int64)
+    when = np.full(len(series), np.iinfo(np.int64).min)
+    for thread in chain_threads(events, series):
+        own_calls = events.calls.rows_of(thread)
+        is_launch = launched[own_calls] >= 0
+        times = events.calls.start[own_calls][is_launch]
+        if not len(times):
+            continue
+        at = np.searchsorted(times, series.host_edges[1:]) - 1
+        later = (at >= 0) & (times[at] > when)
+        latest[later], when[later] = launched[own_calls][is_launch][at[later]], times[at[later]]
+    return latest[latest >= 0]
+
+
+def chain_threads(events: Events, series: StepSeries) -> list[int]:
+    """The loop's thread and autograd's take turns, so they make one chain."""
+    launcher = series.launcher
+    return [t for t in launcher.threads if t == launcher.main or events.threads[t].autograd]
 
 
 @dataclass
