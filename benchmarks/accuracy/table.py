@@ -1,8 +1,7 @@
-"""Rewrite the tables of predicted against measured steps/s in docs/accuracy.md.
+"""Rewrite the table of predicted against measured steps/s in docs/accuracy.md.
 
-A table goes between `<!-- NAME:start -->` and `<!-- NAME:end -->`. `recorded` holds the
-predictions that record.py saved; `hindsight` is predicted now, from its traces in ./traces;
-`reference` is predicted now, from the traces of --truth.
+Pairs whose traces are at hand, in ./traces or by --fitted, are predicted now. The model was fitted
+on those. The others keep the prediction that record.py saved before their fixed run.
 """
 
 import argparse
@@ -21,8 +20,8 @@ from commands import CommandError, predict
 
 HERE = Path(__file__).resolve().parent
 HEADER = """\
-| trace | fixes | before | predicted | range | measured | error | in range |
-|---|---|--:|--:|--:|--:|--:|---|"""
+| trace | fixes | before | predicted | range | measured | error | in range | fitted |
+|---|---|--:|--:|--:|--:|--:|---|---|"""
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Row:
     before: float | None
     predicted: dict[str, float | None] | None  # None if the recording or the command failed
     measured: float | None
+    fitted: bool = False
 
     @property
     def error(self) -> float | None:
@@ -57,6 +57,7 @@ class Row:
             score = [f"{self.error:+.1%}", "yes" if self.in_range else "**no**"]
         fixes = " + ".join(f"`{fix}`" for fix in self.fixes)
         cells = [f"`{self.trace}`", fixes, rate(self.before), *guess, rate(self.measured), *score]
+        cells.append("yes" if self.fitted else "no")
         return f"| {' | '.join(cells)} |"
 
 
@@ -66,7 +67,7 @@ def rate(steps_per_s: float | None) -> str:
     return f"{steps_per_s:,.0f}" if steps_per_s >= 1000 else f"{steps_per_s:.2f}"
 
 
-def table(rows: list[Row]) -> str:
+def score(rows: list[Row]) -> str:
     summary = f"{sum(row.in_range for row in rows)} of {len(rows)} within the predicted range."
     errors = [abs(row.error) for row in rows if row.error is not None]
     if errors:
@@ -74,10 +75,19 @@ def table(rows: list[Row]) -> str:
             f" Over the {len(errors)} with both figures, the median error is"
             f" {statistics.median(errors):.1%} and the largest {max(errors):.1%}."
         )
-    return "\n".join([HEADER, *(row.markdown() for row in rows), "", f"In steps/s. {summary}"])
+    return summary
 
 
-def recorded(paths: list[Path]) -> str:
+def table(rows: list[Row]) -> str:
+    groups = {"All": rows} | {
+        name: [row for row in rows if row.fitted == fitted]
+        for name, fitted in (("Not fitted", False), ("Fitted", True))
+    }
+    scores = [f"- {name}: {score(own)}" for name, own in groups.items() if own]
+    return "\n".join([HEADER, *(row.markdown() for row in rows), "", *scores])
+
+
+def recorded(paths: list[Path], fitted: list[Row]) -> str:
     rows, gpus, planned, started = [], set(), set(), set()
     for results in (json.loads(path.read_text()) for path in paths):
         runs = results["runs"]
@@ -89,7 +99,9 @@ def recorded(paths: list[Path]) -> str:
                 started.add(name)
                 figures = before["steps_per_s"], pair["predicted"], after["steps_per_s"]
                 rows.append(Row(pair["trace"], pair["fixes"], *figures))
-    text = table(rows) + (f" Recorded on {', '.join(sorted(gpus))}." if gpus else "")
+    known = [(row.trace, row.fixes, row.measured) for row in fitted]
+    rows = [row for row in rows if (row.trace, row.fixes, row.measured) not in known]
+    text = table(rows + fitted) + (f"\n\nRecorded on {', '.join(sorted(gpus))}." if gpus else "")
     if unrun := len(planned - started):
         text += f" The fixed runs of {unrun} more pairs were never started."
     return text
@@ -110,7 +122,9 @@ def reference(path: Path) -> Iterator[Row]:
             except CommandError as error:
                 print(f"{pair['trace']}: {error}", file=sys.stderr)
                 guess = None
-        yield Row(pair["trace"], pair["fixes"], facts["steps_per_s"], guess, pair["steps_per_s"])
+        yield Row(
+            pair["trace"], pair["fixes"], facts["steps_per_s"], guess, pair["steps_per_s"], True
+        )
 
 
 def splice(page: str, name: str, text: str) -> str:
@@ -125,21 +139,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("results", nargs="*", type=Path, help="default: each results*.json beside this script")
-    add("--truth", type=Path, help="a truth.json; without one its table is left as it is")
+    add("--fitted", type=Path, action="append", default=[], help="one more truth.json")
     add("--page", type=Path, default=HERE.parents[1] / "docs" / "accuracy.md")
     options = parser.parse_args()
     results = options.results or sorted(HERE.glob("results*.json"), key=lambda path: path.stem)
-    if not results and not options.truth:
-        parser.error("There are no results. Run record.py, or give --truth.")
+    truths = options.fitted if options.results else [HERE / "traces/truth.json", *options.fitted]
 
     try:
         page = options.page.read_text(encoding="utf-8")
-        if results:
-            page = splice(page, "recorded", recorded(results))
-        if not options.results:
-            page = splice(page, "hindsight", table(list(reference(HERE / "traces" / "truth.json"))))
-        if options.truth:
-            page = splice(page, "reference", table(list(reference(options.truth))))
+        fitted = [row for truth in truths for row in reference(truth)]
+        page = splice(page, "recorded", recorded(results, fitted))
         options.page.write_text(page, encoding="utf-8")
     except OSError as error:
         sys.exit(str(error))

@@ -1,5 +1,8 @@
 """Predictions from a faulty loop, against the same loop played out with the fix made."""
 
+import re
+from pathlib import Path
+
 import pytest
 from analysis import jobs
 from analysis.loop import MS, Loop
@@ -8,6 +11,7 @@ import nsysan
 from nsysan import NsysanError
 from nsysan._analysis.diagnose import prepare
 from nsysan._analysis.replay import excerpts
+from nsysan._analysis.replay.scenarios import SCENARIOS
 
 LADDER = ["loader_workers", "pinned_async_copy", "copy_stream"]
 PAIRS = [
@@ -129,3 +133,12 @@ def test_it_cannot_predict_from_one_step(trace):
 def test_a_bad_request_is_refused(request_, said, play):
     with pytest.raises(NsysanError, match=said):
         play(jobs.healthy).predict(**request_)
+
+
+def test_the_manual_gives_the_values_of_the_scenarios():
+    text = (Path(__file__).parents[2] / "docs" / "predict.md").read_text()
+    rows = re.findall(r"\| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|", text)
+    units = {"graph_spacing_ns": 1e3, "graph_skips_ns": 1e6}
+    figures = [key for key, value in vars(SCENARIOS[0]).items() if not isinstance(value, bool)]
+    wanted = [tuple(f"{vars(s)[key] / units.get(key, 1):g}" for s in SCENARIOS) for key in figures]
+    assert sorted(rows) == sorted(wanted)

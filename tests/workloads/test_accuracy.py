@@ -18,10 +18,7 @@ Intro
 <!-- recorded:start -->
 stale
 <!-- recorded:end -->
-Between
-<!-- reference:start -->
-earlier
-<!-- reference:end -->
+After
 """
 
 
@@ -111,14 +108,15 @@ def test_a_failed_run_stops_nothing_and_stays_in_the_table(main, cli, tmp_path, 
         (dict.fromkeys(GUESS), "| cannot predict | – | 20.00 | – | – |"),
     ],
 )
-def test_the_reference_table_predicts_afresh(main, cli, tmp_path, page, guess, cells):
+def test_a_pair_whose_trace_is_at_hand_is_predicted_afresh_and_marked(
+    main, cli, tmp_path, page, guess, cells
+):
     main("record", "-o", tmp_path, "--only", "sync")
     cli.guess = guess
-    main("table", tmp_path / "results.json", "--truth", tmp_path / "truth.json", "--page", page)
-    recorded, reference = page.read_text(encoding="utf-8").split("Between")
-    assert "1 of 1 within" in recorded
-    assert "0 of 1 within" in reference
-    assert cells in reference
+    main("table", tmp_path / "results.json", "--fitted", tmp_path / "truth.json", "--page", page)
+    text = page.read_text(encoding="utf-8")
+    assert "All: 0 of 1 within" in text
+    assert f"{cells} yes |" in text
 
 
 def test_a_later_recording_adds_its_rows_and_completes_a_cut_one(main, cli, tmp_path, page):
