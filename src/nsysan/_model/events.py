@@ -150,6 +150,13 @@ class Overheads(Spans):
 
 
 @dataclass
+class Samples(Spans):
+    """Where each thread's Python was. They do not overlap, and bear the user's function's name."""
+
+    frame: Array  # the innermost, in `Events.frames`
+
+
+@dataclass
 class StreamWaits(Table):
     """`stream` waits, from `call` on, for what `record_stream` had been given by `record_call`."""
 
@@ -163,6 +170,7 @@ class StreamWaits(Table):
 class Device:
     id: int  # unique in the trace; what `--gpu` takes
     name: str | None
+    compute_capability: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -196,10 +204,29 @@ class Site:
     pin_memory: bool | None = None
     prefetch_factor: int | None = None
     via: str | None = None  # the library's line, if the user's only led to the call
+    batch_size: int | None = None  # more about a DataLoader
+    iterable: bool | None = None
+    persistent_workers: bool | None = None
+    samples: int | None = None  # in its data set
 
     @property
     def location(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A Python function, as called from another frame."""
+
+    function: str
+    file: str  # short, and silent about whose home it is in; empty for one written in C
+    line: int | None
+    own: bool  # the user's code, not a library's
+    caller: int  # an earlier one of `Events.frames`, or NONE
+
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
 
 
 @dataclass(frozen=True)
@@ -235,6 +262,8 @@ class Capture:
     cpu_cores: int | None = None
     loader_processes: int | None = None  # DataLoader workers on the host, of any job
     notices: tuple[Notice, ...] = ()
+    sample_ns: int | None = None  # between Python samples; None where frames are exact, or absent
+    unprofiled_steps_per_s: float | None = None
 
 
 @dataclass
@@ -255,6 +284,10 @@ class Events:
     sites: list[Site] = field(default_factory=list)
     # A hash of each op's launch grid. Read late, since only traces without step ranges need it.
     load_grids: Callable[[], Array] | None = None
+    samples: Samples = field(default_factory=Samples.empty)
+    frames: list[Frame] = field(default_factory=list)
+    # Samples inside a loader's workers: each one's innermost frame, and its nanoseconds a batch.
+    worker_time: dict[int, int] = field(default_factory=dict)
 
     def host_tables(self) -> dict[str, Spans]:
         """Every table of host events, by the name of its field."""
@@ -290,6 +323,14 @@ class Events:
 
     def call_text(self, name: int) -> str | None:
         return call_name(self.strings[name]) if name >= 0 else None
+
+    def stack(self, frame: int) -> list[Frame]:
+        """The innermost first."""
+        found = []
+        while frame != NONE:
+            found.append(self.frames[frame])
+            frame = found[-1].caller
+        return found
 
     def names_where(self, test: Callable[[str], object]) -> Array:
         """A mask over `strings`, to be indexed by a name column."""
