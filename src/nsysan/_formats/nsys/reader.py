@@ -17,6 +17,7 @@ from nsysan._formats.nsys.database import Database
 from nsysan._formats.nsys.export import CUPTI, Export
 from nsysan._formats.nsys.gpu import read_stream_waits
 from nsysan._formats.nsys.identity import identify
+from nsysan._formats.nsys.samples import read_samples
 from nsysan._formats.nsys.window import choose_part, row_count
 from nsysan._model.events import Events
 
@@ -121,6 +122,7 @@ def _draft(export: Export) -> Draft:
         list(marks.sites),
         gpu.grid_loader(export, lambda: Export(Database(path)), len(ops)),
     )
+    read_samples(export, events)
     return Draft(events, correlation)
 
 
