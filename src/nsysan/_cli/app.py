@@ -1,15 +1,12 @@
-"""The command table and the one error boundary."""
+"""The command table."""
 
 import atexit
 import gc
-import io
-import os
-import sys
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
-from nsysan._base.errors import NsysanError, ProgramError
+from nsysan._cli import boundary
 from nsysan._cli.compare import compare
 from nsysan._cli.demo import demo
 from nsysan._cli.diagnose import diagnose
@@ -25,6 +22,7 @@ from nsysan._cli.steps import steps
 from nsysan._version import VERSION
 
 app = typer.Typer(
+    cls=boundary.Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -57,25 +55,4 @@ def main() -> None:
     # Imports make many objects and no garbage; scanning them is a sixth of a short run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
-    try:
-        app(prog_name="nsysan")
-    except ProgramError as error:
-        _fail(str(error), 1)
-    except NsysanError as error:
-        _fail(str(error), 2)
-    except MemoryError:
-        _fail("Out of memory. Analyse a part of the trace with --window START:END.", 2)
-    except OSError as error:
-        # Python would try the failed stream again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.", 2)
-
-
-def _fail(message: str, code: int) -> NoReturn:
-    from nsysan._render.console import say
-
-    say(f"error: {message}", "red")
-    sys.exit(code)
+    boundary.run(lambda: app(prog_name="nsysan"))
