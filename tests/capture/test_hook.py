@@ -109,7 +109,8 @@ def test_loader_is_described(everyday):
     (loader,) = everyday.marks("loader")
     place = {"id": 0, "file": "train.py", "line": line_of("loader")}
     settings = {"num_workers": 2, "pin_memory": False, "prefetch_factor": 2, "batch_size": 4}
-    assert loader.fields == place | settings
+    data = {"persistent_workers": False, "iterable": False, "samples": 32}
+    assert loader.fields == place | settings | data
 
 
 def test_forked_workers_mark_nothing(everyday):

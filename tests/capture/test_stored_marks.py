@@ -38,7 +38,7 @@ def test_every_kind_of_range_and_place_is_read(recorded):
     assert set(events.ranges.role.tolist()) >= {role for role in Role if role >= Role.STEP}
     file = "tests/capture/programs/train.py"
     assert set(events.sites) >= {
-        Site(file, 29, None, num_workers=2, pin_memory=False, prefetch_factor=2),
+        Site(file, 29, None, num_workers=2, pin_memory=False, prefetch_factor=2, batch_size=4),
         Site(file, 51, ".to(...)"),
         Site(file, 70, "loss.item()"),
         Site(file, 76, "torch.save"),

@@ -96,6 +96,10 @@ class MarkReader:
             _get(details, "pin_memory", bool),
             _get(details, "prefetch_factor", int),
             _get(details, "via", str),
+            batch_size=_get(details, "batch_size", int),
+            iterable=_get(details, "iterable", bool),
+            persistent_workers=_get(details, "persistent_workers", bool),
+            samples=_get(details, "samples", int),
         )
         return self.sites.setdefault(site, len(self.sites))
 

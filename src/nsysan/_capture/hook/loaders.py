@@ -11,6 +11,8 @@ from .marks import event
 from .places import Place
 from .runtime import After, Hook
 
+_SETTINGS = ("num_workers", "pin_memory", "prefetch_factor", "batch_size", "persistent_workers")
+
 
 class _Loader:
     def __init__(self, number: int, place: Place | None) -> None:
@@ -60,7 +62,7 @@ class _Loaders:
             return None
         if known.fetched == 0:
             known.backwards_at_start = steps.backwards
-            known.length = _length(args[0])
+            known.length = _length(getattr(args[0], "_index_sampler", None))
         if known.length is not None and known.fetched == known.length:
             used = steps.backwards - known.backwards_at_start
             steps.exhausted(known.number, unused=known.fetched - used)
@@ -79,14 +81,19 @@ class _Loaders:
         known = self._known[id(loader)]
         known.fetched = 0
         values = vars(loader)
-        known.settings = {
+        known.settings |= {
             name: values.get(name)
-            for name in ("num_workers", "pin_memory", "prefetch_factor", "batch_size")
+            for name in _SETTINGS
             if isinstance(values.get(name), (int, type(None)))
         }
         size = getattr(values.get("batch_sampler"), "batch_size", None)
         if isinstance(size, int):
             known.settings["batch_size"] = size
+        if "dataset" in values:
+            iterable = isinstance(values["dataset"], self._hook.torch.utils.data.IterableDataset)
+            known.settings["iterable"] = iterable
+            if not iterable and "samples" not in known.settings:
+                known.settings["samples"] = _length(values["dataset"])
         return known
 
     def _mark(self, known: _Loader, *, start: bool) -> After | None:
@@ -114,9 +121,9 @@ class _Loaders:
         table[key] = value
 
 
-def _length(iterator: Any) -> int | None:
+def _length(sized: Any) -> int | None:
     with suppress(Exception):  # endless and unsized samplers refuse in many ways
-        return len(iterator._index_sampler)
+        return len(sized)
     return None
 
 
