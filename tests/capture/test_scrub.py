@@ -1,7 +1,10 @@
 import getpass
+import json
 import os
 import socket
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 from capture.running import query, read_marks
@@ -76,6 +79,13 @@ def test_what_a_later_nsys_adds_is_left_out(cli, trace, tmp_path):
         ("save ~/run/a.pt", "save a.pt"),
         (r"save C:\Users\kim\a.pt", "save a.pt"),
         ("get https://bucket.example/x/a.pt?sig=abc", "get a.pt"),
+        ("save /home/lee/My Runs/take 2/a.pt now", "save a.pt now"),
+        (r"save C:\Users\Lee Ross\a.pt", "save a.pt"),
+        ("copy /data/a.pt to /scratch/b.pt", "copy a.pt to b.pt"),
+        ("cd /home/lee", "cd <removed>"),
+        ("open postgres://lee:p/w@d@db:5432", "open postgres://db:5432"),
+        ("get https://lee:sesame@example.org/x/a.pt", "get a.pt"),
+        ("run --password=sesame token=512", "run --password=<removed> token=512"),
         ("kim on node7", "<removed> on <removed>"),
         ("login 0123456789", "login <removed>"),
         ("skim forward/backward 1/2", "skim forward/backward 1/2"),
@@ -84,6 +94,37 @@ def test_what_a_later_nsys_adds_is_left_out(cli, trace, tmp_path):
 def test_texts_lose_paths_names_and_known_secrets(text, left):
     settings = [("Hostname", "node7"), ("DeviceEnvironment", "USER=kim;API_KEY=0123456789;N=1")]
     assert Redactor(settings).prose(text) == left
+
+
+def test_python_samples_are_kept_and_library_frames_still_show_as_such(cli, trace, tmp_path):
+    texts = {
+        901: "/home/kim/env/lib/python3.12/site-packages/torch/optim/sgd.py",
+        902: "/home/kim/env/lib/python3.12/queue.py",
+        903: "/home/kim/job/train.py",
+        904: "main",
+    }
+    frames = [{"Function": 904, "File": file, "Line": 7} for file in (901, 902, 903)]
+    sample = {"Python Periodic Sampling": {"Thread state": "Running", "Frames": frames}}
+    payloads = [json.dumps(sample), '{"key": "swordfish"}', '{"Python Periodic Sampling": 1}']
+    source, copy = training(trace).write(), tmp_path / "copy.sqlite"
+    with closing(sqlite3.connect(source)) as database, database:
+        if not query(
+            source, "SELECT 1 FROM pragma_table_info('NVTX_EVENTS') WHERE name='jsonText'"
+        ):
+            database.execute("ALTER TABLE NVTX_EVENTS ADD jsonText TEXT")
+        database.executemany("INSERT INTO StringIds VALUES (?, ?)", texts.items())
+        database.executemany(
+            "INSERT INTO NVTX_EVENTS (start, eventType, jsonText) VALUES (1, 34, ?)", zip(payloads)
+        )
+    assert cli("export", "--scrub", source, "-o", copy).code == 0
+    kept = query(copy, "SELECT jsonText FROM NVTX_EVENTS WHERE jsonText IS NOT NULL")
+    assert [json.loads(text) for (text,) in kept] == [sample]
+    assert dict(query(copy, "SELECT * FROM StringIds WHERE id > 900")) == {
+        901: ".../site-packages/torch/optim/sgd.py",
+        902: ".../lib/python3.12/queue.py",
+        903: "train.py",
+        904: "main",
+    }
 
 
 def test_every_table_that_the_reader_asks_for_is_kept(trace, monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic
 from nsysan._capture.locate import find_nsys
-from nsysan._capture.tool import last_words, nsys_version, run_tool
+from nsysan._capture.tool import last_words, nsys_flags, nsys_version, run_tool
 
 _NEARLY_FULL = 4 << 20
 
@@ -28,11 +28,13 @@ def export_sqlite(report: Path, target: Path, nsys: str | Path | None = None) ->
         ) from error
     with atomic(target) as draft, tempfile.TemporaryDirectory(prefix="nsysan-") as temp:
         draft.touch()  # An unwritable folder is better explained by the system than by nsys.
+        samples = "--include-json" in nsys_flags(program, "export")  # else they have no stacks
         code, output = run_tool(
             program,
             "export",
             "--type=sqlite",
             "--force-overwrite=true",
+            *["--include-json=true"] * samples,
             "--output",
             draft.absolute(),
             _under_a_report_name(report, Path(temp)),

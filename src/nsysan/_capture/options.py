@@ -7,7 +7,6 @@ from pathlib import Path
 from nsysan._base.errors import NsysanError
 from nsysan._capture.hook.marks import DOMAIN, TRIGGER
 from nsysan._capture.hook.ranges import RANGES
-from nsysan._capture.tool import run_tool
 
 _SHORT = {"-t": "--trace", "-s": "--sample", "-o": "--output", "-f": "--force-overwrite"}
 _SHORT |= {"-c": "--capture-range", "-p": "--nvtx-capture", "-d": "--duration", "-y": "--delay"}
@@ -20,6 +19,11 @@ _RESERVED = (
     "--duration",
     "--delay",
 )
+_WHERE_OFFERED = {
+    "--discard-environment": "true",
+    "--python-sampling": "true",
+    "--python-sampling-frequency": "100",
+}
 
 
 @dataclass(frozen=True)
@@ -48,22 +52,15 @@ class RecordOptions:
                 )
 
 
-def can_discard_environment(nsys: Path) -> bool:
-    """Version numbers do not tell; an nsys that lacks the flag refuses to run with it."""
-    return "--discard-environment" in run_tool(nsys, "profile", "--help", timeout=60)[1]
-
-
-def profile_arguments(
-    options: RecordOptions, output: Path, *, discard_environment: bool
-) -> list[str]:
+def profile_arguments(options: RecordOptions, output: Path, offered: frozenset[str]) -> list[str]:
+    """`offered`: the flags that this nsys has."""
     flags = {
         "--trace": "cuda,nvtx,osrt",
         "--sample": "none",
         "--cpuctxsw": "none",
         "--wait": "primary",  # The default waits for ever for a child left behind.
     }
-    if discard_environment:
-        flags["--discard-environment"] = "true"
+    flags |= {name: value for name, value in _WHERE_OFFERED.items() if name in offered}
     if options.hook and not options.whole:
         flags["--capture-range"] = "nvtx"
         flags["--nvtx-capture"] = f"{TRIGGER}@{DOMAIN}"

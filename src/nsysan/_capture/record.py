@@ -35,8 +35,7 @@ def record(
     options: RecordOptions,
     staging: Path,
     say: Say,
-    *,
-    discard_environment: bool,
+    offered: frozenset[str],
 ) -> Recording:
     """`staging` is new and empty, so whatever is found there comes from this run."""
     if fault := temp_space_fault():
@@ -45,9 +44,7 @@ def record(
     with tempfile.TemporaryDirectory(prefix="nsysan-", ignore_cleanup_errors=True) as name:
         temp = Path(name)
         shared, log = StateFile(name), temp / "nsys.log"
-        arguments = profile_arguments(
-            options, staging.absolute() / "capture", discard_environment=discard_environment
-        )
+        arguments = profile_arguments(options, staging.absolute() / "capture", offered)
         launcher = [sys.executable, "-E", "-S", str(_install_hook(temp))]
         with program_streams(temp) as streams:
             shared.write(_initial_state(options, streams))

@@ -11,10 +11,10 @@ from nsysan._base.errors import NsysanError, ProgramError
 from nsysan._capture.export import export_sqlite
 from nsysan._capture.locate import import_command, importer_fault
 from nsysan._capture.names import remove_repeats, remove_run, with_ending
-from nsysan._capture.options import RecordOptions, can_discard_environment
+from nsysan._capture.options import RecordOptions
 from nsysan._capture.programs import Program
 from nsysan._capture.record import Recording, record
-from nsysan._capture.tool import last_words
+from nsysan._capture.tool import last_words, nsys_flags
 
 
 @dataclass
@@ -24,10 +24,10 @@ class Recorder:
     say: Callable[[str], None]
     #: The .sqlite files written so far.
     traces: list[Path] = field(default_factory=list)
-    discards_environment: bool = field(init=False)
+    offered: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.discards_environment = can_discard_environment(self.nsys)
+        self.offered = nsys_flags(self.nsys, "profile")
 
     def run(self, program: Program, stem: Path, repeat: int | None = None) -> None:
         """Write STEM.nsys-rep and .sqlite, or STEM/run-N.*. A failed run's trace is kept too."""
@@ -39,7 +39,7 @@ class Recorder:
                 self.options,
                 Path(staging),
                 self.say,
-                discard_environment=self.discards_environment,
+                self.offered,
             )
             if recording.file is None:
                 raise self._nothing_recorded(program, recording)

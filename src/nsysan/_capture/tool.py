@@ -42,6 +42,13 @@ def nsys_version(nsys: Path) -> str | None:
     return found[1] if found and code == 0 else None
 
 
+def nsys_flags(nsys: Path, command: str) -> frozenset[str]:
+    """Version numbers do not tell; an nsys that lacks a flag refuses to run with it."""
+    return frozenset(
+        re.findall(r"--[a-z][a-z-]+", run_tool(nsys, command, "--help", timeout=60)[1])
+    )
+
+
 def last_words(output: str, count: int = 6) -> str:
     """The end of a program's output without its progress bars, indented to follow a message."""
     lines = [line for line in output.splitlines() if line.strip() and not _PROGRESS.search(line)]

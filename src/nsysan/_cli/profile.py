@@ -118,7 +118,7 @@ def _warn_of_secrets(recorder: "Recorder") -> None:
     if recorder.traces:
         secrets = (
             "the command line, paths and host names"
-            if recorder.discards_environment
+            if "--discard-environment" in recorder.offered
             else "the program's whole environment, tokens included"
         )
         say(

@@ -40,7 +40,7 @@ def export():
 
 if arguments == ["--version"]:
     print("NVIDIA Nsight Systems version 2025.3.1.0-1")
-elif arguments == ["profile", "--help"]:
+elif arguments[1:] == ["--help"]:
     print("--trace", "--discard-environment" if fault == "can-discard" else "")
 else:
     sys.exit({"profile": profile, "export": export}[arguments[0]]())

@@ -3,6 +3,7 @@
 Deleting from a copy would leave secrets in free pages, and in whatever a later nsys adds.
 """
 
+import json
 import re
 import sqlite3
 from collections.abc import Callable
@@ -39,12 +40,15 @@ _TEXTS = re.compile(
 )
 _CLEANED = {
     "NVTX_EVENTS.text": "label",
+    "NVTX_EVENTS.jsonText": "sample",
     "DIAGNOSTIC_EVENT.text": "prose",
     "PROCESSES.name": "program",
 }
 _STRING_COLUMNS = ("nameId", "textId", "shortName", "demangledName", "mangledName")
 _STRING_COLUMNS_OF_STACKS = ("symbol", "module")
 _HOOKS_MARK = re.compile(r'[a-z_]+( \{".*\})?')
+_SAMPLE = "Python Periodic Sampling"
+_THREAD_STATES = ("Running", "Blocking Wait", "Uninterruptible")
 
 
 def scrub(export: Path, target: Path) -> None:
@@ -75,7 +79,8 @@ def _copy(database: sqlite3.Connection, trace: Path) -> None:
     tables = _tables(database)
     if "StringIds" not in tables:
         raise NsysanError(f"{trace} is not an Nsight Systems export: it has no StringIds table.")
-    _add_functions(database, tables)
+    samples = _Samples()
+    _add_functions(database, tables, samples)
     database.execute("CREATE TEMP TABLE traced (process INTEGER PRIMARY KEY)")
     database.execute("CREATE TEMP TABLE used (id INTEGER PRIMARY KEY, is_label)")
     for table in filter(_EVENTS.fullmatch, tables):
@@ -88,6 +93,12 @@ def _copy(database: sqlite3.Connection, trace: Path) -> None:
         if keeps(table):
             _copy_table(database, table, columns)
     database.execute("CREATE TABLE main.StringIds (id INTEGER PRIMARY KEY, value TEXT NOT NULL)")
+    for clean, ids in (("source_file", samples.files), ("code", samples.functions)):
+        database.executemany(
+            f"INSERT OR IGNORE INTO main.StringIds SELECT id, {clean}(CAST(value AS BLOB)) "
+            "FROM old.StringIds WHERE id = ?",
+            [(id_,) for id_ in sorted(ids)],
+        )
     database.execute(
         "INSERT OR IGNORE INTO main.StringIds SELECT id, coalesce(CASE WHEN is_label "
         "THEN label(CAST(value AS BLOB)) ELSE code(CAST(value AS BLOB)) END, '') "
@@ -132,7 +143,35 @@ def _value(table: str, column: str, kind: str) -> str:
     return f'"{column}"' if kind != "TEXT" or _TEXTS.fullmatch(name) else "NULL"
 
 
-def _add_functions(database: sqlite3.Connection, tables: dict[str, dict[str, str]]) -> None:
+class _Samples:
+    """Python samples are the only JSON that is kept. Their frames point into StringIds."""
+
+    def __init__(self) -> None:
+        self.files: set[int] = set()
+        self.functions: set[int] = set()
+
+    def clean(self, text: str) -> str | None:
+        try:
+            sample = json.loads(text)[_SAMPLE]
+            frames = [_numbers(frame) for frame in sample["Frames"]]
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return None
+        self.files.update(frame["File"] for frame in frames if "File" in frame)
+        self.functions.update(frame["Function"] for frame in frames if "Function" in frame)
+        kept: dict[str, object] = {**_numbers(sample), "Frames": frames}
+        if sample.get("Thread state") in _THREAD_STATES:
+            kept["Thread state"] = sample["Thread state"]
+        in_order = {key: kept[key] for key in sample if key in kept}
+        return json.dumps({_SAMPLE: in_order}, separators=(",", ":"))
+
+
+def _numbers(fields: dict[str, object]) -> dict[str, int]:
+    return {key: n for key, n in fields.items() if isinstance(n, int) and abs(n) < 1 << 63}
+
+
+def _add_functions(
+    database: sqlite3.Connection, tables: dict[str, dict[str, str]], samples: _Samples
+) -> None:
     redactor = Redactor(
         (str(name), str(value))
         for table in _SETTINGS.keys() & tables
@@ -143,7 +182,7 @@ def _add_functions(database: sqlite3.Connection, tables: dict[str, dict[str, str
         # A user called "train" must not cost the marks their train.py.
         return redactor.code(text) if _HOOKS_MARK.fullmatch(text) else redactor.prose(text)
 
-    def add(name: str, clean: Callable[[str], str]) -> None:
+    def add(name: str, clean: Callable[[str], str | None]) -> None:
         @lru_cache(maxsize=1 << 14)
         def function(text: bytes | None) -> str | None:
             return None if text is None else clean(_decode(text))
@@ -151,6 +190,8 @@ def _add_functions(database: sqlite3.Connection, tables: dict[str, dict[str, str
         database.create_function(name, 1, function)
 
     add("code", redactor.code)
+    add("source_file", redactor.source_file)
+    add("sample", samples.clean)
     add("prose", redactor.prose)
     add("label", label)
     add("program", lambda text: redactor.prose(text).partition(" ")[0])
