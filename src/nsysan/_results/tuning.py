@@ -1,0 +1,67 @@
+"""What `tune` measured. Every speed here is without a profiler, unless it is called predicted."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from nsysan._model.events import Notice
+from nsysan._results.base import Tabular
+from nsysan._results.diagnosis import Finding
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One trial: the kept rungs above it, and `fixes`. The first is the job as it is."""
+
+    fixes: list[str]
+    title: str
+    steps_per_s: float | None  # None if the trial failed
+    low: float | None  # its slowest run
+    high: float | None  # and its fastest
+    predicted: float | None
+    kept: bool
+    reason: str
+    runs: int
+    gain: float | None  # its speed over that of the last kept rung, in runs that took turns
+
+
+@dataclass(frozen=True)
+class Change:
+    """One edit that a kept fix needs."""
+
+    fix: str
+    location: str  # file:line, before the patch
+    text: str
+    in_patch: bool
+
+
+@dataclass(frozen=True)
+class Untried:
+    fix: str
+    reason: str
+    predicted: float | None  # steps/s with it, after the kept fixes
+
+
+@dataclass(frozen=True)
+class Tuning(Tabular):
+    command: str
+    device: str
+    summary: str
+    rungs: list[Rung]
+    changes: list[Change]
+    patch: str | None  # the file; None if no kept fix has an edit
+    diff: str  # its text
+    check: str  # how the work was checked, with the tolerances
+    untried: list[Untried]
+    remaining: list[Finding]  # of the last profile; their lines are those after the patch
+    stopped: str | None  # "interrupted" or "budget", if the search was cut short
+    runs: int
+    seconds: float
+    warnings: list[Notice]
+
+    _TABLE = "rungs", Rung
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [asdict(rung) | {"fixes": " ".join(rung.fixes)} for rung in self.rungs]
+
+    def _headline(self) -> str:
+        return self.summary
