@@ -12,7 +12,7 @@ from nsysan._base.errors import NsysanError
 from nsysan._base.intervals import Array, is_sorted
 from nsysan._formats.limits import MAX_SPAN_NS
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, OpKind, Ops, Spans, Table
-from nsysan._model.names import COLLECTIVE_KERNEL
+from nsysan._model.names import is_collective
 
 _CHUNK = 2**17
 
@@ -45,7 +45,7 @@ def assemble(draft: Draft) -> Events:
         sorting.result()
     link(events, draft.correlation)
     draft.correlation = np.zeros(0, np.int64)
-    if (collective := events.names_where(COLLECTIVE_KERNEL.match)).any():
+    if (collective := events.names_where(is_collective)).any():
         ops = events.ops
         ops.kind[collective[ops.name] & (ops.kind == OpKind.KERNEL)] = OpKind.COLLECTIVE
     return events

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Self
 
-from nsysan._model.names import PROFILER_CALL, SYNC_CALL
+from nsysan._model.names import API, PROFILER_CALL, SYNC_CALL
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Cause(IntEnum):
         blocks=True,
         os_calls=r"_*(p|f|aio_)?(read|write)|f?open|creat|f?close|f(data)?sync|msync|sync|fflush"
         r"|f?gets?|f?puts?|f?getc|f?putc|getline|getdelim|[lf]?x?stat|[lf]seek|f?truncate|rename"
-        r"|unlink|mkdir|(posix_)?fallocate|copy_file_range|fcntl",
+        r"|unlink|mkdir|(posix_)?fallocate|copy_file_range|fcntl|sendfile|splice",
     )
     HOST_WAIT = About(
         "Lock or peer",
@@ -87,15 +87,17 @@ class Cause(IntEnum):
         "#882257",
         "#a6346e",
         white_text=True,
-        cuda_calls=r"cuda(Malloc|Free|HostAlloc|Host(Un)?[rR]egister)"
-        r"|cuMem(Alloc|Free|HostAlloc|Host(Un)?[rR]egister|Create|Map|Unmap|Release|SetAccess)",
+        # The stream-ordered ones, such as cudaMallocAsync, are queued like a launch.
+        cuda_calls=API + r"(?!\w*Async)((Ext|Host)?Malloc|(Mem)?(Host)?(Alloc|Free)"
+        r"|(Mem)?Host(Un)?[rR]egister|Mem(Create|Map|Unmap|Release|SetAccess))",
     )
     CUDA_INIT = About(
         "Loading CUDA code",
         "Modules and libraries are being loaded.",
         "#e4a78f",
-        cuda_calls=r"cu(Init|(Module|Library)(Load|Unload)|Link|CtxCreate|DevicePrimaryCtxRetain)"
-        r"|cu(da)?(GraphInstantiate|StreamCreate)|cuda(GetDeviceProperties|LibraryLoad)",
+        # PyTorch on ROCm asks for the device's properties in every step, and that is quick.
+        cuda_calls=API + r"(Init|(Module|Library)(Load|Unload)|Link|CtxCreate|StreamCreate"
+        r"|DevicePrimaryCtxRetain|GraphInstantiate)|cudaGetDeviceProperties",
         os_calls=r"dl(m?open|close)",
     )
     LAUNCH_OVERHEAD = About(

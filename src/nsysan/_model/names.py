@@ -24,17 +24,50 @@ AUTOGRAD_WAIT = "pthread_cond_wait"
 CPU_OPERATOR = re.compile("aten::")
 HOST_COLLECTIVE_RANGE = re.compile("gloo:")
 LOADER_WITH_WORKERS, LOADER_WITHOUT_WORKERS = "_MultiProcessing", "_SingleProcess"
-SYNC_CALL = re.compile(r"cu(da)?\w*Synchronize")
-FREE_CALL = re.compile(r"cu(da|Mem)Free(?!Async)|cuMem(Unmap|Release)|cudaHostUnregister")
-BLOCKING_COPY_CALL = re.compile(r"cu(da)?Memcpy(?!\w*Async)")
+# ROCm's calls are CUDA's under another prefix.
+API = "(cu|cuda|hip)"
+SYNC_CALL = re.compile(API + r"\w*Synchronize")
+FREE_CALL = re.compile(API + r"((Mem|Host)?Free(?!Async)|Mem(Unmap|Release)|HostUnregister)")
+BLOCKING_COPY_CALL = re.compile(API + r"Memcpy(?!\w*Async)")
 STREAM_SYNC_CALL = re.compile(r"\w*StreamSynchronize")
 EVENT_SYNC_CALL = re.compile(r"\w*EventSynchronize")
 HOST_MEMORY_CALL = re.compile(r"\w*Host")
-GRAPH_LAUNCH_CALL = re.compile(r"cu(da)?GraphLaunch")
-PROFILER_CALL = re.compile(r"cu(da)?Profiler")
-COLLECTIVE_KERNEL = re.compile(
-    r"(void )?(_ZN?\d+|(\w+|\(anonymous namespace\)|<unnamed>)::)*nccl", re.IGNORECASE
+KERNEL_LAUNCH_CALL = re.compile(API + r"(Ext)?(Module)?Launch(Cooperative)?Kernel")
+COPY_CALL = re.compile(API + r"Memcpy")
+GRAPH_LAUNCH_CALL = re.compile(API + r"GraphLaunch")
+BEGIN_CAPTURE_CALL = re.compile(API + r"StreamBeginCapture")
+END_CAPTURE_CALL = re.compile(API + r"StreamEndCapture")
+PROFILER_CALL = re.compile(API + r"Profiler")
+
+# Matched against a kernel's own name and namespaces, not its arguments.
+_COLLECTIVE = re.compile(
+    r"(^|::|^_ZN?\d+)([nr]ccl|msccl|nvshmem|rocshmem)"
+    r"|cross_device_reduce|(?<!sm)all_?(reduce|gather|to_?all)|reduce_?scatter"
+    r"|quick_?reduce|multimem_|deep_ep|(inter|intra)node(_ll)?(::|\d)"
+    r"|symmetric_memory|(^|::)barrier_(kernel|on_stream)",
+    re.IGNORECASE,
 )
+_COMPUTES_TOO = re.compile(r"gemm|matmul|^triton_\w+_fused|get_dispatch_layout", re.IGNORECASE)
+
+LAYER_RANGE = re.compile(r"(?:blocks?|layers?|(?<![a-z])h)[ ._#\[]{0,2}\d+", re.IGNORECASE)
+# What a server says of a step in its range: `step[DECODE bs=32]`, `prefill 512`.
+SERVER_MODE = re.compile(
+    r"(?<![a-z])(prefill|decode|extend|mixed|(target_)?verify|draft(_extend)?"
+    r"|execute_(context|new))(?![a-z])",
+    re.IGNORECASE,
+)
+PASS_RANGE = re.compile(r"forward|fwd|prefill|execute_|(?<![a-z])(en|de)coder", re.IGNORECASE)
+LOOP_RANGE = re.compile(
+    r"loop|epoch|steps|iter(ation)?s|batches|tokens|generate|solve|bench|profil|sampl|denois"
+    r"|warm|timed|measur|(?<![a-z])(main|fit|run|train(ing)?|eval(uate)?)\W*$",
+    re.IGNORECASE,
+)
+
+
+def is_collective(kernel: str) -> bool:
+    text = kernel[:2000].removeprefix("void ").replace("(anonymous namespace)", "")
+    own = re.split(r"[<(]", text.replace("<unnamed>", ""), maxsplit=1)[0]
+    return bool(_COLLECTIVE.search(own) and not _COMPUTES_TOO.search(own))
 
 
 def call_name(text: str) -> str:
