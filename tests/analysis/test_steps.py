@@ -1,6 +1,8 @@
+from contextlib import nullcontext
+
 import pytest
 from analysis import jobs
-from analysis.loop import MS, Loop
+from analysis.loop import COMPUTE, MS, Loop
 
 from nsysan import NsysanError
 
@@ -73,3 +75,99 @@ def test_the_same_kernels_on_a_second_gpu_are_not_a_second_step(trace):
             at = step * 10 * MS + n * MS
             trace.kernel(at + 9_000, at + MS, name, device=device, launch=(at, at + 5_000))
     assert trace.capture_range().open().steps().count == 10
+
+
+def forward(loop, layers=24, name=None, waits=False):
+    """An embedding, layers of ten kernels, and a head."""
+    loop._enqueue(loop.trace.kernel, COMPUTE, MS, name="embedding")
+    for layer in range(layers):
+        with loop.range(name.format(layer)) if name else nullcontext():
+            loop.compute(1)
+            if waits:
+                loop.item()
+    loop._enqueue(loop.trace.kernel, COMPUTE, MS, name="head")
+
+
+@pytest.mark.parametrize(
+    ("around", "layer", "waits", "count"),
+    [
+        (None, None, False, None),
+        (None, "model.blocks.{}", True, None),
+        ("request", None, False, 1),
+        ("model forward", None, True, 1),
+        ("execute_context_1(888)_generation_0(0)", None, False, 1),
+    ],
+)
+def test_the_layers_of_one_pass_are_no_steps(around, layer, waits, count, trace):
+    loop = Loop(trace)
+    with loop.range(around) if around else nullcontext():
+        forward(loop, name=layer, waits=waits)
+    assert trace.open().steps().count == count
+
+
+@pytest.mark.parametrize(("around", "layer"), [("forward", None), (None, "layer {}")])
+def test_passes_through_very_many_layers_are_the_steps(around, layer, trace):
+    loop = Loop(trace)
+    for _ in range(4):
+        with loop.range(around) if around else nullcontext():
+            forward(loop, 60, layer)
+    assert trace.open().steps().count == 4
+
+
+@pytest.mark.parametrize(("around", "job"), [("train", jobs.healthy), ("my job", jobs.logs)])
+def test_a_range_around_the_whole_loop_is_not_its_one_step(around, job, trace):
+    loop = Loop(trace)
+    with loop.range(around):
+        for n in range(20):
+            job(loop, n)
+    assert trace.open().steps().count == 20
+
+
+def test_steps_that_could_be_layers_say_so(new_trace):
+    def warned(job):
+        result = Loop(new_trace(), nvtx=False).run(job).open().steps()
+        return "steps_unsure" in {warning.id for warning in result.warnings}
+
+    assert warned(lambda loop, n: loop.compute(5))
+    assert not warned(jobs.logs)
+
+
+@pytest.mark.parametrize("cycle", [2, 4])
+def test_tokens_whose_lengths_pick_other_kernels_are_a_step_each(cycle, trace):
+    def token(loop, n):
+        for _ in range(6):
+            loop.compute(1)
+            loop._enqueue(trace.kernel, COMPUTE, MS // 10, name=f"attention_align{n % cycle}")
+        loop._enqueue(trace.kernel, COMPUTE, MS, name="head")
+        loop.item()
+
+    assert Loop(trace, nvtx=False).run(token).open().steps().count == 20
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("step[DECODE bs={}]", "step[EXTEND bs=1 toks={}]"),
+        ("decode {}", "prefill {} tokens"),
+        ("step(kind=small, n={})", "step(kind=large, n={}, m=2)"),
+    ],
+)
+def test_a_servers_steps_are_of_several_kinds(names, trace):
+    loop = Loop(trace)
+    for n, kind in enumerate("00100010000110000100"):
+        with loop.range(names[int(kind)].format(n % 7)):
+            loop.compute(2 + 9 * int(kind))
+    assert trace.open().steps().count == 20
+
+
+@pytest.mark.parametrize(("tail_ms", "count"), [(100, 30), (0.1, 60)])
+def test_of_two_loops_in_a_program_the_one_that_lasts_is_the_steps(tail_ms, count, trace):
+    loop = Loop(trace, nvtx=False)
+    for _ in range(60):  # autotuning
+        loop.compute(1)
+        loop.sync()
+    loop.work(2000)
+    for _ in range(30):
+        loop._enqueue(trace.graph, COMPUTE, tail_ms * MS)
+        loop.item()
+    assert count - 2 <= trace.drop("DIAGNOSTIC_EVENT").open().steps().count <= count

@@ -25,6 +25,12 @@ def scope_notices(scope: Scope) -> list[Notice]:
             "Name the step's range with --step-name, or choose --window START:END."
         )
         notices.append(Notice("no_steps", message))
+    if scope.steps and not scope.steps.sure:
+        message = (
+            "The steps are a repetition of kernels with no upload, sync or backward pass of their "
+            "own, so they may be a model's layers. Name the step's range with --step-name."
+        )
+        notices.append(Notice("steps_unsure", message))
     if span := scope.options.span:
         start, end = scope.window.start_ns, scope.window.end_ns
         if -(2**60) < span[0] < min(start, 0) or end < span[1] < 2**60:

@@ -10,9 +10,11 @@ from nsysan._analysis.measure.launches import Launcher, sample_launch_times
 from nsysan._base.intervals import Array, Intervals, outermost
 from nsysan._capture.hook.step_names import mentions_step, names_step
 from nsysan._model.events import Events, HostRanges, Role
-from nsysan._model.names import PROFILER_CALL, without_numbers
+from nsysan._model.names import LAYER_RANGE, PROFILER_CALL, SERVER_MODE, without_numbers
 
 _OUTER_NAME = re.compile(r"(?<![a-z])epoch(?![a-z])", re.I)
+_MODE = "\0"  # stands for a server's mode and shapes in the name of a family
+_SHAPES = re.compile(r"\s*[\[({].*=.*")
 _NAMED_COVERAGE = 0.6
 _UNNAMED_COVERAGE = 0.9
 
@@ -26,14 +28,15 @@ class HostSteps:
     names: list[str]
     source: Literal["hook", "ranges", "kernels"]
     thread: int | None
+    sure: bool = True  # else they may be layers
 
 
 def by_pattern(events: Events, ranges: HostRanges, pattern: re.Pattern[str]) -> HostSteps | None:
-    return _on_one_thread(events, ranges[events.names_where(pattern.search)[ranges.name]], "ranges")
+    return on_one_thread(events, ranges[events.names_where(pattern.search)[ranges.name]], "ranges")
 
 
 def by_hook(events: Events, ranges: HostRanges) -> HostSteps | None:
-    return _on_one_thread(events, ranges[ranges.role == Role.STEP], "hook")
+    return on_one_thread(events, ranges[ranges.role == Role.STEP], "hook")
 
 
 def by_repetition(
@@ -41,25 +44,19 @@ def by_repetition(
 ) -> tuple[HostSteps | None, HostSteps | None]:
     """The best family of ranges that is named like steps, and the best that only acts like them.
 
-    A family is the ranges of one thread whose names differ only in numbers. It must hold most
-    of the launches made while it repeats, which rules out `get batch` and `optimizer.step`.
+    It must hold most of the launches made while it repeats, which rules out `get batch` and
+    `optimizer.step`.
     """
-    ranges = ranges[ranges.role == Role.USER]
-    if not len(ranges):
+    if not len(ranges := ranges[ranges.role == Role.USER]):
         return None, None
     launches = sample_launch_times(events, launcher)
-    used, inverse = np.unique(ranges.name, return_inverse=True)
-    texts, family = np.unique(
-        np.array([without_numbers(events.strings[n]) for n in used.tolist()], object),
-        return_inverse=True,
-    )
-    key = ranges.thread.astype(np.int64) * len(texts) + family[inverse]
-    order = np.argsort(key, kind="stable")
     named, unnamed = [], []
-    for rows in np.split(order, np.flatnonzero(np.diff(key[order])) + 1):
-        text = texts[key[rows[0]] % len(texts)]
-        looks_right = mentions_step(text)
+    for text, rows in families(events, ranges):
+        serves = _MODE in text
+        looks_right = serves or mentions_step(text)
         if not looks_right and (len(rows) < 3 or _OUTER_NAME.search(text)):
+            continue
+        if not looks_right and LAYER_RANGE.search(events.strings[ranges.name[rows[0]]]):
             continue
         rows = rows[outermost(ranges.start[rows], ranges.end[rows])]
         start, end = ranges.start[rows], ranges.end[rows]
@@ -70,7 +67,7 @@ def by_repetition(
             continue  # a lone `optimizer step` covers itself, not a step
         # Of families that hold about as much, prefer repeats to a loop around them, then the outer.
         merit = (len(rows) > 1, round(10 * inside / len(launches)), int((end - start).sum()), text)
-        if names_step(text) and coverage >= _NAMED_COVERAGE:
+        if (names_step(text) or serves) and coverage >= _NAMED_COVERAGE:
             named.append((merit, rows))
         elif len(rows) >= 3 and coverage >= _UNNAMED_COVERAGE and inside >= 0.5 * len(launches):
             unnamed.append((merit, rows))
@@ -78,9 +75,29 @@ def by_repetition(
     def best(found: list[tuple[tuple[bool, int, int, str], Array]]) -> HostSteps | None:
         if not found:
             return None
-        return _on_one_thread(events, ranges[max(found, key=lambda f: f[0])[1]], "ranges")
+        return on_one_thread(events, ranges[max(found, key=lambda f: f[0])[1]], "ranges")
 
     return best(named), best(unnamed)
+
+
+def families(events: Events, ranges: HostRanges) -> list[tuple[str, Array]]:
+    """The rows of each thread's ranges whose names differ only in numbers, a mode and shapes."""
+    used, inverse = np.unique(ranges.name, return_inverse=True)
+    texts, family = np.unique(
+        np.array([_family_name(events.strings[n]) for n in used.tolist()], object),
+        return_inverse=True,
+    )
+    key = ranges.thread.astype(np.int64) * len(texts) + family[inverse]
+    order = np.argsort(key, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
+    return [(texts[key[rows[0]] % len(texts)], rows) for rows in groups if len(rows)]
+
+
+def _family_name(name: str) -> str:
+    text = without_numbers(name[:500])
+    if (mode := SERVER_MODE.search(text)) and "#" in text and not LAYER_RANGE.search(name):
+        return text[: mode.start()] + _MODE
+    return _SHAPES.sub("", text) or text
 
 
 def ranges_of(events: Events, launcher: Launcher) -> HostRanges:
@@ -103,7 +120,7 @@ def _end_of_capture(events: Events, launcher: Launcher) -> int | None:
     return int(calls.start[rows[-1]]) if paired else None
 
 
-def _on_one_thread(
+def on_one_thread(
     events: Events, ranges: HostRanges, source: Literal["hook", "ranges"]
 ) -> HostSteps | None:
     if not len(ranges):

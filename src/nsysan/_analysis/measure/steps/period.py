@@ -20,6 +20,9 @@ _MIN_SCORE = 0.5
 _MOST = 0.8  # of the pieces
 _WHOLE = 0.95  # loose ends must match this well to bear out a lone piece
 _LENGTH_SLACK = 0.1
+_NEARLY_ALL = 0.9
+_GOOD_IF_EVEN = 0.6
+_LONGEST_CYCLE = 8  # steps after which a growing shape picks the same kernels again
 _ONE_PASS = 0.1  # a piece with less of the forward or the backward pass lacks it
 
 
@@ -31,6 +34,18 @@ class Sequence:
     symbol: Array  # dense: the name with its grid
     backward: Array  # launched by an autograd thread
     uploads: Array  # positions at which a batch arrives from the host
+    waits: Array  # and at which the host reads from the GPU, or waits for it
+
+
+@dataclass(frozen=True)
+class Period:
+    """Layers repeat too. The flags are what a step has and a layer, as a rule, lacks."""
+
+    edges: Array  # the position at which each turn begins, and the one after the last
+    trains: bool  # each turn has a forward and a backward pass
+    fed: bool  # and an upload of its own
+    waits: bool
+    framed: bool  # other kernels run before and after, as an embedding and a head do
 
 
 @dataclass(frozen=True)
@@ -38,22 +53,40 @@ class _Cut:
     anchors: Array
     typical: Array  # the median piece, as a count of each name
     score: float
-    step_like: bool
+    trains: bool
+    fed: bool
+    waits: bool
+    even: bool  # the pieces are alike in their waits, or in their length
 
 
-def find_period(sequence: Sequence) -> Array | None:
-    """The position at which each step begins, and the one after the last step."""
-    cuts = [cut for anchors in _candidates(sequence) if (cut := _judge(sequence, anchors))]
+def find_period(sequence: Sequence, most: int | None = None) -> Period | None:
+    """A period of at `most` so many turns."""
+    candidates = [a for a in _candidates(sequence) if most is None or len(a) <= most]
+    cuts = [cut for anchors in candidates if (cut := _judge(sequence, anchors))]
     best = max((cut.score for cut in cuts), default=0.0)
     if best < _MIN_SCORE:
         return None
     # Any multiple of the period fits too, so take the finest cut that is good enough. A repeated
     # layer also fits nearly as well, but it has neither a batch of its own nor both passes.
-    likely = [c for c in cuts if c.step_like and c.score >= _GOOD_IF_STEP_LIKE * best]
-    good = likely or [c for c in cuts if c.score >= _AS_GOOD * best]
-    finest = max(len(cut.anchors) for cut in good)
-    near = [cut for cut in good if len(cut.anchors) >= _MOST * finest]
-    return _edges(sequence, max(near, key=lambda cut: cut.score))
+    likely = [c for c in cuts if (c.trains or c.fed) and c.score >= _GOOD_IF_STEP_LIKE * best]
+    cut = _finest(likely or [c for c in cuts if c.score >= _AS_GOOD * best])
+    if not cut.trains:
+        # Odd and even lengths pick other kernels, so two tokens match better than one. Layers
+        # never divide a step evenly: one piece holds the head and the embedding too.
+        limit = _LONGEST_CYCLE * len(cut.anchors)
+        even = [c for c in cuts if c.even and c.score >= _GOOD_IF_EVEN * best]
+        finer = [c for c in even if 1.5 * len(cut.anchors) <= len(c.anchors) <= limit]
+        cut = _finest([c for c in finer if c.waits >= cut.waits and c.fed >= cut.fed] or [cut])
+    if (edges := _edges(sequence, cut)) is None:
+        return None
+    foreign = cut.typical[sequence.name] == 0
+    framed = bool(foreign[: cut.anchors[0]].any() and foreign[cut.anchors[-1] :].any())
+    return Period(edges, cut.trains, cut.fed, cut.waits, framed)
+
+
+def _finest(cuts: list[_Cut]) -> _Cut:
+    finest = max(len(cut.anchors) for cut in cuts)
+    return max((c for c in cuts if len(c.anchors) >= _MOST * finest), key=lambda cut: cut.score)
 
 
 def _candidates(sequence: Sequence) -> list[Array]:
@@ -93,7 +126,13 @@ def _judge(sequence: Sequence, anchors: Array) -> _Cut | None:
     )
     fed = np.mean(np.diff(np.searchsorted(sequence.uploads, anchors)) == 1)
     score = (explained + loose) / len(sequence.name)
-    return _Cut(anchors, typical, score, bool(max(both_passes, fed) >= _MOST))
+    waits = np.diff(np.searchsorted(sequence.waits, anchors))
+    waiting = bool(np.mean(waits > 0) >= _MOST)
+    sizes = waits if waiting else np.diff(anchors)
+    even = bool(np.mean(sizes == np.median(sizes)) >= _NEARLY_ALL)
+    return _Cut(
+        anchors, typical, score, bool(both_passes >= _MOST), bool(fed >= _MOST), waiting, even
+    )
 
 
 def _alike(bags: Array, typical: Array) -> Array:

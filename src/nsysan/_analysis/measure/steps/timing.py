@@ -1,19 +1,20 @@
 """Steps on the GPU's clock."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher, in_chunks, launch_times
-from nsysan._analysis.measure.steps import marked
+from nsysan._analysis.measure.steps import layers, marked
 from nsysan._analysis.measure.steps.marked import HostSteps
-from nsysan._analysis.measure.steps.unmarked import by_kernels
 from nsysan._base.intervals import EARLIEST, Array
 from nsysan._model.events import Events
 from nsysan._model.options import Options
 from nsysan._model.thresholds import WARM_UP_RATIO
 
+_NUMBERED_STEP = re.compile(r"(step|batch|iter|iteration|it)[\W_]*\d+$", re.IGNORECASE)
 _SAME_COUNT = 0.34  # three steps may show only two whole periods of kernels
 
 
@@ -27,6 +28,7 @@ class StepSeries:
     names: list[str]
     source: Literal["hook", "ranges", "kernels"]
     thread: int | None
+    sure: bool  # else they may be layers
     left_out: int = 0
 
     def __len__(self) -> int:
@@ -71,7 +73,9 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
     edges = np.maximum(host_edges, np.maximum.accumulate(done)[:-1])
     if edges[-1] <= edges[0]:
         return None
-    series = StepSeries(launcher, edges, host_edges, found.names, found.source, found.thread)
+    series = StepSeries(
+        launcher, edges, host_edges, found.names, found.source, found.thread, found.sure
+    )
     return series if events.capture.ranged else _without_warm_up(series)
 
 
@@ -82,9 +86,9 @@ def _host_steps(events: Events, launcher: Launcher, options: Options) -> HostSte
     if hooked := marked.by_hook(events, ranges):
         return hooked
     named, unnamed = marked.by_repetition(events, launcher, ranges)
-    if named and (len(named.names) > 1 or named.names[0][-1:].isdigit()):
+    if named and (len(named.names) > 1 or _NUMBERED_STEP.search(named.names[0])):
         return named
-    periodic = by_kernels(events, launcher)
+    periodic = layers.repeated_steps(events, launcher, ranges)
     # Ranges with other names may be layers or epochs, so the kernels must bear them out.
     if unnamed and (
         not periodic or abs(len(unnamed.names) / len(periodic.names) - 1) <= _SAME_COUNT

@@ -1,0 +1,71 @@
+"""Telling a model's layers from a loop's steps: the kernels of both repeat."""
+
+from collections import Counter
+
+import numpy as np
+
+from nsysan._analysis.measure.launches import Launcher
+from nsysan._analysis.measure.steps.marked import HostSteps, families, on_one_thread
+from nsysan._analysis.measure.steps.unmarked import Repetition, by_kernels
+from nsysan._base.intervals import Intervals, outermost
+from nsysan._capture.hook.step_names import names_step
+from nsysan._model.events import Events, HostRanges, Role
+from nsysan._model.names import LAYER_RANGE, LOOP_RANGE, PASS_RANGE
+
+_MIN_LAYERS = 3
+_MOST_LAYERS = 256
+_ENCLOSED = 0.85
+_TURNS_IN_A_RANGE = 1.5
+
+
+def repeated_steps(events: Events, launcher: Launcher, ranges: HostRanges) -> HostSteps | None:
+    found = by_kernels(events, launcher)
+    if found and not found.period.trains:
+        most = _most_passes(events, ranges, found.steps)
+        if most is not None and most < len(found.steps.names):
+            found = by_kernels(events, launcher, most)
+    return _unless_layers(events, ranges, found) if found else None
+
+
+def _most_passes(events: Events, ranges: HostRanges, steps: HostSteps) -> int | None:
+    """Each step goes through `blocks.7`, so there are no more steps than ranges of that name."""
+    layers = ranges[events.names_where(LAYER_RANGE.search)[ranges.name]]
+    if not len(layers):
+        return None
+    if np.mean((steps.start >= layers.start.min()) & (steps.start < layers.end.max())) < 0.5:
+        return None  # they are of another phase, such as loading the weights
+    names, counts = np.unique(layers.name, return_counts=True)
+    by_layer: Counter[str] = Counter()  # not by name, which may hold a serial number too
+    for name, count in zip(names.tolist(), counts.tolist(), strict=True):
+        by_layer["".join(LAYER_RANGE.findall(events.strings[name]))] += count
+    return max(by_layer.values()) + 1 if len(by_layer) >= _MIN_LAYERS else None
+
+
+def _unless_layers(events: Events, ranges: HostRanges, found: Repetition) -> HostSteps | None:
+    """The repetition's steps; or, if it is one of layers, the ranges around it or nothing."""
+    period, steps = found.period, found.steps
+    if period.trains:
+        return steps
+    if (around := _enclosing(events, ranges[ranges.role == Role.USER], steps)) is None:
+        lone_pass = events.capture.ranged and period.framed and not steps.sure
+        return None if lone_pass and len(steps.names) <= _MOST_LAYERS else steps
+    name = around.names[0]
+    if LOOP_RANGE.search(name) or len(steps.names) > _MOST_LAYERS * len(around.names):
+        return steps
+    return around if PASS_RANGE.search(name) or names_step(name) or not steps.sure else steps
+
+
+def _enclosing(events: Events, ranges: HostRanges, steps: HostSteps) -> HostSteps | None:
+    """The innermost family whose ranges each hold several of the steps."""
+    middles = steps.start + np.diff(steps.start, append=steps.end) // 2
+    found = []
+    for _, rows in families(events, ranges):
+        own = ranges[rows]
+        own = own[outermost(own.start, own.end)]
+        if len(own) * _TURNS_IN_A_RANGE > len(middles):
+            continue
+        if Intervals(own.start, own.end).contains(middles).mean() >= _ENCLOSED:
+            found.append(own)
+    if not found:
+        return None
+    return on_one_thread(events, min(found, key=lambda r: int((r.end - r.start).sum())), "ranges")
