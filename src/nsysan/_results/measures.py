@@ -1,9 +1,12 @@
 """Results that only measure: gaps, overlap, steps, kernels and ranges."""
 
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from nsysan._base.units import duration, figure, percent, plural
+from nsysan._model.kernels import KIND_WORDS
+from nsysan._results.advice import Opportunity
 from nsysan._results.base import Budget, DeviceBudget, Result, field_names
 
 
@@ -133,16 +136,66 @@ class Kernel:
     short_name: str
     count: int
     total_ns: int  # a sum: concurrent kernels both count
+    kind: str = "other"
+    precision: str | None = None  # this and the next are None where the name does not tell
+    tensor_cores: bool | None = None
+
+
+@dataclass(frozen=True)
+class Compute:
+    """All kernels of one kind and precision."""
+
+    kind: str
+    precision: str | None
+    tensor_cores: bool | None
+    count: int
+    total_ns: int
+    share: float  # of the time of all kernels but communication
 
 
 @dataclass(frozen=True)
 class Kernels(Result):
     kernels: list[Kernel]
+    compute: list[Compute] = field(default_factory=list)
+    opportunities: list[Opportunity] = field(default_factory=list)
 
     _TABLE = "kernels", Kernel
 
     def _headline(self) -> str:
-        return f"{plural(len(self.kernels), 'distinct kernel')}, the costliest first."
+        if not self.compute:
+            return "No kernel computed in this window."
+        return (
+            f"Compute is {describe_kinds(self.compute, 2)}. {describe_tensor_cores(self.compute)}"
+        )
+
+
+def shares(compute: list[Compute], key: str) -> list[tuple[Any, float]]:
+    """Added up by one field, the largest first."""
+    totals: defaultdict[Any, float] = defaultdict(float)
+    for row in compute:
+        totals[getattr(row, key)] += row.total_ns
+    whole = sum(totals.values())
+    return sorted(((name, ns / whole) for name, ns in totals.items()), key=lambda each: -each[1])
+
+
+def describe_kinds(compute: list[Compute], most: int) -> str:
+    return ", ".join(
+        f"{percent(share)} {KIND_WORDS[kind]}"
+        for kind, share in shares(compute, "kind")[:most]
+        if share >= 0.02
+    )
+
+
+def describe_tensor_cores(compute: list[Compute]) -> str:
+    used = dict(shares(compute, "tensor_cores"))
+    on, unknown = used.get(True, 0), used.get(None, 0)
+    if unknown >= 0.95:
+        return "The names do not tell whether tensor cores are used."
+    types = shares([row for row in compute if row.tensor_cores], "precision")
+    named = " and ".join(name for name, share in types if name and share >= 0.1)
+    text = f"{percent(on) if on else 'None'} of it is on tensor cores"
+    text += f", in {named}" * bool(named)
+    return text + (f"; of {percent(unknown)} the names do not tell." if unknown >= 0.05 else ".")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.scope import Scope
+from nsysan._analysis.opportunities.registry import OPPORTUNITIES, OPPORTUNITY_BY_ID
 from nsysan._analysis.replay.fix import Fix, in_order
 from nsysan._analysis.replay.forecaster import MANY_STEPS, Forecaster, Refusal, WhatIf
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL
@@ -13,8 +14,10 @@ from nsysan._base.errors import NsysanError
 from nsysan._base.units import duration, figure, percent, plural
 from nsysan._results.diagnosis import Estimate, FixEffect, Prediction, rate_range
 
+PREDICTABLE = FIXES | {kind.id: kind.fix for kind in OPPORTUNITIES}
 _MOST = 10_000
 _NOTICEABLE = 0.005
+_ON_TENSOR_CORES = {"tf32", "mixed_precision"}
 _BAD, _USUAL, _GOOD = SCENARIOS
 
 
@@ -29,8 +32,10 @@ class Request:
 
     def __post_init__(self) -> None:
         for fix in self.fixes:
-            if fix not in FIXES:
-                raise NsysanError(f"There is no fix {fix!r}. Choose from: {', '.join(FIXES)}.")
+            if fix not in PREDICTABLE:
+                raise NsysanError(
+                    f"There is no fix {fix!r}. Choose from: {', '.join(PREDICTABLE)}."
+                )
         limits = [
             ("--workers", self.workers, 1),
             ("--pinned-bandwidth (in GB/s)", self.pinned_bandwidth, 0.01),
@@ -41,15 +46,17 @@ class Request:
                 raise NsysanError(f"{flag} must be from {least} to {_MOST}, not {value}.")
         if not self.all_fixes and self.kernel_speedup == 1:
             raise NsysanError(
-                f"Say what to change: --kernel-speedup X, or --fix with any of {', '.join(FIXES)}. "
-                "`nsysan diagnose` chooses fixes itself."
+                "Say what to change: --kernel-speedup X, or --fix with any of "
+                f"{', '.join(PREDICTABLE)}. `nsysan diagnose` chooses fixes itself."
             )
 
     @property
     def all_fixes(self) -> list[Fix]:
         """A number of workers implies their fix."""
-        implied = [fix for fix in FIXES.values() if fix.adds_workers and self.workers is not None]
-        return list(dict.fromkeys([*(FIXES[fix] for fix in self.fixes), *implied]))
+        implied = [
+            fix for fix in PREDICTABLE.values() if fix.adds_workers and self.workers is not None
+        ]
+        return list(dict.fromkeys([*(PREDICTABLE[fix] for fix in self.fixes), *implied]))
 
 
 def predict(scope: Scope, forecaster: Forecaster | Refusal, request: Request) -> Prediction:
@@ -114,8 +121,14 @@ def list_assumptions(forecaster: Forecaster, change: WhatIf) -> list[str]:
     speed = "as long as in the trace"
     if change.kernel_speedup != 1:
         speed = f"1/{change.kernel_speedup:g} of their time, and copies theirs"
+    which = "Kernels"
+    if settings := {fix.id for fix in applied} & OPPORTUNITY_BY_ID.keys():
+        which = "Other kernels"
+        lines.append("Kernels change by factors measured on other models, for their kind.")
+        if (cores := forecaster.chains[0][0].tensor_cores) and settings & _ON_TENSOR_CORES:
+            lines.append(f"The lead of the tensor cores is taken from {cores.source}.")
     lines.append(
-        f"Kernels take {speed}; the host may be {percent(_BAD.host - 1)} slower or faster."
+        f"{which} take {speed}; the host may be {percent(_BAD.host - 1)} slower or faster."
     )
     if applied:
         lines.append(

@@ -73,6 +73,7 @@ def _supply(found: Findings, chains: list[tuple[Chain, float]]) -> Supply:
         batch_bytes += weight * rows.bytes[batch].sum() / chain.steps
         waits += int(np.count_nonzero(loading > _STARVED_WAIT * chain.measured_ns / chain.steps))
         pageable |= rows.bytes[batch & rows.pageable].sum() > 0.5 * rows.bytes[batch].sum()
+    restarts = found.setups[scope.main_device].restarts_workers  # that wait is not for supply
     has_workers = bool(loader and loader.has_workers)
     costly = any(finding.id == Owner.INPUT_PIPELINE.id for finding in found.listed)
     return Supply(
@@ -81,7 +82,7 @@ def _supply(found: Findings, chains: list[tuple[Chain, float]]) -> Supply:
         batch_bytes,
         has_workers,
         workers=loader.workers if loader else None,
-        starved=has_workers and costly and waits >= 2,
+        starved=has_workers and costly and waits >= 2 and not restarts,
         pinned=not pageable,
         cores=scope.events.capture.cpu_cores,
     )

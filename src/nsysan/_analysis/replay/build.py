@@ -6,12 +6,14 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.causes.loader import Loader
+from nsysan._analysis.measure.kernel_work import find_work
 from nsysan._analysis.measure.steps.timing import StepSeries
 from nsysan._analysis.replay.chain import Chain, Mode, Rows, Spent
 from nsysan._analysis.replay.classify import find_row_kinds, split_host_time
 from nsysan._analysis.replay.excerpts import SLOW_CALL_NS, Calls, Excerpt, record
 from nsysan._base.intervals import EARLIEST, Array, Intervals
 from nsysan._model.events import NONE, Events, Memory
+from nsysan._model.gpus import find_tensor_cores
 from nsysan._model.names import EVENT_SYNC_CALL
 from nsysan._model.thresholds import CLOCK_SLACK_NS, QUEUED_GAP_NS
 
@@ -47,6 +49,8 @@ def build_chain(
     spacing[held] = latency[held] = np.minimum(behind, since)[held]
     waited_until = np.where(held, calls.end, np.maximum(ready, anchor))
 
+    work, precision = np.zeros((2, len(calls)), np.int8)
+    work[launches], precision[launches] = find_work(events, events.ops[calls.op[launches]])
     origin = int(returned[first - 1])
     rows = Rows(
         host=np.zeros((len(calls), len(Spent))),
@@ -60,6 +64,8 @@ def build_chain(
         bytes=np.append(events.copies.bytes, 0)[copy].clip(0).astype(float),
         pageable=np.append(events.copies.memory == Memory.PAGEABLE, False)[copy],
         floor=(needs.ready(calls, first) - origin).clip(0).astype(float),
+        work=work,
+        precision=precision,
     )[first:]
     spans = Intervals(returned[first - 1 : -1], anchor[first:])
     split_host_time(attribution, series.launcher, loader, rows, spans)
@@ -75,6 +81,7 @@ def build_chain(
         usual_latency=usual_latency,
         after=np.stack([row - first, row - target], axis=1),
         drained=needs.drained[needs.drained[:, 0] >= first] - [first, 0],
+        tensor_cores=find_tensor_cores(events.devices[series.launcher.device], events.strings),
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nsysan._base.intervals import Array
 from nsysan._model.events import NONE, Table
+from nsysan._model.gpus import TensorCores
 
 
 class Spent(IntEnum):
@@ -61,6 +62,8 @@ class Rows(Table):
     bytes: Array
     pageable: Array
     floor: Array  # the end of work from before the chain that it waited for
+    work: Array  # this and the next say what a kernel does
+    precision: Array
 
 
 @dataclass
@@ -74,6 +77,7 @@ class Chain:
     usual_latency: float
     after: Array  # pairs: a row, and how many rows back the work it waits for is
     drained: Array  # pairs: a waiting row, and a stream that it drains
+    tensor_cores: TensorCores | None
 
     def copy(self) -> "Chain":
         return deepcopy(self)

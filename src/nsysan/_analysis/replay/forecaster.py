@@ -102,7 +102,7 @@ class Forecaster:
                 take_ready_batches(chain, setting)
             rows.host *= scenario.host
             kernels = chain.where(RowKind.KERNEL, RowKind.GRAPH)
-            resting = rows.duration[kernels].sum() < _BUSY * chain.measured_ns
+            resting = recorded.rows.duration[kernels].sum() < _BUSY * chain.measured_ns
             slower = scenario.throttle if resting and applied else 1
             rows.duration[kernels] *= slower / change.kernel_speedup
             replays.append((weight, step_time(chain), chain))

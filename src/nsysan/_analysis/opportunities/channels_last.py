@@ -1,0 +1,60 @@
+"""Convolutions whose tensors are turned into the tensor cores' layout and back, again and again."""
+
+from nsysan._analysis.opportunities.kind import Job, OpportunityKind, Remedy
+from nsysan._analysis.opportunities.mix import Factor, Mix
+from nsysan._base.intervals import Array
+from nsysan._model.kernels import Work
+
+_BATCH_NORMS = (Work.BATCH_NORM_CUDNN, Work.BATCH_NORM_ATEN)
+_FACTORS = {
+    Work.BATCH_NORM_CUDNN: Factor(0.95, 0.75, 0.55),
+    Work.BATCH_NORM_ATEN: Factor(0.6, 0.42, 0.28),
+    Work.CONVOLUTION: Factor(1.1, 1.0, 0.9),
+    Work.DEPTHWISE: Factor(1.0, 0.6, 0.3),
+}
+_LAYOUT = Factor(0.15, 0.03, 0)
+_LAYOUT_WITH_GROUP_NORM = Factor(1.6, 1.0, 0.5)  # which copies its input back to channels first
+
+
+def _find(mix: Mix) -> dict[str, Array]:
+    in_use = mix.of(Work.BATCH_NORM_NHWC).any() and not mix.of(*_BATCH_NORMS).any()
+    if in_use or not mix.tensor_cores or not mix.of(Work.CONVOLUTION).any():
+        return {}
+    return {
+        "conversions between channels first and last": mix.of(Work.LAYOUT),
+        "batch norm with channels first": mix.of(*_BATCH_NORMS),
+    }
+
+
+def _shorten(mix: Mix) -> None:
+    for work, factor in _FACTORS.items():
+        mix.speed_up(mix.of(work), factor)
+    left = _LAYOUT_WITH_GROUP_NORM if mix.of(Work.GROUP_NORM).any() else _LAYOUT
+    mix.fuse(mix.of(Work.LAYOUT), left, left)
+    mix.work[mix.of(*_BATCH_NORMS)] = Work.BATCH_NORM_NHWC
+
+
+def _advise(job: Job) -> Remedy:
+    text = "Keep images with their channels last, as the tensor cores read them."
+    if not job.pytorch:
+        return Remedy(text)
+    return Remedy(
+        f"{text} This is for 2-D convolutions. A `.view()` of their output may need `.reshape()`.",
+        "model.to(memory_format=torch.channels_last)  # once, before the loop\n"
+        "inputs = inputs.contiguous(memory_format=torch.channels_last)",
+    )
+
+
+KIND = OpportunityKind(
+    "channels_last",
+    "Put channels last",
+    "layout conversions and batch norm with channels first",
+    "Only rounding changes: other kernels add up in another order.",
+    _find,
+    _shorten,
+    _advise,
+    order=52,
+    moot="channels are last already, the GPU has no tensor cores, or there is no convolution",
+    assumes="The convolutions are 2-D, and every layer between them keeps channels last.",
+    partner="mixed_precision",
+)

@@ -1,0 +1,90 @@
+"""A network that computes in 32 bits throughout."""
+
+from nsysan._analysis.opportunities.kind import Job, OpportunityKind, Remedy
+from nsysan._analysis.opportunities.mix import NARROW, WIDE, Factor, Mix
+from nsysan._analysis.opportunities.tf32 import move_to_tensor_cores
+from nsysan._base.intervals import Array
+from nsysan._model.kernels import Precision, Work
+
+_PRODUCTS = (Work.MATMUL, Work.ATTENTION_MATMUL, Work.CONVOLUTION)
+_IN_USE = 0.02  # of the products' time
+_CASTS = Factor(2.0, 1.5, 1.0)  # launches that each product gains
+# From TF32 or float32, with the casts that autocast adds.
+_FACTORS = {
+    Work.MATMUL: Factor(0.62, 0.48, 0.38),
+    Work.ATTENTION_MATMUL: Factor(0.7, 0.6, 0.5),
+    Work.CONVOLUTION: Factor(0.72, 0.55, 0.45),
+    Work.DEPTHWISE: Factor(1.1, 0.85, 0.6),
+    Work.FUSED_ATTENTION: Factor(0.35, 0.2, 0.12),
+    Work.ATTENTION_SCORES: Factor(1.65, 1.35, 0.9),  # softmax stays float32, between two casts
+    Work.BATCH_NORM_CUDNN: Factor(1.6, 1.35, 0.75),  # bfloat16 falls back on ATen's slower kernels
+    Work.BATCH_NORM_NHWC: Factor(0.9, 0.75, 0.6),
+    Work.LAYOUT: Factor(0.95, 0.85, 0.6),
+    Work.COPY: Factor(1.0, 0.85, 0.6),
+}
+_PLAIN_CONVOLUTION = Factor(1.0, 0.65, 0.45)  # on top of that, from no tensor cores at all
+_STREAMS = (Work.ELEMENTWISE, Work.FUSED_ELEMENTWISE, Work.REDUCTION, Work.COMPILED)
+_HALVED = Factor(0.7, 0.55, 0.48)
+_PARTLY_HALVED = Factor(1.15, 0.9, 0.65)  # autocast keeps layer norm and what follows it in float32
+
+
+def _find(mix: Mix) -> dict[str, Array]:
+    products, wide = mix.of(*_PRODUCTS), mix.held_in(*WIDE)
+    in_use = mix.time(products & mix.held_in(*NARROW)) > _IN_USE * mix.time(products)
+    if in_use or not mix.tensor_cores or not (products & wide).any():
+        return {}
+    return {
+        "matrix products in 32 bits": mix.of(Work.MATMUL, Work.ATTENTION_MATMUL) & wide,
+        "convolutions in 32 bits": mix.of(Work.CONVOLUTION, Work.DEPTHWISE) & wide,
+        "fused attention in 32 bits": mix.of(Work.FUSED_ATTENTION) & wide,
+        "element-wise kernels and reductions in float32": mix.of(*_STREAMS) & wide,
+    }
+
+
+def _shorten(mix: Mix) -> None:
+    assert mix.tensor_cores
+    move_to_tensor_cores(mix, mix.tensor_cores)
+    mix.speed_up(mix.of(Work.CONVOLUTION) & mix.held_in(Precision.FLOAT32), _PLAIN_CONVOLUTION)
+    wide = mix.held_in(*WIDE, Precision.UNKNOWN)
+    for work, factor in _FACTORS.items():
+        mix.speed_up(mix.of(work) & wide, factor)
+    partly = mix.of(Work.LAYER_NORM, Work.GROUP_NORM, Work.ATTENTION_MATMUL, Work.FUSED_ATTENTION)
+    mix.speed_up(mix.of(*_STREAMS) & wide, _PARTLY_HALVED if partly.any() else _HALVED)
+    mix.launches[mix.of(*_PRODUCTS) & wide] += _CASTS[mix.scenario]
+    mix.precision[mix.of(*_FACTORS) & wide] = Precision.BITS16
+
+
+def _advise(job: Job) -> Remedy:
+    bfloat16 = bool(job.tensor_cores and job.tensor_cores.ampere)
+    dtype = "bfloat16" if bfloat16 else "float16"
+    if not job.pytorch:
+        return Remedy(
+            f"Give matrix products and convolutions {dtype} inputs; keep sums in float32."
+        )
+    autocast = f'with torch.autocast("cuda", dtype=torch.{dtype}):\n'
+    if not job.training:
+        return Remedy(f"Run the model in {dtype}.", f"{autocast}    outputs = model(inputs)")
+    text = f"Run the forward pass and the loss in {dtype}. The weights stay float32."
+    forward = f"{autocast}    loss = loss_fn(model(inputs), targets)\n"
+    if bfloat16:
+        return Remedy(text, f"{forward}loss.backward()")
+    return Remedy(
+        f"{text} This GPU has no bfloat16, so the loss must be scaled.",
+        'scaler = torch.amp.GradScaler("cuda")  # once, before the loop\n'
+        f"{forward}scaler.scale(loss).backward()\nscaler.step(optimizer)\nscaler.update()",
+    )
+
+
+KIND = OpportunityKind(
+    "mixed_precision",
+    "Use mixed precision",
+    "32-bit kernels that could run in 16 bits",
+    "Activations keep 2 to 3 significant digits. Check that the loss or the accuracy holds.",
+    _find,
+    _shorten,
+    _advise,
+    order=53,
+    moot="16-bit products are in use, the GPU has no tensor cores, or no product runs in 32 bits",
+    assumes="Autocast adds casts, and keeps softmax and layer norm in float32.",
+    partner="channels_last",
+)

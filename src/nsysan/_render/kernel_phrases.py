@@ -1,0 +1,88 @@
+"""What the terminal, Markdown and the page say of kernels and opportunities."""
+
+import re
+import shlex
+from dataclasses import replace
+
+from nsysan._base.units import duration, figure, percent
+from nsysan._model.kernels import KIND_WORDS
+from nsysan._render import phrases
+from nsysan._results.advice import Opportunity
+from nsysan._results.measures import Compute, Kernel, describe_kinds, describe_tensor_cores, shares
+
+_KINDS = 4
+
+
+def compute_line(compute: list[Compute]) -> str:
+    if [kind for kind, _ in shares(compute, "kind")] == ["graph"]:
+        return "All in CUDA graphs, whose kernels only --cuda-graph-trace=node records."
+    return f"{describe_kinds(compute, _KINDS)}. {describe_tensor_cores(compute)}"
+
+
+def kind_rows(compute: list[Compute], steps: int | None) -> list[tuple[float, list[str]]]:
+    """Each kind's share, with its name, time, share, launches and precisions in words."""
+    rows = []
+    for kind, share in shares(compute, "kind"):
+        own = [row for row in compute if row.kind == kind]
+        total = sum(row.total_ns for row in own)
+        types = [
+            f"{percent(row.total_ns / total)} " * (row.total_ns < 0.95 * total) + precision(row)
+            for row in own
+            if row.precision and row.total_ns >= 0.05 * total
+        ]
+        cells = [duration(total / (steps or 1)), percent(share)]
+        cells += [launches(sum(row.count for row in own), steps), ", ".join(types)]
+        rows.append((share, [KIND_WORDS[kind], *cells]))
+    return rows
+
+
+def precision(of: Compute | Kernel) -> str:
+    return (of.precision or phrases.UNKNOWN) + "*" * bool(of.tensor_cores)
+
+
+def launches(count: int, steps: int | None) -> str:
+    each = count / (steps or 1)
+    return f"{each:,.0f}" if each >= 0.95 else figure(each)
+
+
+def alike_together(kernels: list[Kernel]) -> list[Kernel]:
+    """One row for kernels that differ only in what their short names leave out."""
+    rows: dict[tuple[str, str, str], Kernel] = {}
+    for kernel in kernels:
+        key = kernel.short_name, kernel.kind, precision(kernel)
+        if seen := rows.get(key):
+            count, ns = seen.count + kernel.count, seen.total_ns + kernel.total_ns
+            rows[key] = replace(seen, count=count, total_ns=ns)
+        else:
+            rows[key] = kernel
+    return sorted(rows.values(), key=lambda kernel: -kernel.total_ns)
+
+
+def ncu_command(kernel: Kernel) -> str:
+    """Only letters and digits of the name enter it."""
+    pattern = ".*".join(re.findall(r"\w+", kernel.short_name[:200], re.ASCII))
+    options = ["--set", "full", "-c", "3", "--kernel-name-base", "demangled"]
+    return shlex.join(["ncu", *options, "-k", f"regex:{pattern}", "YOUR_COMMAND"])
+
+
+def gain(opportunity: Opportunity) -> str:
+    times = opportunity.compute_speedup
+    return f"{times.expected:.2f}× ({times.low:.2f} to {times.high:.2f})"
+
+
+def outcome(opportunity: Opportunity) -> str:
+    """The speed where it can be replayed, else what becomes of compute time."""
+    speed = opportunity.steps_per_s
+    if speed.expected is None or speed.low is None or speed.high is None:
+        return f"kernels {gain(opportunity)} as fast"
+    return phrases.estimate(speed.expected, speed.low, speed.high)
+
+
+def limit(opportunity: Opportunity) -> str:
+    """What then keeps the job from the whole gain, if anything does."""
+    return "" if opportunity.bottleneck in (None, "compute") else f"then {opportunity.bottleneck}"
+
+
+def basis(opportunities: list[Opportunity]) -> str:
+    plan = "the plan and " * bool(opportunities[0].after)
+    return f"each on top of {plan}those above it"

@@ -1,0 +1,96 @@
+"""The `kernels` command, and what `diagnose` shows of it."""
+
+from rich.console import Console
+from rich.text import Text
+
+from nsysan._base.units import duration, percent
+from nsysan._render import kernel_phrases as words
+from nsysan._render.console import printable
+from nsysan._render.terminal import parts
+from nsysan._results.advice import Opportunity
+from nsysan._results.measures import Compute, Kernels
+
+_BESIDE_NAME = 40  # columns
+
+
+def show(result: Kernels, top: int) -> None:
+    console = parts.opening(result)
+    if not result.compute:
+        return
+    steps = result.trace.step_count if result.window.kind == "steps" else None
+    time = "a step" if steps else "time"
+    console.print()
+    kinds: list[list[str | Text]] = [
+        [name, parts.bar(share, "green"), *cells]
+        for share, (name, *cells) in words.kind_rows(result.compute, steps)
+    ]
+    header = ["kind", "", time, "share", "launches", "precision"]
+    parts.table(console, header, kinds, right=(2, 3, 4), shrink=(5,))
+    kernels = [
+        each for each in words.alike_together(result.kernels) if each.kind != "communication"
+    ]
+    whole = sum(row.total_ns for row in result.compute)
+    rows = [
+        [
+            duration(kernel.total_ns / (steps or 1)),
+            percent(kernel.total_ns / whole),
+            words.launches(kernel.count, steps),
+            words.precision(kernel),
+            _fitted(kernel.short_name, console.width - _BESIDE_NAME),
+        ]
+        for kernel in kernels[:top]
+    ]
+    if rows:
+        console.print()
+        header = [time, "share", "launches", "precision", "kernel"]
+        parts.table(console, header, rows, right=(0, 1, 2), shrink=(4,))
+    notes = ["* on tensor cores."] * any(row.tensor_cores for row in result.compute)
+    if len(result.trace.gpus) > 1:
+        notes.append(f"Times are added up over {len(result.trace.gpus)} GPUs.")
+    if notes:
+        parts.hanging(console, "  ", " ".join(notes), "dim")
+    opportunities(console, result.opportunities)
+    if kernels and kernels[0].kind != "graph":
+        console.print("\nWhat limits the top kernel inside is a question for Nsight Compute:")
+        parts.code(console, 2, words.ncu_command(kernels[0]))
+    elif kernels:
+        console.print("\nTo see the kernels of a graph, record with --cuda-graph-trace=node.")
+
+
+def compute(console: Console, rows: list[Compute]) -> None:
+    if rows:
+        console.print()
+        parts.hanging(console, "  Kernels: ", words.compute_line(rows))
+
+
+def opportunities(console: Console, found: list[Opportunity]) -> None:
+    if not found:
+        return
+    console.print(f"\nFaster kernels, {words.basis(found)}", style="bold")
+    rows = [
+        [
+            "Then" if position or each.after else "First",
+            each.title,
+            f"→ {words.outcome(each)}",
+            words.limit(each),
+        ]
+        for position, each in enumerate(found)
+    ]
+    parts.table(console, None, rows, shrink=(3,))
+    for each in found:
+        console.print()
+        heading = (
+            f"{each.id} · {percent(each.share)} of compute · kernels {words.gain(each)} as fast"
+        )
+        parts.hanging(console, "", heading, "bold")
+        for line in each.evidence:
+            parts.hanging(console, "   - ", line)
+        parts.hanging(console, "   Try: ", each.advice.text)
+        parts.code(console, 10, each.advice.code)
+        parts.hanging(console, "   Numerics: ", each.numerics)
+
+
+def _fitted(name: str, width: int) -> str:
+    """Kernels of one family differ at the end of their names, so the middle is cut."""
+    name, width = printable(name), max(width, 20)
+    return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width // 2 :]}"
