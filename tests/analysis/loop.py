@@ -6,6 +6,8 @@ Durations are milliseconds. The host runs ahead; each stream runs its work in or
 from collections import defaultdict
 from contextlib import contextmanager
 
+from support.builder import PID
+
 MS = 1_000_000
 MB = 10**6
 CALL, LATENCY, SPACING = 5_000, 3_000, 1_000
@@ -14,7 +16,9 @@ COMPUTE, SIDE = 7, 8
 
 
 class Loop:
-    def __init__(self, trace, *, nvtx=True, os_calls=True):
+    def __init__(self, trace, *, nvtx=True, os_calls=True, pytorch=True):
+        if pytorch:
+            trace.thread_name(PID, "pt_main_thread")
         self.trace, self.nvtx, self.os_calls = trace.capture_range().cpu_cores(32), nvtx, os_calls
         if os_calls:
             trace.os_traced()

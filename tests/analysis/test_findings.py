@@ -224,7 +224,7 @@ def test_no_more_workers_are_advised_than_there_are_cores(play):
 
     result = play(very_slow_samples).diagnose()
     assert "but the host has 32 cores" in result.summary
-    assert "num_workers=32," in result.findings[0].advice[0].code
+    assert "`num_workers=32`" in result.findings[0].advice[0].text
     assert result.plan[0].title == "Load with 32 workers"
 
 
@@ -237,5 +237,5 @@ def test_workers_that_are_forked_each_epoch_should_persist(play):
         loop.compute(20)
 
     result = play(short_epochs).diagnose()
-    assert result.findings[0].advice[0].code.endswith("..., persistent_workers=True)")
+    assert result.findings[0].advice[0].code.startswith("loader = DataLoader(dataset, persistent")
     assert result.plan[0].title == "Keep the workers from one epoch to the next"

@@ -264,6 +264,7 @@ class Capture:
     notices: tuple[Notice, ...] = ()
     sample_ns: int | None = None  # between Python samples; None where frames are exact, or absent
     unprofiled_steps_per_s: float | None = None
+    private_names: tuple[str, ...] = ()  # of users and hosts, to leave out of what is shared
 
 
 @dataclass

@@ -29,10 +29,18 @@ def diagnosis(result: Diagnosis) -> str:
         ]
         header = [f"GPU {device.device}", "a step" if device.step_count else "time", "share", ""]
         blocks.append(_table(header, rows))
-    for number, finding in enumerate(result.findings, 1):
-        blocks += _finding(number, finding, len(result.devices) > 1)
+    groups, small = phrases.grouped(result.findings)
+    for number, group in enumerate(groups, 1):
+        blocks += _findings(f"{number}. {phrases.heading(group, len(result.devices) > 1)}", group)
+    blocks += [_text(small)] if small else []
     if result.plan:
-        rows = [[s.title, phrases.estimate(s.steps_per_s, s.low, s.high)] for s in result.plan]
+        rows = [
+            [
+                s.title + f", if {s.assumes}" * bool(s.assumes),
+                phrases.estimate(s.steps_per_s, s.low, s.high),
+            ]
+            for s in result.plan
+        ]
         if result.ceiling_steps_per_s:
             rows.append(
                 ["If only compute took time", f"{figure(result.ceiling_steps_per_s)} steps/s"]
@@ -55,14 +63,14 @@ def comparison(result: Comparison) -> str:
     return "\n\n".join(blocks + _warnings(result.warnings))
 
 
-def _finding(number: int, finding: Finding, several: bool) -> list[str]:
-    where = f" on GPU {finding.device}" if several else ""
-    lines = [*finding.evidence, *(f"At {location}" for location in finding.locations)]
+def _findings(heading: str, group: list[Finding]) -> list[str]:
+    summary, evidence, locations, advice = phrases.told(group)
+    lines = [*evidence, *(f"At {location}" for location in locations)]
     return [
-        f"#### {number}. {finding.id}{where} ({_text(percent(finding.share))})",
-        _text(finding.summary),
+        f"#### {heading} ({_text(percent(sum(f.share for f in group)))})",
+        _text(summary),
         "\n".join(f"- {_text(line)}" for line in lines),
-        *map(_advice, finding.advice),
+        *map(_advice, advice),
     ]
 
 

@@ -1,9 +1,10 @@
 """Wording that the terminal and Markdown share."""
 
 from nsysan._base.units import duration, figure, instant, percent, plural, size
+from nsysan._model.thresholds import VERDICT_SHARE
 from nsysan._results.base import Budget, DeviceBudget, Result, Window
 from nsysan._results.comparison import Change, Run
-from nsysan._results.diagnosis import DeviceDiagnosis, rate_range
+from nsysan._results.diagnosis import Advice, DeviceDiagnosis, Diagnosis, Finding, rate_range
 from nsysan._results.measures import CopyGroup
 
 UNKNOWN = "–"
@@ -17,7 +18,42 @@ def title(result: Result) -> str:
     if trace.step_count and trace.steps_per_s:
         pace = f"{figure(trace.steps_per_s)} steps/s ({duration(1e9 / trace.steps_per_s)} a step)"
         parts += [plural(trace.step_count, "step"), pace]
+    if isinstance(result, Diagnosis) and result.samples_per_s:
+        parts.append(f"{figure(result.samples_per_s)} samples/s")
     return " · ".join(parts)
+
+
+def grouped(findings: list[Finding]) -> tuple[list[list[Finding]], str | None]:
+    """Findings at one line go together. Those too small for a verdict make one sentence."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        key = finding.device, finding.locations[0] if finding.locations else finding.id
+        groups.setdefault(key, []).append(finding)
+    shown = [group for group in groups.values() if sum(f.share for f in group) >= VERDICT_SHARE]
+    small = [
+        f"{f.id} ({percent(f.share)}{f', {f.locations[0]}' if f.locations else ''})"
+        for group in groups.values()
+        if group not in shown
+        for f in group
+    ]
+    return shown, f"Each under {VERDICT_SHARE:.0%}: {', '.join(small)}." if small else None
+
+
+def heading(group: list[Finding], several: bool) -> str:
+    where = f" on GPU {group[0].device}" if several else ""
+    return " + ".join(finding.id for finding in group) + where
+
+
+def told(group: list[Finding]) -> tuple[str, list[str], list[str], list[Advice]]:
+    """The summary, evidence, locations and advice. A finding after the first adds only its news."""
+    return (
+        " ".join(finding.summary for finding in group),
+        group[0].evidence,
+        list(dict.fromkeys(location for f in group for location in f.locations)),
+        list(
+            dict.fromkeys(a for f in group for a in (f.advice if f is group[0] else f.advice[:1]))
+        ),
+    )
 
 
 def window(of: Window) -> str:

@@ -1,6 +1,6 @@
 """Results that judge and foretell: the diagnosis and the prediction."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nsysan._base.units import figure
@@ -24,6 +24,17 @@ class Span:
 
 
 @dataclass(frozen=True)
+class FunctionTime:
+    """Lost time by the user's innermost Python function."""
+
+    name: str
+    location: str  # its costliest line
+    cost_ns: int
+    samples: int | None  # None where frames are exact, or come from a loader's workers
+    callee: str | None  # the library function under it
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str
     device: int
@@ -39,6 +50,7 @@ class Finding:
     period_steps: int | None
     worst_step: str | None
     look_at: Span
+    functions: list[FunctionTime] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,7 @@ class PlanStep:
     high: float
     bottleneck: str
     advice: Advice
+    assumes: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +83,8 @@ class Diagnosis(Result):
     plan: list[PlanStep]
     ceiling_steps_per_s: float | None  # if nothing but compute took time
     top_kernels: list[Kernel]
+    framework: str | None = None
+    samples_per_s: float | None = None
 
     def _rows(self) -> list[dict[str, Any]]:
         return [

@@ -1,5 +1,8 @@
 """Helpers for training code. Needs torch; nothing else in nsysan imports this package."""
 
+from nsysan.torch._background_saver import BackgroundSaver
+from nsysan.torch._graphed_step import GraphedStep
+from nsysan.torch._late_download import LateDownload
 from nsysan.torch._prefetcher import CudaPrefetcher
 
-__all__ = ["CudaPrefetcher"]
+__all__ = ["BackgroundSaver", "CudaPrefetcher", "GraphedStep", "LateDownload"]

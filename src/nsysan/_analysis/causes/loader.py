@@ -28,6 +28,7 @@ class Loader:
     has_workers: bool
     workers: int | None
     site: Site | None
+    is_dataloader: bool  # else the loop may make its batches in any way
 
 
 def workers_needed(work_ns: float, step_ns: float, present: int | None) -> int:
@@ -63,7 +64,7 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     if not seen.total and not fed:
         return None
     if site is not None and site.num_workers is not None:
-        return Loader(busy, named, site.num_workers > 0, site.num_workers, site)
+        return Loader(busy, named, site.num_workers > 0, site.num_workers, site, True)
     waiting = intersect(seen, states.during(Cause.HOST_WAIT)).total
     running = events.capture.loader_processes
     has_workers = LOADER_WITH_WORKERS in names or (
@@ -76,9 +77,10 @@ def find_loader(attribution: Attribution, launcher: Launcher) -> Loader | None:
     )
     # The host's list of processes holds every job's workers, so it is trusted for a lone job only.
     alone = len(attribution.scope.launchers) == 1 and events.capture.ranged
-    return Loader(
-        busy, named, has_workers, (running if alone else None) if has_workers else 0, site
-    )
+    workers = (running if alone else None) if has_workers else 0
+    known = fed or site is not None or "DataLoader" in names or bool(has_workers and running)
+    known |= any(frame.file.endswith("data/dataloader.py") for frame in events.frames)
+    return Loader(busy, named, has_workers, workers, site, known)
 
 
 def _before_batches(attribution: Attribution, launcher: Launcher) -> Intervals:

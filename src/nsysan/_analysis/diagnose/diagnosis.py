@@ -1,10 +1,11 @@
 """One verdict."""
 
+import math
 from collections.abc import Callable
 
 from nsysan._analysis.causes.gaps import cause_notices, causes_by_id
 from nsysan._analysis.diagnose.findings import Findings
-from nsysan._analysis.diagnose.plan import make_plan
+from nsysan._analysis.diagnose.plan import in_plan_order, make_plan
 from nsysan._analysis.findings.registry import KIND_BY_ID, KINDS
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE, scope_notices
@@ -15,7 +16,7 @@ from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._base.units import percent, plural
 from nsysan._model.events import Notice
 from nsysan._model.thresholds import VERDICT_SHARE, WORTHWHILE
-from nsysan._results.diagnosis import NO_FINDING, DeviceDiagnosis, Diagnosis, Finding
+from nsysan._results.diagnosis import NO_FINDING, DeviceDiagnosis, Diagnosis, Finding, PlanStep
 
 _TOP_KERNELS = 10
 _DEFAULT_PREFETCH = 2
@@ -37,13 +38,11 @@ def diagnose(
     ]
     warnings = scope_notices(scope) + cause_notices(found.attribution, devices) + _caveats(found)
     verdict, reason = _verdict(found.listed, devices, warnings)
-    steps = []
+    plan: list[PlanStep] = []
+    ceiling, setup = _ceiling(scope), found.setups[scope.main_device]
     if forecaster and verdict not in NO_FINDING:
-        if isinstance(model := forecaster(), Refusal):
-            warnings.append(Notice("no_plan", f"There is no plan. {model.reason}"))
-        elif not (steps := make_plan(model, found.listed)):
-            message = f"There is no plan: no fix that nsysan models gains {WORTHWHILE - 1:.0%}."
-            warnings.append(Notice("no_plan", message))
+        plan, why_not = _plan(found, forecaster(), ceiling)
+        warnings += [] if plan else [Notice("no_plan", f"There is no plan. {why_not}")]
     compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
     who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
     return Diagnosis(
@@ -53,11 +52,25 @@ def diagnose(
         verdict=verdict,
         summary=f"{who} {percent(compute)} of the time. {reason}",
         devices=devices,
-        findings=found.listed,
-        plan=steps,
-        ceiling_steps_per_s=_ceiling(scope),
+        findings=[in_plan_order(finding, plan) for finding in found.listed],
+        plan=plan,
+        ceiling_steps_per_s=ceiling,
         top_kernels=kernel_totals(scope, scope.devices)[:_TOP_KERNELS],
+        framework=setup.program.framework,
+        samples_per_s=setup.samples * scope.steps.rate if setup.samples and scope.steps else None,
     )
+
+
+def _plan(
+    found: Findings, model: Forecaster | Refusal, ceiling: float | None
+) -> tuple[list[PlanStep], str]:
+    """And why there is none, if so."""
+    if isinstance(model, Refusal):
+        return [], model.reason
+    if not found.listed[0].fixes:
+        return [], "nsysan cannot predict what mending the costliest finding would gain."
+    why_not = f"No fix that nsysan models gains {WORTHWHILE - 1:.0%}."
+    return make_plan(model, found.remedies, ceiling or math.inf), why_not
 
 
 def _verdict(
@@ -108,7 +121,7 @@ def _caveats(found: Findings) -> list[Notice]:
         message = (
             f"Queued operations did not start for {percent(stalled)} of the window. They {why} "
             "shared with a process that is not in this trace, unless events were removed from it. "
-            "Check `nvidia-smi`, or record with --gpuctxsw=true."
+            "Check `nvidia-smi`, or record with --nsys-arg=--gpuctxsw=true."
         )
         notices.append(Notice("shared_gpu", message))
     notices += [kind.warning for kind in KINDS if kind.warning and kind.id in costly]

@@ -1,52 +1,77 @@
-"""Choose fixes in the order that pays best."""
+"""Choose fixes in the order that pays best. Each row holds with those above it, as printed."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 
+from nsysan._analysis.findings.kind import Remedy
 from nsysan._analysis.findings.registry import FIXES
+from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.replay.fix import Fix
 from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
+from nsysan._base.units import plural
 from nsysan._model.thresholds import WORTHWHILE
 from nsysan._results.diagnosis import Finding, PlanStep
 
 _AS_GOOD = 0.95  # an easier fix wins if it reaches this much of the best one's speed
 
 
-def make_plan(forecaster: Forecaster, findings: list[Finding]) -> list[PlanStep]:
-    changes = [WhatIf()]
-    chosen: list[Fix] = []
-    while fixes := _next_fixes(forecaster, changes[-1]):
+def make_plan(
+    forecaster: Forecaster, remedies: Mapping[Fix, Remedy], ceiling: float
+) -> list[PlanStep]:
+    setup, rows = forecaster.setup, []
+    done = WhatIf(workers=None if setup.restarts_workers else setup.workers_to_use)
+    while fixes := _next_fixes(forecaster, done, remedies):
         for fix in fixes:
-            chosen.append(fix)
-            changes.append(changes[-1].plus([fix]))
-    setup = forecaster.setup
-    known = {each.fix: each for finding in reversed(findings) for each in finding.advice}
-    return [
-        PlanStep(
-            fix.id,
-            fix.propose(setup).title,
-            *forecaster.estimate(change),
-            bottleneck=forecaster.outcome(change).bottleneck,
-            advice=known.get(fix.id) or fix.advice(setup),
-        )
-        for fix, change in zip(chosen, changes[1:], strict=True)
-    ]
+            done, remedy = done.plus([fix]), remedies[fix]
+            rates = (min(rate, ceiling) for rate in forecaster.estimate(done))
+            bottleneck, assumes = forecaster.outcome(done).bottleneck, remedy.assumes
+            loads = any(each.adds_workers for each in done.fixes)
+            if loads and done.workers and bottleneck == Owner.INPUT_PIPELINE.id:
+                assumes = f"you keep to {plural(done.workers, 'worker')}, which set the pace"
+            expected, low, high = rates
+            rows.append(
+                PlanStep(
+                    fix.id, remedy.title, expected, low, high, bottleneck, remedy.advice, assumes
+                )
+            )
+    return rows
 
 
-def _next_fixes(forecaster: Forecaster, done: WhatIf) -> tuple[Fix, ...]:
-    """The best single fix; or, where two limits hide each other, the best two."""
+def in_plan_order(finding: Finding, plan: list[PlanStep]) -> Finding:
+    order = [row.fix for row in plan]
+
+    def place(fix: str | None) -> int:
+        return order.index(fix) if fix in order else len(order)
+
+    advice = sorted(finding.advice, key=lambda each: place(each.fix))
+    return replace(finding, advice=advice, fixes=sorted(finding.fixes, key=place))
+
+
+def _next_fixes(
+    forecaster: Forecaster, done: WhatIf, remedies: Mapping[Fix, Remedy]
+) -> tuple[Fix, ...]:
+    """The best single fix; else two whose limits hide each other, or one with those it needs."""
     now = forecaster.outcome(done).rate
     open_fixes = [
         fix
         for fix in FIXES.values()
-        if fix not in done.fixes and fix in forecaster.outcome(done.plus([fix])).applied
+        if fix in remedies
+        and fix not in done.fixes
+        and fix in forecaster.outcome(done.plus([fix])).applied
     ]
-    for count in (1, 2):
-        rates = {
-            fixes: forecaster.outcome(done.plus(fixes)).rate
-            for fixes in combinations(open_fixes, count)
-            if not any(fix.after in open_fixes and fix.after not in fixes for fix in fixes)
+
+    def missing(fix: Fix) -> tuple[Fix, ...]:
+        return tuple(each for each in remedies[fix].needs if each in open_fixes)
+
+    ready = [fix for fix in open_fixes if not missing(fix)]
+    enabled = [(*missing(fix), fix) for fix in open_fixes if missing(fix)]
+    singles: list[tuple[Fix, ...]] = [(fix,) for fix in ready]
+    for choices in (singles, [*combinations(ready, 2), *enabled]):
+        rates = {fixes: forecaster.outcome(done.plus(fixes)).rate for fixes in choices}
+        paying = {
+            fixes: rate for fixes, rate in rates.items() if rate >= WORTHWHILE ** len(fixes) * now
         }
-        paying = {fixes: rate for fixes, rate in rates.items() if rate >= WORTHWHILE**count * now}
         if paying:
             best = max(paying.values())
             enough = max(_AS_GOOD * best, now + 0.75 * (best - now))

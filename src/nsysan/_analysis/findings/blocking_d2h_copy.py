@@ -1,24 +1,34 @@
 """A bulk read from the GPU holds the host, and empties the queue."""
 
-from nsysan._analysis.findings.kind import FindingKind, Wording, at_site
+from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
-from nsysan._analysis.replay.fix import Fix, Proposal, Setting, branch_off, in_segments_of, unblock
+from nsysan._analysis.replay.fix import Fix, Setting, branch_off, in_segments_of, unblock
 
-_PROPOSAL = Proposal(
-    "Copy to the host in the background",
-    "Copy into a pinned buffer on its own stream, and read it a step later.",
-    "side.wait_stream(torch.cuda.current_stream())\n"
-    "with torch.cuda.stream(side):\n"
-    "    pinned.copy_(result, non_blocking=True)  # torch.empty(..., pin_memory=True)\n"
-    "result.record_stream(side)  # side.synchronize() before reading `pinned`",
-)
+_CODE = """\
+from nsysan.torch import LateDownload
+download = LateDownload()
+for batch in loader:
+    for result in download(model(batch)):  # the step before's, on the CPU
+        use(result)
+for result in download.flush():
+    use(result)"""
 
 
 def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
-    return Wording(at_site("A blocking copy to the host", evidence), [ASYNC_D2H_COPY.advice(setup)])
+    return Wording(at_site("A blocking copy to the host", evidence), [read_later(setup)])
+
+
+def read_later(setup: JobSetup) -> Remedy:
+    title = "Copy to the host in the background"
+    if setup.program.is_pytorch:
+        return Remedy(title, "Each result then arrives a step later.", _CODE, ASYNC_D2H_COPY)
+    detail = "Copy into pinned memory on a second stream, and read it a step later."
+    if setup.program.framework == "jax":
+        detail = "Call `copy_to_host_async()` on the array, and read it a step later."
+    return Remedy(title, detail, fix=ASYNC_D2H_COPY)
 
 
 def _edit(chain: Chain, setting: Setting) -> bool:
@@ -35,10 +45,11 @@ def _edit(chain: Chain, setting: Setting) -> bool:
 ASYNC_D2H_COPY = Fix(
     "async_d2h_copy",
     "Background copy to the host",
-    lambda _: _PROPOSAL,
     _edit,
     order=30,
     moot="no bulk copy to the host blocks",
     uses_pinned_rate=True,
 )
-KIND = FindingKind(Owner.BLOCKING_D2H_COPY, "Blocking copy from the GPU", _describe, ASYNC_D2H_COPY)
+KIND = FindingKind(
+    Owner.BLOCKING_D2H_COPY, "Blocking copy from the GPU", _describe, (ASYNC_D2H_COPY,)
+)

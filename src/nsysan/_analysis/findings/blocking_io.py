@@ -1,22 +1,44 @@
 """The loop stops to write or read a file."""
 
-from nsysan._analysis.findings.kind import FindingKind, Wording, at_site
+from dataclasses import replace
+
+from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site, in_function
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
-from nsysan._analysis.replay.fix import Fix, Proposal, Setting, remove, unblock
+from nsysan._analysis.replay.fix import Fix, Setting, remove, unblock
 
-_PROPOSAL = Proposal(
-    "Take the file I/O out of the loop",
-    "Save in the background, or less often.",
-    "import torch.distributed.checkpoint as dcp\n"
-    "saving = dcp.async_save(state, checkpoint_id=path)  # .result() before the next",
-)
+_CODE = """\
+from nsysan.torch import BackgroundSaver
+saver = BackgroundSaver()  # before the loop
+saver.save(state, path)  # for torch.save(state, path)
+saver.wait()  # after the loop"""
+_TRAINERS = {
+    "lightning": "Give the Trainer `plugins=[AsyncCheckpointIO()]`.",
+    "transformers": "Raise `save_steps` in TrainingArguments.",
+}
 
 
 def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
-    return Wording(at_site("Blocking file I/O", evidence), [REMOVE_BLOCKING_IO.advice(setup)])
+    if not evidence.writes:
+        detail = (
+            "Read ahead on another thread, or once before the loop. A `read` may also be of a pipe "
+            "or a socket: then speed up what writes to it."
+        )
+        remedy = Remedy("Take the reading out of the loop", detail, fix=REMOVE_BLOCKING_IO)
+        return Wording(at_site("Blocking on a read", evidence), [remedy], in_function(evidence))
+    remedy = Remedy("Write in the background", "Or less often.", fix=REMOVE_BLOCKING_IO)
+    saves = evidence.copies or any(site.call and "save" in site.call for site in evidence.sites)
+    if saves and setup.program.trainer:
+        remedy = replace(remedy, detail=_TRAINERS[setup.program.trainer])
+    elif saves and setup.program.is_pytorch:
+        detail = "The file stays the same. The GPU needs room for a copy of the state meanwhile."
+        assumes = "each file is written before the next is due"
+        remedy = Remedy(
+            "Save in the background", detail, _CODE, REMOVE_BLOCKING_IO, assumes=assumes
+        )
+    return Wording(at_site("Blocking file I/O", evidence), [remedy])
 
 
 def _edit(chain: Chain, setting: Setting) -> bool:
@@ -31,11 +53,10 @@ def _edit(chain: Chain, setting: Setting) -> bool:
 REMOVE_BLOCKING_IO = Fix(
     "remove_blocking_io",
     "Remove blocking I/O",
-    lambda _: _PROPOSAL,
     _edit,
     order=52,
     moot="the steps do no file I/O",
     assumes="Copying, serialising and writing all leave the loop. "
     "The low end keeps a pinned copy of what is saved.",
 )
-KIND = FindingKind(Owner.BLOCKING_IO, "Blocking file I/O", _describe, REMOVE_BLOCKING_IO)
+KIND = FindingKind(Owner.BLOCKING_IO, "Blocking file I/O", _describe, (REMOVE_BLOCKING_IO,))

@@ -1,50 +1,85 @@
 """The host's work in a step takes longer than the GPU's."""
 
-from nsysan._analysis.findings.kind import FindingKind, Wording, at_site
-from nsysan._analysis.ledger.evidence import Evidence
+from dataclasses import replace
+
+from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site, in_function
+from nsysan._analysis.ledger.evidence import Evidence, HostTime
 from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.ledger.python import called
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Spent
-from nsysan._analysis.replay.fix import Fix, Proposal, remove
+from nsysan._analysis.replay.fix import Fix, remove
 from nsysan._model.causes import Cause
 from nsysan._model.events import Wait
-from nsysan._model.names import CPU_OPERATOR
-from nsysan._results.diagnosis import Advice
 
-_PROPOSAL = Proposal(
-    "Take the host's work out of the loop",
-    "Move the host's work out of the loop: do it less often, or in another process.",
-    "if step % 100 == 0:\n    pool.submit(log_metrics, metrics)  # a ProcessPoolExecutor",
-)
+_COLLECT = """\
+gc.freeze()  # before the loop
+gc.disable()  # and call gc.collect() every 1000 steps, or cycles pile up"""
 
 
 def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
-    advice = advise_on_host_work(evidence, setup) or [REMOVE_HOST_WORK.advice(setup)]
-    return Wording(at_site("Host work that outlasts the GPU's", evidence), advice)
+    subject = "Host work that outlasts the GPU's"
+    if evidence.host and evidence.host[0].cause == Cause.HOST_WAIT:
+        subject = (
+            "Waiting for the GIL" if evidence.host[0].wait == Wait.GIL else "A wait on the host"
+        )
+    return Wording(
+        at_site(subject, evidence), advise_on_host_work(evidence, setup), in_function(evidence)
+    )
 
 
-def advise_on_host_work(evidence: Evidence, setup: JobSetup) -> list[Advice]:
+def advise_on_host_work(evidence: Evidence, setup: JobSetup) -> list[Remedy]:
     work = [h for h in evidence.host if h.cause not in (Cause.LAUNCH_OVERHEAD, Cause.SYNC_LATENCY)]
     if not work:
         return []
-    _, text, code = _PROPOSAL
-    if evidence.collecting_ns >= 0.5 * work[0].ns:
-        text = "Collect garbage rarely."
-        code = "gc.freeze(); gc.disable()  # before the loop; gc.collect() every 1000 steps"
-    elif work[0].wait == Wait.GIL:
-        text, code = "Another thread holds the GIL. Move its work to a process.", None
-    elif CPU_OPERATOR.match(work[0].call or ""):
-        text = "The time goes to operators that run on the CPU. Move them to the GPU, or run fewer."
-        code = "model = torch.compile(model)\noptimizer = torch.optim.AdamW(..., fused=True)"
-    elif work[0].cause == Cause.HOST_SLEEP:
-        text, code = "Remove the sleep, or whatever polls, from the loop.", None
-    return [Advice(REMOVE_HOST_WORK.id, text, code)]
+    top, spent = work[0], evidence.functions[0] if evidence.functions else None
+    if top.cause == Cause.HOST_WAIT and top.wait != Wait.GIL:
+        return [advise_on_wait(top, setup)]
+    what = f"{called(spent.frame)} at {spent.frame.location}" if spent else "the host's work"
+    how = "Do it less often, in another process, or with whole-array operations."
+    if evidence.collecting_ns >= 0.5 * top.ns:
+        remedy = Remedy("Collect garbage rarely", code=_COLLECT)
+    elif top.wait == Wait.GIL:
+        holder = f"It is held by {evidence.gil_holder}. " if evidence.gil_holder else ""
+        remedy = Remedy(
+            "Free the GIL", f"{holder}Give the other thread less to do, or use a process."
+        )
+    elif top.cause == Cause.HOST_SLEEP:
+        remedy = Remedy("Remove the sleep", "Or whatever polls in the loop.")
+    elif top.cpu_operator:
+        detail = f"{top.call} launches no kernel. Give it tensors on the GPU, or call it less."
+        remedy = Remedy("Move the operator off the CPU", detail)
+    elif spent and spent.frame.function != "<module>":
+        remedy = Remedy(
+            f"Take {called(spent.frame)} out of the loop", f"It is at {spent.frame.location}. {how}"
+        )
+    elif spent:
+        remedy = Remedy("Take the host's work out of the loop", f"Start with {what}. {how}")
+    else:
+        find = "A recording with Python samples, as `nsysan profile` makes, names the function."
+        unseen = setup.program.framework and evidence.samples is None
+        remedy = Remedy("Take the host's work out of the loop", find if unseen else "")
+    return [replace(remedy, fix=REMOVE_HOST_WORK, assumes="all of that work goes")]
+
+
+def advise_on_wait(wait: HostTime, setup: JobSetup) -> Remedy:
+    """Nothing is predicted: the trace does not show the other side."""
+    where = f' in "{wait.range}"' if wait.range else ""
+    if setup.program.training:
+        detail = (
+            f"The loop waits{where} for a thread, a process or a pipe. Let that run further ahead."
+        )
+        return Remedy("Speed up what the loop waits for", detail)
+    detail = (
+        f"The loop waits{where} for something outside it. If that is requests, the GPU is idle for "
+        "want of work: send more at once. Otherwise speed up the other side."
+    )
+    return Remedy("Look at what the loop waits for", detail)
 
 
 REMOVE_HOST_WORK = Fix(
     "remove_host_work",
     "Remove host work",
-    lambda _: _PROPOSAL,
     lambda chain, _: remove(chain, Spent.WORK),
     order=51,
     moot="the host does nothing but dispatch, load and copy",
@@ -54,7 +89,7 @@ KIND = FindingKind(
     Owner.HOST_BOUND,
     "Host-bound",
     _describe,
-    REMOVE_HOST_WORK,
+    (REMOVE_HOST_WORK,),
     follows_drain=False,
     like_lost_work=True,
 )

@@ -5,10 +5,12 @@ from nsysan._analysis.findings import (
     blocking_d2h_copy,
     blocking_h2d_copy,
     blocking_io,
+    compiling,
     exposed_communication,
     host_bound,
     host_sync,
     input_pipeline,
+    launch_blocking,
     launch_bound,
     unoverlapped_copy,
     waiting_on_peer,
@@ -16,6 +18,7 @@ from nsysan._analysis.findings import (
 
 # The easiest to fix first.
 KINDS = (
+    launch_blocking.KIND,
     input_pipeline.KIND,
     blocking_h2d_copy.KIND,
     allocator_churn.KIND,
@@ -23,10 +26,11 @@ KINDS = (
     unoverlapped_copy.KIND,
     blocking_d2h_copy.KIND,
     blocking_io.KIND,
+    compiling.KIND,
     host_bound.KIND,
     launch_bound.KIND,
     waiting_on_peer.KIND,
     exposed_communication.KIND,
 )
 KIND_BY_ID = {kind.id: kind for kind in KINDS}
-FIXES = {kind.fix.id: kind.fix for kind in KINDS if kind.fix}
+FIXES = {fix.id: fix for kind in KINDS for fix in kind.fixes}

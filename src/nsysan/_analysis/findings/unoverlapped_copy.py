@@ -1,47 +1,57 @@
 """A copy does not hold the host, but no kernel runs beside it."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from nsysan._analysis.findings.blocking_d2h_copy import ASYNC_D2H_COPY
-from nsysan._analysis.findings.blocking_h2d_copy import PINNED_ASYNC_COPY
-from nsysan._analysis.findings.kind import FindingKind, Wording, at_site
+from nsysan._analysis.findings.blocking_d2h_copy import read_later
+from nsysan._analysis.findings.blocking_h2d_copy import PINNED_ASYNC_COPY, describe_uploads
+from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind
 from nsysan._analysis.replay.classify import segments
-from nsysan._analysis.replay.fix import Fix, Proposal, Setting, branch_off
+from nsysan._analysis.replay.fix import Fix, Setting, branch_off
 from nsysan._model.events import Direction
-from nsysan._results.diagnosis import Advice
 
-_PROPOSAL = Proposal(
-    "Copy on its own stream",
-    "Copy the next batch on its own stream while this one computes.",
-    "from nsysan.torch import CudaPrefetcher\n"
-    "for batch in CudaPrefetcher(loader, device):\n    ...",
-)
+_CODE = """\
+from nsysan.torch import CudaPrefetcher
+for batch in CudaPrefetcher(loader, device):
+    ..."""
 
 
 def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
-    return Wording(
-        at_site("A copy with no compute beside it", evidence), [_advise(evidence, setup)]
-    )
-
-
-def _advise(evidence: Evidence, setup: JobSetup) -> Advice:
-    copy = evidence.copies[0] if evidence.copies else None
-    if copy and copy.own_stream:
-        text = (
-            "The copies have their own stream, but no compute runs beside them. "
-            "Start them a step earlier, or copy less (uint8, not float32)."
-        )
-        return Advice(None, text, None)
-    if copy and copy.direction == Direction.DEVICE_TO_HOST:
-        code = ASYNC_D2H_COPY.propose(setup).code
-        return Advice(COPY_STREAM.id, "Copy on a stream of its own.", code)
+    subject = at_site("A copy with no compute beside it", evidence)
+    copy, uploads = evidence.copies[0] if evidence.copies else None, setup.uploads
     if copy and copy.direction == Direction.PEER:
-        return Advice(None, "Copy between GPUs on a stream of its own, beside other work.", None)
-    return COPY_STREAM.advice(setup)
+        return Wording(
+            subject, [Remedy("Copy between GPUs beside other work", "Use a second stream.")]
+        )
+    if copy and copy.direction == Direction.DEVICE_TO_HOST and not copy.own_stream:
+        return Wording(subject, [replace(read_later(setup), fix=COPY_STREAM)])
+    if uploads and uploads.kind == "weights" and setup.program.framework:
+        detail = (
+            "The copies arrive between the kernels of a step, as weights do. Keep more of them on "
+            "the GPU, store them in fewer bits, or give each pass a larger batch."
+        )
+        return Wording(subject, [Remedy("Upload less", detail)], describe_uploads(uploads, setup))
+    if copy and copy.own_stream:
+        detail = "They have a separate stream already, but no kernel is ready to run beside them."
+        return Wording(subject, [Remedy("Start the copies earlier, or copy less", detail)])
+    if uploads is None or uploads.kind in ("value", "values"):
+        return Wording(subject, [])
+    remedy = Remedy("Copy beside the kernels", "Start each copy early, on a second stream.")
+    if uploads.kind == "batch":
+        iterates = setup.loader and (setup.loader.named or setup.has_dataloader)
+        remedy = Remedy(
+            "Copy on its own stream",
+            "Copy the next batch while this one computes.",
+            _CODE if iterates and setup.program.is_pytorch and not setup.program.trainer else None,
+            COPY_STREAM,
+            needs=(PINNED_ASYNC_COPY,),  # a pageable copy holds the host on any stream
+        )
+    return Wording(subject, [remedy])
 
 
 def _edit(chain: Chain, setting: Setting) -> bool:
@@ -65,11 +75,9 @@ def _edit(chain: Chain, setting: Setting) -> bool:
 COPY_STREAM = Fix(
     "copy_stream",
     "Copy on its own stream",
-    lambda _: _PROPOSAL,
     _edit,
     order=40,
     moot="no batch is copied on a stream that computes",
     assumes="Each batch is copied one step ahead, and the copy does not slow the kernels.",
-    after=PINNED_ASYNC_COPY,  # a pageable copy holds the host on any stream
 )
-KIND = FindingKind(Owner.UNOVERLAPPED_COPY, "Copy not overlapped", _describe, COPY_STREAM)
+KIND = FindingKind(Owner.UNOVERLAPPED_COPY, "Copy not overlapped", _describe, (COPY_STREAM,))

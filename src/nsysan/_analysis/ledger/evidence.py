@@ -1,19 +1,25 @@
 """What the trace shows for one finding."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.causes.drains import Drain
+from nsysan._analysis.causes.host import States
 from nsysan._analysis.ledger.ledger import Entries, Ledger, ranked
-from nsysan._analysis.ledger.ownership import Owner
-from nsysan._base.intervals import Array
+from nsysan._analysis.ledger.ownership import Owner, saving_states
+from nsysan._analysis.ledger.python import Function, functions, gil_holder, phases, site_during
+from nsysan._analysis.measure.launches import launching_calls
+from nsysan._base.intervals import Array, union
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Direction, Events, Memory, OpKind, Role, Site, Wait
-from nsysan._model.names import without_numbers
+from nsysan._model.names import CPU_OPERATOR, WRITING_CALL, without_numbers
 
 _WORTH_NAMING = 0.1  # of the finding's cost
+_GIL_WAIT = "pthread_cond_timedwait"
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class HostTime:
     wait: Wait
     range: str | None
     thread: str  # with its article
+    cpu_operator: bool  # `call` is an operator that launches no kernel
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class CopyTime:
     memory: Memory
     bytes: int | None
     bytes_per_s: float | None
+    count: int
     own_stream: bool  # no kernel runs on its stream
 
 
@@ -53,6 +61,11 @@ class Evidence:
     sites: list[Site]
     collecting_ns: int  # in the garbage collector
     inferred: bool
+    functions: list[Function]
+    samples: int | None  # that fell in the lost time; None unless stacks were sampled
+    phases: Counter[str]  # of the making of a batch, by weight
+    writes: bool
+    gil_holder: str | None
 
     @property
     def library_site(self) -> Site | None:
@@ -70,27 +83,66 @@ def gather_evidence(
     lines: bool = True,
 ) -> Evidence:
     events, least = attribution.events, _WORTH_NAMING * ledger.cost(owner)
-    seen, fired, copied = (
-        t[t.owner == owner] for t in (ledger.states, ledger.triggers, ledger.copies)
-    )
+    tables = (ledger.states, ledger.triggers, ledger.copies, ledger.frames)
+    seen, fired, copied, framed = (table[table.owner == owner] for table in tables)
     states = attribution.states[seen.row]
-    triggers = _triggers(attribution, fired) if drains else []
+    triggers = [each for each in _triggers(attribution, fired) if drains and each.ns >= least]
     is_input = seen.cause == Cause.INPUT_PIPELINE
     site_of = np.append(events.ranges.site, NONE)
     marked = ranked([site_of[np.where(is_input, states.input, states.mark)]], seen.ns)
     sites = [events.sites[site] for (site,), ns in marked if site != NONE and ns >= least]
-    sites += [t.site for t in triggers if t.site is not None and t.ns >= least]
+    sites += [each.site for each in triggers if each.site]
     sites += _copy_sites(attribution, copied, least)
+    weights = {frame: weight for (frame,), weight in ranked([framed.row], framed.ns)}
+    host_ns = int(seen.ns.sum()) if events.capture.sample_ns else None
+    host = [each for each in _host_time(attribution, seen) if each.ns >= least]
+    writing = np.append(events.names_where(WRITING_CALL.match), False)[states.call]
     return Evidence(
-        host=[each for each in _host_time(attribution, seen) if each.ns >= least],
-        triggers=[each for each in triggers if each.ns >= least],
+        host=host,
+        triggers=triggers,
         copies=[each for each in _copy_time(events, copied) if each.ns >= least],
         sites=list(dict.fromkeys(sites)) if lines else [],
         collecting_ns=int(
             seen.ns[np.append(events.ranges.role == Role.GC, False)[states.mark]].sum()
         ),
         inferred=bool(is_input.any() and (states.input[is_input] == NONE).all()),
+        functions=[each for each in functions(events, weights, host_ns)[:3] if each.ns >= least],
+        samples=sum(weights.values()) if events.capture.sample_ns else None,
+        phases=phases(events, weights) if is_input.any() else Counter(),
+        writes=bool((writing | saving_states(attribution, states)).any() or len(copied)),
+        gil_holder=_gil_holder(attribution, seen)
+        if any(h.wait == Wait.GIL for h in host)
+        else None,
     )
+
+
+def _waits(events: Events, states: States) -> Array:
+    """Without its call stack, a wait for the GIL still shows as Python's wait with a timeout."""
+    timed = np.append(events.names_where(_GIL_WAIT.__eq__), False)[states.call]
+    python = len(events.samples) or any((t.name or "").startswith("pt_") for t in events.threads)
+    return np.where(timed & (states.wait == Wait.UNKNOWN) & bool(python), Wait.GIL, states.wait)
+
+
+def _gil_holder(attribution: Attribution, seen: Entries) -> str | None:
+    events, states = attribution.events, attribution.states
+    rows = seen.row[_waits(events, states[seen.row]) == Wait.GIL]
+    rows = rows[rows + 1 < len(states)]
+    thread = int(np.bincount(states.thread[rows], minlength=1).argmax())
+    rows = rows[states.thread[rows] == thread]
+    return gil_holder(events, union(states.start[rows], states.start[rows + 1]), thread)
+
+
+def _is_cpu_operator(events: Events, name: int) -> bool:
+    if name < 0 or not CPU_OPERATOR.match(events.strings[name]):
+        return False
+    ranges, launching = events.ranges[events.ranges.name == name][:100], launching_calls(events)
+    for start, end, thread in zip(
+        *(c.tolist() for c in (ranges.start, ranges.end, ranges.thread)), strict=True
+    ):
+        rows = events.calls.rows_of(thread)
+        if launching[rows][slice(*np.searchsorted(events.calls.start[rows], [start, end]))].any():
+            return False
+    return True
 
 
 def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
@@ -106,7 +158,8 @@ def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
         family.append(without_numbers(text))
     index = {text: n for n, text in enumerate(families)}
     labels = [
-        texts[0] if len(texts) == 1 else key.replace("#", "N") for key, texts in families.items()
+        texts[0] if len(texts) == 1 else re.sub(r"\d+", "N", texts[0])
+        for texts in families.values()
     ]
     place = np.array([index[text] for text in family], np.int64)[inverse]
     dispatch = seen.cause == Cause.LAUNCH_OVERHEAD  # spread thinly over every operator and range
@@ -115,7 +168,7 @@ def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
         np.where(dispatch, Cause.HOST_COMPUTE, states.cause),
         np.where(dispatch, NONE, states.call),
     ]
-    keys += [states.wait, np.where(dispatch, NONE, place), states.thread]
+    keys += [_waits(events, states), np.where(dispatch, NONE, place), states.thread]
     return [
         HostTime(
             ns,
@@ -125,6 +178,7 @@ def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
             Wait(wait),
             labels[label] or None if label >= 0 else None,
             "the " * events.is_main(thread) + events.thread_label(thread),
+            _is_cpu_operator(events, call),
         )
         for (cause, mechanism, call, wait, label, thread), ns in ranked(keys, seen.ns)[:3]
     ]
@@ -139,12 +193,13 @@ def _triggers(attribution: Attribution, fired: Entries) -> list[Trigger]:
         (direction == Direction.DEVICE_TO_HOST) & (drains.kind == Drain.SYNC),
         site,
     ]
-    return [
-        Trigger(
-            ns, str(events.call_text(call)), bool(scalar), events.sites[at] if at >= 0 else None
-        )
-        for (call, scalar, at), ns in ranked(keys, fired.ns)[:3]
-    ]
+    found = []
+    for (call, scalar, at), ns in ranked(keys, fired.ns)[:3]:
+        own = drains[(keys[0] == call) & (keys[1] == scalar) & (site == at)]
+        thread = events.calls.thread[own.call]
+        place = events.sites[at] if at >= 0 else site_during(events, thread, own.start, own.end)
+        found.append(Trigger(ns, str(events.call_text(call)), bool(scalar), place))
+    return found
 
 
 def _copy_sites(attribution: Attribution, copied: Entries, least: float) -> list[Site]:
@@ -173,6 +228,7 @@ def _copy_time(events: Events, copied: Entries) -> list[CopyTime]:
                 Memory(memory),
                 size,
                 rate,
+                int(own.count.sum()),
                 _apart(events, own.op, own.bytes),
             )
         )

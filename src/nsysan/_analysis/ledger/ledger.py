@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nsysan._analysis.causes.attribution import Attribution, Chunk
+from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
 from nsysan._analysis.ledger.ownership import Owner, Ownership
+from nsysan._analysis.ledger.python import frames_during
 from nsysan._base.intervals import Array, Intervals, join, sum_by
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Table
@@ -33,6 +34,7 @@ class Ledger:
     states: Entries
     triggers: Entries
     copies: Entries  # by row of `ops`
+    frames: Entries  # by Python frame: nanoseconds or, of sampled stacks, a count
     io: Intervals
     stalled_ns: int  # queued operations that did not start
     worst: dict[Owner, tuple[int, int, int]] = field(default_factory=dict)  # ns, start, end
@@ -60,6 +62,7 @@ def make_ledger(attribution: Attribution, device: int) -> Ledger:
         states=Entries.concatenate([part.states for part in parts]),
         triggers=Entries.concatenate([part.triggers for part in parts]),
         copies=Entries.concatenate([part.copies for part in parts]),
+        frames=Entries.concatenate([part.frames for part in parts]),
         io=join(*(part.io for part in parts)),
         stalled_ns=sum(part.stalled_ns for part in parts),
         worst={owner: max(found, key=lambda each: each[0]) for owner, found in worst.items()},
@@ -90,10 +93,25 @@ def _chunk_ledger(ownership: Ownership, chunk: Chunk, edges: Array) -> Ledger:
         copies=_entries(
             owned.copy, owned.copy_op, owned.copy * 0, owned.copy_time.end - owned.copy_time.start
         ),
+        frames=_frames(ownership, pieces, owned.host),
         io=owned.io,
         stalled_ns=int(waited[(waited > QUEUED_GAP_NS) & (gaps.rest == Cause.DEVICE_GAP)].sum()),
         worst=_worst(owner, stretch, end - start, chunk.stretches),
     )
+
+
+def _frames(ownership: Ownership, pieces: Pieces, owner: Array) -> Entries:
+    """Only of the thread that is blamed, and only inside the lost time."""
+    if not len(ownership.samples):
+        return Entries.empty()
+    thread, parts = ownership.python_thread[ownership.attribution.states.thread[pieces.state]], []
+    for each in np.unique(thread).tolist():
+        rows = np.flatnonzero(thread == each)
+        at, frame, weight = frames_during(
+            ownership.samples, each, pieces.start[rows], pieces.end[rows]
+        )
+        parts.append(_entries(owner[rows[at]], frame, pieces.cause[rows[at]], weight))
+    return Entries.concatenate(parts)
 
 
 def _by_step(owner: Array, start: Array, end: Array, edges: Array, chunk: Chunk) -> Array:

@@ -1,5 +1,6 @@
 """Which finding each lost instant belongs to. The rules are all here."""
 
+import re
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
@@ -8,14 +9,22 @@ import numpy as np
 from nsysan._analysis.causes.attribution import Attribution, Chunk
 from nsysan._analysis.causes.drains import Drain
 from nsysan._analysis.causes.host import States
+from nsysan._analysis.ledger.python import sampled_times
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import Array, Intervals, flatten, sum_by
+from nsysan._base.intervals import Array, Intervals, flatten, join, sum_by, union
 from nsysan._model import names
 from nsysan._model.causes import BLOCKING, Cause
-from nsysan._model.events import NONE, Direction, Memory, OpKind, Role, Wait
+from nsysan._model.events import NONE, Direction, Events, Memory, OpKind, Role, Wait
 from nsysan._model.thresholds import BULK_BYTES, IO_SHARE, MIN_IO_NS, QUEUED_GAP_NS, STALL_PER_COPY
 
 _SHORTEST_WORK_NS = 1_000_000
+_COMPILER_RANGE = re.compile(
+    r"(compile|codegen|code_gen).*\(dynamo_timed\)|^entire_frame_compile|^XlaCompile", re.I
+)
+_COMPILER_FILE = re.compile(
+    r"torch/_dynamo/convert_frame|torch/_inductor/compile_fx|jax/_src/compiler"
+)
+_TELLING_KERNEL_NS = 10_000  # a shorter one can be done before its launch returns
 
 
 class Owner(IntEnum):
@@ -32,6 +41,8 @@ class Owner(IntEnum):
     LAUNCH_BOUND = auto()
     HOST_SYNC = auto()
     HOST_BOUND = auto()
+    COMPILING = auto()
+    LAUNCH_BLOCKING = auto()
     INHERENT = auto()  # no finding: the pause between queued operations, and copies within the GPU
     UNEXPLAINED = auto()
 
@@ -88,6 +99,14 @@ class Ownership:
         self.peer = states.wait == Wait.PEER
         self.peer_by_name = could_wait & (peer_names[name] | peer_names[states.call])
         self.saving = saving_states(attribution, states)
+        self.compiling = _compiling(events)
+        self.launches_block = _launches_block(events, self.activity.rows)
+        self.samples = sampled_times(events)
+        # An autograd thread has no Python stack: that of the loop stands for it.
+        self.python_thread = np.arange(len(events.threads))
+        for launcher in attribution.scope.launchers:
+            helpers = [t for t in launcher.threads if events.threads[t].autograd]
+            self.python_thread[helpers] = helpers if launcher.main is None else launcher.main
 
     def assign(self, chunk: Chunk) -> Owned:
         gaps, pieces = chunk.gaps, chunk.host
@@ -116,6 +135,12 @@ class Ownership:
         peer = self.peer[pieces.state] | (self.peer_by_name[pieces.state] & slow)
         owner[peer] = Owner.WAITING_ON_PEER
         owner[(cause == Cause.CUDA_INIT) | (cause == Cause.PROFILER_OVERHEAD)] = Owner.UNEXPLAINED
+        if self.launches_block:
+            queueless = (Owner.LAUNCH_BOUND, Owner.HOST_BOUND, Owner.HOST_SYNC)
+            owner[np.isin(owner, queueless)] = Owner.LAUNCH_BLOCKING
+        if len(self.compiling):
+            compiled = self.compiling.within(pieces.start, pieces.end)
+            owner[2 * compiled > pieces.end - pieces.start] = Owner.COMPILING
 
         # The moment between a launch and its start goes with what delayed the launch.
         rest = np.full(len(gaps), Owner.INHERENT, np.int8)
@@ -233,3 +258,24 @@ def _is_churning(attribution: Attribution, device: int) -> bool:
     allocations = np.sort(states.start[states.cause == Cause.CUDA_ALLOC])
     allocating = np.count_nonzero(np.diff(np.searchsorted(allocations, steps.host_edges)))
     return bool(allocating >= max(3, 0.2 * len(steps)))
+
+
+def _compiling(events: Events) -> Intervals:
+    """When a compiler runs, by its own ranges or by the Python stack."""
+    ranges = events.ranges[events.names_where(_COMPILER_RANGE.search)[events.ranges.name]]
+    inside = [False] * (len(events.frames) + 1)  # the last serves NONE
+    for at, frame in enumerate(events.frames):
+        inside[at] = inside[frame.caller] or bool(_COMPILER_FILE.match(frame.file))
+    samples = events.samples[np.array(inside)[events.samples.frame]]
+    return join(union(ranges.start, ranges.end), union(samples.start, samples.end))
+
+
+def _launches_block(events: Events, rows: slice) -> bool:
+    """Whether nearly every launch returns only once its kernel has ended."""
+    ops = events.ops[rows][:: max(1, (rows.stop - rows.start) // 10_000)]
+    ops = ops[(ops.kind == OpKind.KERNEL) & (ops.call >= 0)]
+    ops = ops[ops.end - ops.start >= _TELLING_KERNEL_NS]
+    calls = events.calls[ops.call]
+    return len(ops) >= 20 and bool(
+        np.mean((calls.start < ops.start) & (calls.end >= ops.end)) > 0.9
+    )

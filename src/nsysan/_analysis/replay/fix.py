@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, Mode, Spent
 from nsysan._analysis.replay.classify import segments
 from nsysan._analysis.replay.scenarios import Scenario
 from nsysan._base.intervals import Array
-from nsysan._results.diagnosis import Advice
 
 _CALL_NS = 15_000  # a copy that does not block
 _FETCH_NS = 100_000  # taking a ready batch from the pin thread,
@@ -69,28 +66,17 @@ def branch_off(chain: Chain, copies: Array) -> None:
     rows.stream[copies] = side
 
 
-class Proposal(NamedTuple):
-    title: str  # a row of the plan
-    text: str
-    code: str | None
-
-
 @dataclass(frozen=True, eq=False)
 class Fix:
     id: str
     label: str
-    propose: Callable[[JobSetup], Proposal]
     edit: Callable[[Chain, Setting], bool]  # whether it found anything to change
     order: int  # of editing: loading, then copies, then removals, then launches
     moot: str  # why it may find nothing to change
     assumes: str | None = None
-    after: "Fix | None" = None  # it pays only once that one is made, where that applies
     adds_workers: bool = False
     pins_batches: bool = False
     uses_pinned_rate: bool = False
-
-    def advice(self, setup: JobSetup) -> Advice:
-        return Advice(self.id, *self.propose(setup)[1:])
 
 
 def in_order(fixes: Iterable[Fix]) -> list[Fix]:

@@ -13,8 +13,8 @@ _TELLING_BYTES = 4 * 2**20  # a smaller copy shows its latency, not the link
 # GB/s that a pinned copy reaches over 16 lanes of PCIe 5, 4 and 3, and over NVLink-C2C.
 _LINKS = [
     (re.compile(r"\bG[HB]\d00\b"), 350.0),
-    (re.compile(r"\b([HB]\d00|H20)\b|Blackwell|RTX 50\d0"), 55.0),
-    (re.compile(r"\b(A\d{1,4}G?|L\d{1,2}S?)\b|RTX [34]0\d0|\bAda\b"), 25.0),
+    (re.compile(r"\b([HB]\d00|H20)\b|Blackwell|RTX 50[5-9]0"), 55.0),
+    (re.compile(r"\b(A\d{1,4}G?|L\d{1,2}S?)\b|RTX [34]0[5-9]0|\bAda\b"), 25.0),
     (re.compile(r"\b([VP]100|T4|P40?|K80)\b|RTX 20\d0|GTX|TITAN|Quadro"), 12.0),
 ]
 

@@ -1,9 +1,10 @@
 from rich.console import Console
+from rich.text import Text
 
 from nsysan._base.units import duration, figure, percent
 from nsysan._render import phrases
 from nsysan._render.terminal import parts
-from nsysan._results.diagnosis import NO_FINDING, Diagnosis, Finding
+from nsysan._results.diagnosis import NO_FINDING, Advice, Diagnosis, Finding
 
 _KERNELS = 8
 
@@ -14,46 +15,47 @@ def show(result: Diagnosis) -> None:
     for device in result.devices:
         parts.device_heading(console, device, several)
         parts.budget(console, device, phrases.budget_notes(device))
-    for number, finding in enumerate(result.findings, 1):
-        _finding(console, number, finding, several)
+    groups, small = phrases.grouped(result.findings)
+    for number, group in enumerate(groups, 1):
+        _findings(console, f"{number}. {phrases.heading(group, several)}", group)
+    if small:
+        console.print()
+        parts.hanging(console, "", small)
     if result.plan:
-        _plan(console, result)
+        _plan(console, result, [a for group in groups for a in phrases.told(group)[3]])
     if result.verdict in NO_FINDING and result.top_kernels:
         _kernels(console, result)
 
 
-def _finding(console: Console, number: int, finding: Finding, several: bool) -> None:
-    where = f" on GPU {finding.device}" if several else ""
-    console.print(f"\n{number}. {finding.id}{where} · {percent(finding.share)}", style="bold")
-    parts.hanging(console, "   ", finding.summary)
-    for line in finding.evidence:
+def _findings(console: Console, heading: str, group: list[Finding]) -> None:
+    console.print(f"\n{heading} · {percent(sum(f.share for f in group))}", style="bold")
+    summary, evidence, locations, advice = phrases.told(group)
+    parts.hanging(console, "   ", summary)
+    for line in evidence:
         parts.hanging(console, "   - ", line)
-    for location in finding.locations:
+    for location in locations:
         parts.hanging(console, "   At:  ", location)
-    for position, advice in enumerate(finding.advice):
-        parts.hanging(console, "   Or:  " if position else "   Fix: ", advice.text)
-        parts.code(console, 10, advice.code)
+    for position, each in enumerate(advice):
+        parts.hanging(console, "   Or:  " if position else "   Fix: ", each.text)
+        parts.code(console, 10, each.code)
 
 
-def _plan(console: Console, result: Diagnosis) -> None:
+def _plan(console: Console, result: Diagnosis, shown: list[Advice]) -> None:
     console.print("\nPlan", style="bold")
-    rows = [
-        [
-            "Then" if position else "First",
-            step.title,
-            f"→ {phrases.estimate(step.steps_per_s, step.low, step.high)}",
-        ]
-        for position, step in enumerate(result.plan)
-    ]
+    rows: list[list[str | Text]] = []
+    for step in result.plan:
+        estimate = f"→ {phrases.estimate(step.steps_per_s, step.low, step.high)}"
+        rows.append(["Then" if rows else "First", step.title, estimate])
+        if step.assumes:
+            rows.append(["", Text(f"  if {step.assumes}", "dim"), ""])
     if result.ceiling_steps_per_s:
         ceiling = f"→ {figure(result.ceiling_steps_per_s)} steps/s"
         rows.append(["Limit", "If only compute took time", ceiling])
     parts.table(console, None, rows, shrink=(1,))
-    shown = [advice for finding in result.findings for advice in finding.advice]
     for step in result.plan:  # a later fix answers a finding that this run does not have yet
         if step.advice not in shown:
             console.print()
-            parts.hanging(console, "  ", f"{step.fix}: {step.advice.text}")
+            parts.hanging(console, "  ", step.advice.text)
             parts.code(console, 4, step.advice.code)
 
 
