@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias, TypedDict, Unpack
 
@@ -57,8 +58,9 @@ class Trace:
         return self._session.with_options(**view).measure(step_table)
 
     def kernels(self, **view: Unpack[_View]) -> Kernels:
-        """GPU time by kernel."""
-        return self._session.with_options(**view).measure(find_kernels)
+        """GPU time by kernel and by kind, and the settings that would shorten it."""
+        session = self._session.with_options(**view)
+        return replace(session.measure(find_kernels), opportunities=session.diagnosis.opportunities)
 
     def ranges(self, **view: Unpack[_View]) -> Ranges:
         """GPU time by the NVTX range in which it was launched."""

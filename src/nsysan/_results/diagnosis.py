@@ -4,17 +4,13 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nsysan._base.units import figure
+from nsysan._results.advice import Advice as Advice
+from nsysan._results.advice import Estimate as Estimate
+from nsysan._results.advice import Opportunity
 from nsysan._results.base import DeviceBudget, Result
-from nsysan._results.measures import CopyGroup, Kernel
+from nsysan._results.measures import Compute, CopyGroup, Kernel
 
 NO_FINDING = ("healthy", "inconclusive")  # the verdicts that are not the id of a finding
-
-
-@dataclass(frozen=True)
-class Advice:
-    fix: str | None  # the id that `predict` takes, if it can model this
-    text: str
-    code: str | None
 
 
 @dataclass(frozen=True)
@@ -85,6 +81,8 @@ class Diagnosis(Result):
     top_kernels: list[Kernel]
     framework: str | None = None
     samples_per_s: float | None = None
+    compute: list[Compute] = field(default_factory=list)
+    opportunities: list[Opportunity] = field(default_factory=list)
 
     def _rows(self) -> list[dict[str, Any]]:
         return [
@@ -98,15 +96,6 @@ class Diagnosis(Result):
 
     def _headline(self) -> str:
         return self.summary
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """All None where no prediction can be made."""
-
-    expected: float | None
-    low: float | None
-    high: float | None
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from nsysan._analysis.causes.gaps import cause_notices, causes_by_id
 from nsysan._analysis.diagnose.findings import Findings
-from nsysan._analysis.diagnose.plan import in_plan_order, make_plan
-from nsysan._analysis.findings.registry import KIND_BY_ID, KINDS
+from nsysan._analysis.diagnose.plan import as_printed, in_plan_order, make_plan
+from nsysan._analysis.findings.registry import FIXES, KIND_BY_ID, KINDS
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE, scope_notices
-from nsysan._analysis.measure.kernels import kernel_totals
+from nsysan._analysis.measure.kernels import by_kernel, by_kind, find_uses
 from nsysan._analysis.measure.overlap import device_overlap
 from nsysan._analysis.measure.scope import Scope
+from nsysan._analysis.opportunities.ladder import but_clause, find_opportunities
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._base.units import percent, plural
 from nsysan._model.events import Notice
@@ -45,19 +46,29 @@ def diagnose(
         warnings += [] if plan else [Notice("no_plan", f"There is no plan. {why_not}")]
     compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
     who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
+    uses, program = find_uses(scope, scope.devices), setup.program
+    planned = as_printed(setup).plus(FIXES[row.fix] for row in plan)
+    opportunities = find_opportunities(
+        scope, uses, program.framework, program.training, forecaster, planned
+    )
+    ending = f". {reason}"
+    if verdict == "healthy" and opportunities:
+        ending = f", {but_clause(opportunities)}"
     return Diagnosis(
         scope.info,
         scope.window,
         warnings,
         verdict=verdict,
-        summary=f"{who} {percent(compute)} of the time. {reason}",
+        summary=f"{who} {percent(compute)} of the time{ending}",
         devices=devices,
         findings=[in_plan_order(finding, plan) for finding in found.listed],
         plan=plan,
         ceiling_steps_per_s=ceiling,
-        top_kernels=kernel_totals(scope, scope.devices)[:_TOP_KERNELS],
         framework=setup.program.framework,
         samples_per_s=setup.samples * scope.steps.rate if setup.samples and scope.steps else None,
+        top_kernels=by_kernel(uses)[:_TOP_KERNELS],
+        compute=by_kind(uses),
+        opportunities=opportunities,
     )
 
 

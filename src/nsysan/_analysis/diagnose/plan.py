@@ -7,6 +7,7 @@ from itertools import combinations
 from nsysan._analysis.findings.kind import Remedy
 from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.fix import Fix
 from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
 from nsysan._base.units import plural
@@ -19,8 +20,7 @@ _AS_GOOD = 0.95  # an easier fix wins if it reaches this much of the best one's 
 def make_plan(
     forecaster: Forecaster, remedies: Mapping[Fix, Remedy], ceiling: float
 ) -> list[PlanStep]:
-    setup, rows = forecaster.setup, []
-    done = WhatIf(workers=None if setup.restarts_workers else setup.workers_to_use)
+    done, rows = as_printed(forecaster.setup), []
     while fixes := _next_fixes(forecaster, done, remedies):
         for fix in fixes:
             done, remedy = done.plus([fix]), remedies[fix]
@@ -36,6 +36,11 @@ def make_plan(
                 )
             )
     return rows
+
+
+def as_printed(setup: JobSetup) -> WhatIf:
+    """With the number of workers that the advice gives."""
+    return WhatIf(workers=None if setup.restarts_workers else setup.workers_to_use)
 
 
 def in_plan_order(finding: Finding, plan: list[PlanStep]) -> Finding:

@@ -3,7 +3,7 @@ from rich.text import Text
 
 from nsysan._base.units import duration, figure, percent
 from nsysan._render import phrases
-from nsysan._render.terminal import parts
+from nsysan._render.terminal import kernels, parts
 from nsysan._results.diagnosis import NO_FINDING, Advice, Diagnosis, Finding
 
 _KERNELS = 8
@@ -15,6 +15,7 @@ def show(result: Diagnosis) -> None:
     for device in result.devices:
         parts.device_heading(console, device, several)
         parts.budget(console, device, phrases.budget_notes(device))
+    kernels.compute(console, result.compute)
     groups, small = phrases.grouped(result.findings)
     for number, group in enumerate(groups, 1):
         _findings(console, f"{number}. {phrases.heading(group, several)}", group)
@@ -23,7 +24,8 @@ def show(result: Diagnosis) -> None:
         parts.hanging(console, "", small)
     if result.plan:
         _plan(console, result, [a for group in groups for a in phrases.told(group)[3]])
-    if result.verdict in NO_FINDING and result.top_kernels:
+    kernels.opportunities(console, result.opportunities)
+    if result.verdict in NO_FINDING and result.top_kernels and not result.opportunities:
         _kernels(console, result)
 
 
@@ -50,7 +52,7 @@ def _plan(console: Console, result: Diagnosis, shown: list[Advice]) -> None:
             rows.append(["", Text(f"  if {step.assumes}", "dim"), ""])
     if result.ceiling_steps_per_s:
         ceiling = f"→ {figure(result.ceiling_steps_per_s)} steps/s"
-        rows.append(["Limit", "If only compute took time", ceiling])
+        rows.append(["Limit", "If only these kernels took time", ceiling])
     parts.table(console, None, rows, shrink=(1,))
     for step in result.plan:  # a later fix answers a finding that this run does not have yet
         if step.advice not in shown:
