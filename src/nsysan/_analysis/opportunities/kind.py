@@ -9,7 +9,7 @@ import numpy as np
 
 from nsysan._analysis.opportunities.mix import Mix
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
-from nsysan._analysis.replay.fix import Fix, Proposal, Setting
+from nsysan._analysis.replay.fix import Fix, Setting
 from nsysan._analysis.replay.scenarios import SCENARIOS
 from nsysan._base.intervals import Array
 from nsysan._model.gpus import TensorCores
@@ -57,7 +57,6 @@ class OpportunityKind:
         return Fix(
             self.id,
             self.title,
-            lambda _: Proposal(self.title, "", None),
             self._edit,
             order=self.order,
             moot=self.moot,
