@@ -63,6 +63,8 @@ def record(model: str, scratch: Path, output: Path) -> dict[str, Any]:
     (scratch / f"{model}.cold").unlink(missing_ok=True)
     log = scratch / f"{model}.jsonl"
     measured = list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
+    print(f"{model}: {len(measured)} of {len(runs)} runs", flush=True)
+    (output / f"{model}.json").write_text(json.dumps(measured))  # should the exports be cut short
 
     def export(number: int, run: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         name = named(model, letters_of[run["run"]])
@@ -74,7 +76,6 @@ def record(model: str, scratch: Path, output: Path) -> dict[str, Any]:
 
     with ThreadPoolExecutor() as pool:
         traces = dict(pool.map(export, range(1, len(measured) + 1), measured))
-    print(model, {name: trace["steps_per_s"] for name, trace in traces.items()}, flush=True)
     return traces
 
 

@@ -16,7 +16,7 @@ import torch
 from settings_models import MODELS
 
 STEPS = 12
-PATIENCE_S = 105  # for the others to warm up, from the start
+PATIENCE_S = 85  # for the others to warm up, from the start
 
 
 def prepare(name: str, batch: int, settings: list[str], device: str) -> Callable[[int], None]:
