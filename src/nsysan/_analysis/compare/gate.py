@@ -55,12 +55,12 @@ def _welch(logs: list[list[float]]) -> float:
     if not sum(errors):
         return 0.0
     freedom = sum(errors) ** 2 / sum(e**2 / (len(s) - 1) for e, s in zip(errors, logs, strict=True))
-    return _t(freedom) * math.sqrt(sum(errors))
+    return student_t(freedom) * math.sqrt(sum(errors))
 
 
 def _half_interval(runs: Sequence[RunSummary], logs: list[float]) -> float:
     if len(runs) >= _FEWEST_REPEATS:
-        return _t(len(runs) - 1) * math.sqrt(variance(logs) / len(runs))
+        return student_t(len(runs) - 1) * math.sqrt(variance(logs) / len(runs))
     guess = fmean(map(_noise, runs)) / math.sqrt(len(runs))
     return max(guess, max(logs) - min(logs))
 
@@ -74,5 +74,5 @@ def _noise(run: RunSummary) -> float:
     return math.hypot(_GPU_NOISE + _HOST_NOISE * on_host, 2 * run.step_error)
 
 
-def _t(freedom: float) -> float:
+def student_t(freedom: float) -> float:
     return _T[max(each for each in _T if each <= max(freedom + 1e-9, 1))]
