@@ -1,7 +1,12 @@
 """On seeded random timelines the totals equal a brute-force count, whatever the file's order."""
 
+import random
+
 import pytest
+from analysis import jobs
+from analysis.loop import Loop
 from analysis.reference import TICK, Timeline
+from support.schema import CUPTI
 
 from nsysan._analysis.causes import attribution
 from nsysan._analysis.ledger.ownership import Owner
@@ -70,3 +75,20 @@ def test_two_windows_add_up_to_the_whole(seed, trace):
     for part, ns in timeline.budget().items():
         assert sum(getattr(device, f"{part}_ns") for device in devices) == ns
     assert all(sum(device.causes.values()) == device.idle_ns for device in devices)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_skewed_clocks_and_lost_records_still_add_up(seed, trace):
+    rng = random.Random(seed)
+    Loop(trace).run(rng.choice([jobs.logs, jobs.loads_inline, jobs.slow_host]), steps=6)
+    trace.h2d(0, 1)
+    shift = f"{rng.choice([-50_000, -15_000, 70_000])} - start / {rng.choice([10**12, 300])}"
+    for table in ("KERNEL", "MEMCPY"):
+        trace.sql(f"UPDATE {CUPTI}{table} SET start = start + {shift}, end = end + {shift}")
+    for table in ("KERNEL", "MEMCPY", "RUNTIME"):
+        trace.sql(f"DELETE FROM {CUPTI}{table} WHERE rowid % {rng.choice([3, 7, 10**6])} = 0")
+    result = trace.open().diagnose()
+    (device,) = result.devices
+    assert sum(device.causes.values()) == device.idle_ns
+    assert sum(f.cost_ns for f in result.findings) <= device.total_ns - device.compute_ns
+    assert result.verdict != "healthy"

@@ -10,6 +10,7 @@ import numpy as np
 from nsysan._base.arrays import gather
 from nsysan._base.errors import NsysanError
 from nsysan._base.intervals import Array, is_sorted
+from nsysan._formats.gpu_times import check_gpu_times
 from nsysan._formats.limits import MAX_SPAN_NS
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, OpKind, Ops, Spans, Table
 from nsysan._model.names import is_collective
@@ -45,6 +46,7 @@ def assemble(draft: Draft) -> Events:
         sorting.result()
     link(events, draft.correlation)
     draft.correlation = np.zeros(0, np.int64)
+    check_gpu_times(events)
     if (collective := events.names_where(is_collective)).any():
         ops = events.ops
         ops.kind[collective[ops.name] & (ops.kind == OpKind.KERNEL)] = OpKind.COLLECTIVE

@@ -29,6 +29,7 @@ API = "(cu|cuda|hip)"
 SYNC_CALL = re.compile(API + r"\w*Synchronize")
 FREE_CALL = re.compile(API + r"((Mem|Host)?Free(?!Async)|Mem(Unmap|Release)|HostUnregister)")
 BLOCKING_COPY_CALL = re.compile(API + r"Memcpy(?!\w*Async)")
+DEVICE_SYNC_CALL = re.compile(API + r"(Device|Ctx|Thread)Synchronize")
 STREAM_SYNC_CALL = re.compile(r"\w*StreamSynchronize")
 EVENT_SYNC_CALL = re.compile(r"\w*EventSynchronize")
 HOST_MEMORY_CALL = re.compile(r"\w*Host")

@@ -1,15 +1,11 @@
 """What a trace cannot show, and how to record so that it would."""
 
-import numpy as np
-
-from nsysan._analysis.measure.launches import launching_calls
+from nsysan._analysis.measure.doubts import find_doubts
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.units import plural
 from nsysan._model.events import Notice, OpKind, Role
-from nsysan._model.names import GRAPH_LAUNCH_CALL
 
-# With one of these, some of what reads as idle may be work that went unrecorded.
-UNRELIABLE_IDLE = ("dropped_events", "missing_graph_work")
+# With one of these, events went unrecorded: nothing is predicted, and no gate is passed.
+UNRELIABLE_IDLE = ("dropped_events", "missing_graph_work", "missing_copies", "no_cuda_calls")
 
 
 def scope_notices(scope: Scope) -> list[Notice]:
@@ -37,38 +33,10 @@ def scope_notices(scope: Scope) -> list[Notice]:
             notices.append(
                 Notice("window_clipped", "The window is cut to the part that was recorded.")
             )
-    return notices + _graph_notices(scope)
-
-
-def _graph_notices(scope: Scope) -> list[Notice]:
-    events, notices = scope.events, []
     if (events.ops.kind == OpKind.GRAPH).any():
         message = (
             "CUDA graph replays count as compute: gaps and copies inside them cannot be seen. "
-            "--cuda-graph-trace=node shows them, but slows the replays."
+            "--nsys-arg=--cuda-graph-trace=node shows them, but slows the replays."
         )
         notices.append(Notice("graph_replays", message))
-    is_launch = events.names_where(GRAPH_LAUNCH_CALL.match)
-    if not is_launch.any():
-        return notices
-    launches = np.flatnonzero(is_launch[events.calls.name])
-    if not len(launches):
-        return notices
-    ran = launching_calls(events)
-    # A driver call inside a runtime call is not a second launch, and the last may not have run yet.
-    nested = np.isin(launches - 1, launches) & (
-        events.calls.end[launches] <= events.calls.end[launches - 1]
-    )
-    nested &= events.calls.thread[launches] == events.calls.thread[launches - 1]
-    ran[launches[nested] - 1] |= ran[launches[nested]]
-    started = events.calls.start[launches]
-    due = (started >= min(scope.window.start_ns, int(events.ops.start.min()))) & (
-        started < scope.window.end_ns
-    )
-    if missing := int((~ran[launches] & ~nested & due).sum()):
-        message = (
-            f"No GPU work was recorded for {plural(missing, 'CUDA graph replay')}, so idle time is "
-            "unreliable. Record with a newer nsys, or with --cuda-graph-trace=node."
-        )
-        notices.append(Notice("missing_graph_work", message))
-    return notices
+    return notices + [doubt.notice for doubt in find_doubts(scope)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nsysan._base.arrays import distinct
 from nsysan._base.intervals import EARLIEST, Array
-from nsysan._model.events import BEFORE_CAPTURE, Events, Ops
+from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, Ops
 
 _CHUNK = 2**18
 _SAMPLE = 50_000
@@ -64,6 +64,11 @@ def launching_calls(events: Events) -> Array:
     for ops in in_chunks(events.ops):
         launching[ops.call[ops.call >= 0]] = True
     return launching
+
+
+def lacks_launches(events: Events, launcher: Launcher) -> bool:
+    unknown = sum(np.count_nonzero(ops.call == NONE) for ops in in_chunks(events.ops, launcher))
+    return bool(2 * unknown > launcher.op_count)
 
 
 def launch_times(events: Events, ops: Ops) -> Array:

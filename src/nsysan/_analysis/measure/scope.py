@@ -4,6 +4,7 @@ from functools import cached_property
 
 from nsysan._analysis.measure.budget import Activity, find_activity
 from nsysan._analysis.measure.launches import Launcher, find_launchers, quick_threshold
+from nsysan._analysis.measure.losses import Losses, find_losses
 from nsysan._analysis.measure.steps.timing import StepSeries, find_steps
 from nsysan._base.errors import NsysanError
 from nsysan._base.units import instant
@@ -43,6 +44,10 @@ class Scope:
     def _devices_of(self, launcher: Launcher) -> set[int]:
         used = zip(self.events.streams, launcher.streams.tolist(), strict=True)
         return {stream.device for stream, own in used if own} & set(self.devices)
+
+    @cached_property
+    def losses(self) -> Losses:
+        return find_losses(self.events, self.launchers)
 
     @cached_property
     def quick_ns(self) -> int:

@@ -157,5 +157,6 @@ def _slowest(members: list[Member]) -> str | None:
 
 def _paces(members: list[Member]) -> str:
     return _slowest(members) or (
-        "NCCL inside a CUDA graph needs --cuda-graph-trace=node, and gloo or MPI needs `osrt`."
+        "NCCL inside a CUDA graph needs --nsys-arg=--cuda-graph-trace=node, gloo or MPI needs OS "
+        "calls, and other collectives need --comm-name."
     )

@@ -14,7 +14,9 @@ from nsysan._model.events import Capture, Notice
 
 _WALL_CLOCK_NS = 10**17  # three years: no capture is so long
 _CAPTURE_RANGE = ("Profiling started due to", "Starting the profiling session using")
-_LOSS = ("CUPTI dropped", "CUPTI events might be missing", "incomplete CUPTI events dropped")
+# "Some CUPTI events might be missing" is said of whole traces too. Launches show if it is so.
+_LOSS = ("CUPTI dropped", "incomplete CUPTI events dropped")
+_OS_CALLS_COUNTED = re.compile(r"Number of OS runtime libraries events collected:\s*[1-9]")
 
 
 def read_zero(db: Database) -> int:
@@ -36,15 +38,12 @@ def read_capture_end(db: Database) -> int | None:
 
 def read_capture(db: Database, zero: int) -> Capture:
     diagnostics = _diagnostics(db)
-    settings = _texts(db, "META_DATA_CAPTURE", "name", "value")
-    os_calls = db.table("OSRT_API")
     cores = dict(_texts(db, "TARGET_INFO_SYSTEM_ENV", "name", "value")).get("CpuCores", "")
     workers = sum(name == "pt_data_worker" for (name,) in _texts(db, "PROCESSES", "name"))
     return Capture(
         profiler=NSYS,
         ranged=any(text.startswith(_CAPTURE_RANGE) for text in diagnostics),
-        has_os_calls=(os_calls is not None and bool(db.row_span(os_calls)))
-        or ("CAPTURE_EVENT_TYPE", "OSRuntime") in settings,
+        has_os_calls=_has_os_calls(db),
         epoch_ns=_session_start(db) or (zero if zero > _WALL_CLOCK_NS else None),
         version=_about(db).get("EXPORT_PRODUCT_VERSION"),
         cpu_cores=int(cores) if cores.isdecimal() and len(cores) < 9 else None,
@@ -65,7 +64,38 @@ def read_notices(db: Database) -> list[Notice]:
     if any("is not supported by this build" in text for text in diagnostics):
         message = "The CUDA driver is newer than the nsys that recorded, so events may be missing."
         notices.append(Notice("driver_too_new", message + " Record with a newer nsys."))
+    if _lacks_os_calls(db):
+        message = (
+            "OS calls were recorded, but the export lacks their table, OSRT_API. Export the "
+            "report again, without --tables."
+        )
+        notices.append(Notice("partial_export", message))
+    elif _about(db).get("EXPORT_PARAM_TABLES_TO_EXPORT"):
+        message = "Only some tables were exported. Export the report again, without --tables."
+        notices.append(Notice("partial_export", message))
     return notices
+
+
+def _has_os_calls(db: Database) -> bool:
+    return _has_rows(db, "OSRT_API") or (_traced_os_calls(db) and not _lacks_os_calls(db))
+
+
+def _lacks_os_calls(db: Database) -> bool:
+    """A table without rows is never written, so its absence alone says nothing."""
+    if _has_rows(db, "OSRT_API"):
+        return False
+    chosen = _about(db).get("EXPORT_PARAM_TABLES_TO_EXPORT")
+    counted = any(map(_OS_CALLS_COUNTED.match, _diagnostics(db)))
+    return counted or _has_rows(db, "OSRT_CALLCHAINS") or bool(chosen and _traced_os_calls(db))
+
+
+def _traced_os_calls(db: Database) -> bool:
+    return ("CAPTURE_EVENT_TYPE", "OSRuntime") in _texts(db, "META_DATA_CAPTURE", "name", "value")
+
+
+def _has_rows(db: Database, name: str) -> bool:
+    table = db.table(name)
+    return table is not None and bool(db.row_span(table))
 
 
 def _about(db: Database) -> dict[str, str]:

@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from nsysan._analysis.measure.launches import Launcher, in_chunks, launch_times
+from nsysan._analysis.measure.launches import Launcher, in_chunks, lacks_launches, launch_times
 from nsysan._analysis.measure.steps import layers, marked
 from nsysan._analysis.measure.steps.marked import HostSteps
+from nsysan._analysis.measure.steps.unmarked import by_kernels
 from nsysan._base.intervals import EARLIEST, Array
 from nsysan._model.events import Events
 from nsysan._model.options import Options
@@ -64,6 +65,11 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
     found = _host_steps(events, launcher, options)
     if found is None:
         return None
+    if found.source != "kernels" and lacks_launches(events, launcher):
+        # The host runs ahead, and nothing says how far. The kernels keep the GPU's own pace.
+        seen = by_kernels(events, launcher)
+        if seen and abs(len(seen.steps.names) / len(found.names) - 1) <= _SAME_COUNT:
+            found = seen.steps
     host_edges = np.append(found.start, found.end)
     done = np.full(len(host_edges) + 1, EARLIEST)
     for ops in in_chunks(events.ops, launcher):

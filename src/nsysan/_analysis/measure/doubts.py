@@ -1,0 +1,103 @@
+"""What is missing from a trace or contradicts it, and whether that could change a verdict."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nsysan._analysis.measure.launches import lacks_launches, launch_times
+from nsysan._analysis.measure.scope import Scope
+from nsysan._base.intervals import Intervals, intersect, union
+from nsysan._base.units import plural
+from nsysan._model.events import Notice, OpKind
+from nsysan._model.thresholds import VERDICT_SHARE
+from nsysan._results.diagnosis import Finding
+
+_LOST_WORK = "GPU work went unrecorded, so idle time may not be idle."
+# Where it is not known when work was lost, these verdicts are what a lost stretch looks like.
+_LIKE_LOST_WORK = ("launch_bound", "host_bound")
+_MISSING = {
+    OpKind.KERNEL: (
+        "dropped_events",
+        "No GPU work was recorded for {} launched, and lost kernels look like idle time. Export "
+        "all tables, or record again with fewer steps.",
+        "kernel",
+        _LOST_WORK,
+    ),
+    OpKind.GRAPH: (
+        "missing_graph_work",
+        "No GPU work was recorded for {}, so idle time is unreliable. Record with a newer nsys, "
+        "or with --nsys-arg=--cuda-graph-trace=node.",
+        "CUDA graph replay",
+        _LOST_WORK,
+    ),
+    OpKind.MEMCPY: (
+        "missing_copies",
+        "No copy was recorded for {}, and lost copies look like idle time. Export all tables, "
+        "CUPTI_ACTIVITY_KIND_MEMCPY among them.",
+        "memcpy call",
+        "copies went unrecorded, so idle time may not be idle.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    notice: Notice
+    reason: str
+    during: Intervals  # lost time within these may be something else
+
+
+def find_doubts(scope: Scope) -> list[Doubt]:
+    losses, window, doubts = scope.losses, scope.window, []
+    # Work that was still queued when the window ended is not missed, unless a step had it.
+    stepping = scope.steps.host_edges[-1] if scope.steps and window.kind == "steps" else None
+    due = losses.earliest < window.end_ns
+    if stepping is not None:
+        due |= losses.launched < stepping
+    losses = losses[due & (losses.latest > window.start_ns)]
+    for kind, (id_, message, noun, reason) in _MISSING.items():
+        if len(own := losses[losses.kind == kind]):
+            notice = Notice(id_, message.format(plural(len(own), noun)))
+            doubts.append(Doubt(notice, reason, union(own.earliest, own.latest)))
+    if scope.steps and lacks_launches(scope.events, scope.steps.launcher):
+        message = (
+            "The trace lacks the CUDA calls, so GPU work cannot be tied to steps or to causes. "
+            "Record with `-t cuda`, and export CUPTI_ACTIVITY_KIND_RUNTIME too."
+        )
+        whole = union(np.array([window.start_ns]), np.array([window.end_ns]))
+        reason = "the CUDA calls went unrecorded."
+        doubts.append(Doubt(Notice("no_cuda_calls", message), reason, whole))
+    return doubts
+
+
+def overrule(scope: Scope, top: Finding, findings: list[Finding]) -> str | None:
+    """Why `top` cannot be the verdict, if the time in doubt could lose it its lead.
+
+    `healthy` needs no such check: work that went unrecorded would only add to the GPU's.
+    """
+    rivals = [finding.cost_ns for finding in findings if finding.id != top.id]
+    least = top.cost_ns * VERDICT_SHARE / top.share
+    margin_ns = max(top.cost_ns - max([least, *rivals]), 0)
+    for doubt in find_doubts(scope):
+        # A copy would be a finding itself, and take the stall after it along.
+        limit = min(least, margin_ns) if doubt.notice.id == "missing_copies" else margin_ns
+        if max(intersect(_lost(scope, d), doubt.during).total for d in scope.devices) > limit:
+            return doubt.reason
+    noted = {notice.id for notice in scope.events.capture.notices}
+    if "dropped_events" in noted and top.id in _LIKE_LOST_WORK:
+        return _LOST_WORK
+    if "gpu_clock_drift" in noted and _misplaced_ns(scope) > margin_ns:
+        return "the GPU's clock drifts from the host's by more than the gaps last."
+    return None
+
+
+def _lost(scope: Scope, device: int) -> Intervals:
+    return scope.activity[device].compute.complement(*scope.span(device))
+
+
+def _misplaced_ns(scope: Scope) -> int:
+    """So much of each gap may be laid against the wrong moment of the host."""
+    ops = scope.events.ops
+    drift = (launch_times(scope.events, ops) - ops.start).max()
+    gaps = (_lost(scope, device) for device in scope.devices)
+    return max(int(np.minimum(each.end - each.start, drift).sum()) for each in gaps)
