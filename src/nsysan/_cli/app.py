@@ -13,6 +13,7 @@ from nsysan._cli.diagnose import diagnose
 from nsysan._cli.doctor import doctor
 from nsysan._cli.export import export
 from nsysan._cli.gaps import gaps
+from nsysan._cli.kernels import kernels
 from nsysan._cli.overlap import overlap
 from nsysan._cli.predict import PredictCommand, predict
 from nsysan._cli.profile import ProfileCommand, profile
@@ -30,7 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _CLASSES: dict[object, Any] = {profile: ProfileCommand, predict: PredictCommand}
-_ANALYSES = (diagnose, report, predict, compare, ranks, gaps, overlap, steps)
+_ANALYSES = (diagnose, report, predict, compare, ranks, kernels, gaps, overlap, steps)
 for _command in (demo, profile, *_ANALYSES, export, doctor):
     app.command(cls=_CLASSES.get(_command))(_command)
 

@@ -6,7 +6,7 @@ import sys
 
 TYPE_CHECKING = False  # Importing typing would cost more than all of this file.
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
@@ -14,7 +14,8 @@ _WATCHED = ("torch", "torch._dynamo", "nvtx", "safetensors.torch")
 
 
 class _Watcher:
-    def __init__(self) -> None:
+    def __init__(self, attach: Callable[[ModuleType], None]) -> None:
+        self._attach = attach
         self._searching: set[str] = set()
 
     def find_spec(
@@ -29,14 +30,14 @@ class _Watcher:
                     finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
                 )
                 if spec is not None:
-                    _attach_after_loading(spec)
+                    _attach_after_loading(spec, self._attach)
                     return spec
             return None
         finally:
             self._searching.discard(name)
 
 
-def _attach_after_loading(spec: ModuleSpec) -> None:
+def _attach_after_loading(spec: ModuleSpec, attach: Callable[[ModuleType], None]) -> None:
     loader = spec.loader
     if loader is None or isinstance(loader, type) or not hasattr(loader, "__dict__"):
         return
@@ -46,14 +47,18 @@ def _attach_after_loading(spec: ModuleSpec) -> None:
         vars(loader).pop("exec_module", None)
         load(module)
         try:
-            from .attach import attach
-
             attach(module)
         except Exception:  # `attach` reports its own failures, unless the run's folder is gone.
-            pass
+            return
 
     vars(loader)["exec_module"] = exec_module
 
 
-def install() -> None:
-    sys.meta_path.insert(0, _Watcher())
+def _attach_hook(module: ModuleType) -> None:
+    from .attach import attach
+
+    attach(module)
+
+
+def install(attach: Callable[[ModuleType], None] = _attach_hook) -> None:
+    sys.meta_path.insert(0, _Watcher(attach))

@@ -10,7 +10,7 @@ from typing import Any
 
 def hide_hook(dynamo: Any) -> None:
     for name, module in list(sys.modules.items()):
-        if name.startswith(f"{__package__}."):
+        if name.partition(".")[0] == __name__.partition(".")[0]:  # a trial adds its own
             for code in _codes(vars(module), name):
                 dynamo.eval_frame.skip_code(code)
 
