@@ -56,6 +56,14 @@ class Loop:
     def work(self, ms):
         self.now += round(ms * MS)
 
+    @contextmanager
+    def python(self, *stack, thread=None):
+        """Samples of this stack, one each millisecond, while the block runs."""
+        start = self.now
+        yield
+        for time in range(start + -start % MS, self.now, MS):
+            self.trace.python(time, *stack, thread=thread)
+
     def os(self, name, ms, **more):
         start = self.now
         self.work(ms)
@@ -90,8 +98,8 @@ class Loop:
         self.cuda("cudaMalloc_v3020", 3)
 
     def _copy(self, add, mb, pinned, stream):
-        ns = mb * MB / (PINNED_GB_S if pinned else PAGEABLE_GB_S)
-        self._enqueue(add, stream, ns, holds=not pinned, pinned=pinned, bytes=mb * MB)
+        ns = max(mb * MB / (PINNED_GB_S if pinned else PAGEABLE_GB_S), 800)
+        self._enqueue(add, stream, ns, holds=not pinned, pinned=pinned, bytes=round(mb * MB))
         if not pinned:
             self.sync("cudaStreamSynchronize_v3020")
 

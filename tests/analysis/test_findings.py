@@ -237,5 +237,5 @@ def test_workers_that_are_forked_each_epoch_should_persist(play):
         loop.compute(20)
 
     result = play(short_epochs).diagnose()
-    assert result.findings[0].advice[0].code.startswith("loader = DataLoader(dataset, persistent")
+    assert result.findings[0].advice[0].code.endswith("persistent_workers=True, **other_options)")
     assert result.plan[0].title == "Keep the workers from one epoch to the next"

@@ -8,6 +8,7 @@
 Any other keyword sets the export's column of that name.
 """
 
+import json
 import random
 import sqlite3
 from collections import defaultdict
@@ -107,6 +108,15 @@ class TraceBuilder:
 
     def mark(self, text, time, **more):
         return self._nvtx(34, text, time, None, **more)
+
+    def python(self, time, *stack, thread=None, pid=PID):
+        """A Python sample. Each frame is (function, file, line), the innermost first."""
+        frames = [
+            {"Function": self._string(f), "File": self._string(p), "Line": n} for f, p, n in stack
+        ]
+        text = json.dumps({"Python Periodic Sampling": {"Frames": frames}})
+        own = {"eventType": 34, "globalTid": global_id(pid, thread or pid), "jsonText": text}
+        return self.row("NVTX_EVENTS", start=time, **own)
 
     def thread_name(self, thread, name, pid=PID):
         own = {"nameId": self._string(name), "globalTid": global_id(pid, thread)}

@@ -19,7 +19,7 @@ COLUMNS = {
         CUPTI + "RUNTIME": "start end eventClass globalTid correlationId nameId returnValue "
         "callchainId",
         "NVTX_EVENTS": "start end eventType rangeId category color text globalTid endGlobalTid "
-        "textId domainId",
+        "textId domainId jsonText",
         "OSRT_API": "start end eventClass globalTid nameId returnValue nestingLevel callchainId",
         "OSRT_CALLCHAINS": "id symbol module stackDepth",
         "PROFILER_OVERHEAD": "start end globalTid nameId overheadType",

@@ -6,8 +6,8 @@ Call these before `assemble`, once threads and strings have their final numbers.
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -121,3 +121,18 @@ def _shown(paths: set[str]) -> dict[str, tuple[str, bool]]:
         deep = shared.count("/") > 3
         found[path] = plain[len(shared) :] if deep else posixpath.basename(plain), True
     return found
+
+
+def attach_workers(events: Events, marked: Iterable[Mapping[str, Any]]) -> None:
+    """From the details of the hook's `worker_stack` marks. A damaged one is passed over."""
+    for details in marked:
+        count, stack, frame = details.get("samples"), details.get("stack"), NONE
+        if type(count) is not int or not 0 < count < 2**31 or type(stack) is not list:
+            continue
+        for each in reversed(stack):
+            match each:
+                case [str(function), str(file), int(line), bool(own)]:
+                    events.frames.append(Frame(function, file, line, own, frame))
+                    frame = len(events.frames) - 1
+        if frame != NONE:
+            events.worker_samples[frame] = count

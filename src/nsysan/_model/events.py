@@ -287,8 +287,8 @@ class Events:
     load_grids: Callable[[], Array] | None = None
     samples: Samples = field(default_factory=Samples.empty)
     frames: list[Frame] = field(default_factory=list)
-    # Samples inside a loader's workers: each one's innermost frame, and its nanoseconds a batch.
-    worker_time: dict[int, int] = field(default_factory=dict)
+    # How many samples inside a loader's workers have each frame as their innermost.
+    worker_samples: dict[int, int] = field(default_factory=dict)
 
     def host_tables(self) -> dict[str, Spans]:
         """Every table of host events, by the name of its field."""

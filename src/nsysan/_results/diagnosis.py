@@ -26,7 +26,7 @@ class FunctionTime:
     name: str
     location: str  # its costliest line
     cost_ns: int
-    samples: int | None  # None where frames are exact, or come from a loader's workers
+    samples: int | None  # None where frames are exact
     callee: str | None  # the library function under it
 
 

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from nsysan._analysis.causes.gaps import cause_notices, causes_by_id
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.diagnose.plan import as_printed, in_plan_order, make_plan
-from nsysan._analysis.findings.registry import FIXES, KIND_BY_ID, KINDS
+from nsysan._analysis.findings.registry import FIXES, KINDS
 from nsysan._analysis.ledger.ownership import Owner
-from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE, scope_notices
+from nsysan._analysis.measure.blind_spots import scope_notices
+from nsysan._analysis.measure.doubts import overrule
 from nsysan._analysis.measure.kernels import by_kernel, by_kind, find_uses
 from nsysan._analysis.measure.overlap import device_overlap
 from nsysan._analysis.measure.scope import Scope
@@ -38,12 +40,18 @@ def diagnose(
         for device, ledger in found.ledgers.items()
     ]
     warnings = scope_notices(scope) + cause_notices(found.attribution, devices) + _caveats(found)
-    verdict, reason = _verdict(found.listed, devices, warnings)
+    verdict, reason = _verdict(scope, found.listed, devices)
     plan: list[PlanStep] = []
     ceiling, setup = _ceiling(scope), found.setups[scope.main_device]
     if forecaster and verdict not in NO_FINDING:
         plan, why_not = _plan(found, forecaster(), ceiling)
         warnings += [] if plan else [Notice("no_plan", f"There is no plan. {why_not}")]
+    findings = [in_plan_order(finding, plan) for finding in found.listed]
+    if verdict == "inconclusive":  # what is in doubt is no ground for changing a program
+        findings = [
+            replace(each, advice=[], fixes=[]) if overrule(scope, each, findings) else each
+            for each in findings
+        ]
     compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
     who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
     uses, program = find_uses(scope, scope.devices), setup.program
@@ -61,7 +69,7 @@ def diagnose(
         verdict=verdict,
         summary=f"{who} {percent(compute)} of the time{ending}",
         devices=devices,
-        findings=[in_plan_order(finding, plan) for finding in found.listed],
+        findings=findings,
         plan=plan,
         ceiling_steps_per_s=ceiling,
         framework=setup.program.framework,
@@ -85,18 +93,13 @@ def _plan(
 
 
 def _verdict(
-    findings: list[Finding], devices: list[DeviceDiagnosis], warnings: list[Notice]
+    scope: Scope, findings: list[Finding], devices: list[DeviceDiagnosis]
 ) -> tuple[str, str]:
     if not any(d.compute_ns or d.communication_ns for d in devices):
         return "inconclusive", "Inconclusive: no kernel ran in this window."
     top = next((finding for finding in findings if finding.share >= VERDICT_SHARE), None)
-    # Work that went unrecorded looks just like a queue that ran dry.
-    unreliable = any(warning.id in UNRELIABLE_IDLE for warning in warnings)
-    if top and unreliable and KIND_BY_ID[top.id].like_lost_work:
-        return (
-            "inconclusive",
-            "Inconclusive: GPU work went unrecorded, so idle time may not be idle.",
-        )
+    if top and (doubt := overrule(scope, top, findings)):
+        return "inconclusive", f"Inconclusive: {doubt}"
     unexplained = max(d.unexplained_ns / max(d.total_ns, 1) for d in devices)
     if top:
         rest = f" Another {percent(unexplained)} is lost to something that no finding explains."

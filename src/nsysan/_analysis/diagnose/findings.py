@@ -118,7 +118,7 @@ def _finding(
                 f.frame.function,
                 f.frame.location,
                 f.ns,
-                f.samples,
+                f.samples[0] if f.samples else None,
                 f.callee.function if f.callee else None,
             )
             for f in spent

@@ -84,7 +84,7 @@ def evidence_lines(evidence: Evidence, spent: list[Function], scale: Scale) -> l
     timed = [(copy.ns, _copy(copy, scale)) for copy in evidence.copies]
     timed += [(host.ns, _host(host, scale)) for host in evidence.host]
     lines = [line for _, line in sorted(timed, key=lambda pair: -pair[0])]
-    lines += [_function(each, evidence.samples, scale) for each in spent]
+    lines += [_function(each, scale) for each in spent]
     if evidence.gil_holder:
         lines.append(f"The GIL is held by {evidence.gil_holder}")
     lines += [_trigger(trigger) for trigger in evidence.triggers]
@@ -134,10 +134,10 @@ def _trigger(trigger: Trigger) -> str:
     return f"The queue was drained by {trigger.call}{reading}"
 
 
-def _function(function: Function, samples: int | None, scale: Scale) -> str:
+def _function(function: Function, scale: Scale) -> str:
     frame, callee = function.frame, function.callee
     share = "" if function.on_line >= _ONE_LINE else f", {percent(function.on_line)} of it"
     text = f"{scale.time(function.ns)} in {called(frame)}{share} at {frame.location}"
     if callee:
         text += f", calling {called(callee)}" + f" of {callee.file}" * bool(callee.file)
-    return text + (f" ({function.samples:,} of {samples:,} samples)" if function.samples else "")
+    return text + (" ({:,} of {:,} samples)".format(*function.samples) if function.samples else "")

@@ -57,7 +57,7 @@ def advise_on_host_work(evidence: Evidence, setup: JobSetup) -> list[Remedy]:
         remedy = Remedy("Take the host's work out of the loop", f"Start with {what}. {how}")
     else:
         find = "A recording with Python samples, as `nsysan profile` makes, names the function."
-        unseen = setup.program.framework and evidence.samples is None
+        unseen = setup.program.framework and not evidence.has_stacks
         remedy = Remedy("Take the host's work out of the loop", find if unseen else "")
     return [replace(remedy, fix=REMOVE_HOST_WORK, assumes="all of that work goes")]
 
@@ -91,5 +91,4 @@ KIND = FindingKind(
     _describe,
     (REMOVE_HOST_WORK,),
     follows_drain=False,
-    like_lost_work=True,
 )

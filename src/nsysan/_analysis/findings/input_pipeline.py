@@ -11,7 +11,7 @@ from nsysan._analysis.ledger.python import called
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
 from nsysan._analysis.replay.fix import SHARED_FETCH_NS, Fix, Setting, take_ready_batches
-from nsysan._base.units import duration, percent, plural, size
+from nsysan._base.units import percent, plural, size
 from nsysan._model.causes import Cause
 from nsysan._model.names import FORK_CALLS
 
@@ -72,9 +72,7 @@ def _split(evidence: Evidence, setup: JobSetup) -> list[str]:
     if not parts or (len(parts) == 1 and not has_workers):
         return []
     shares = ", ".join(f"{percent(n / parts.total())} {phase}" for phase, n in parts.most_common())
-    who = (
-        f"A worker takes {duration(parts.total())} for a batch" if has_workers else "Making a batch"
-    )
+    who = "In the workers" if has_workers else "Making a batch"
     return [f"{who}: {shares}"]
 
 
@@ -106,7 +104,9 @@ def _workers(setup: JobSetup) -> str | None:
 def _more_workers(setup: JobSetup) -> Remedy | None:
     site, count = setup.loader_site, setup.workers_to_use
     if setup.restarts_workers:
-        title, options = "Keep the workers from one epoch to the next", {"persistent_workers": True}
+        title = "Keep the workers from one epoch to the next"
+        present = (setup.loader and setup.loader.workers) or "workers"
+        options = {"num_workers": present, "persistent_workers": True}
         return _as_options(Remedy(title, _WORKERS_CHANGE, fix=LOADER_WORKERS), options, setup)
     if _cores_used_up(setup):
         return None

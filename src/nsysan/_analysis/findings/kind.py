@@ -54,7 +54,6 @@ class FindingKind:
     follows_drain: bool = True  # the call that emptied the queue is evidence
     has_line: bool = True
     spares_first_step: bool = False  # it is no finding if only the first step has it
-    like_lost_work: bool = False  # unrecorded GPU work would look the same
     warning: Notice | None = None  # if it costs enough for a verdict
 
     @property

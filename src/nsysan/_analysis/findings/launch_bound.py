@@ -120,7 +120,6 @@ KIND = FindingKind(
     follows_drain=False,
     has_line=False,
     spares_first_step=True,  # a capture opens on an empty queue
-    like_lost_work=True,
     warning=Notice(
         "profiler_slows_launches",
         "The profiler itself slows every launch, so without it the job runs faster than "

@@ -62,7 +62,7 @@ class Evidence:
     collecting_ns: int  # in the garbage collector
     inferred: bool
     functions: list[Function]
-    samples: int | None  # that fell in the lost time; None unless stacks were sampled
+    has_stacks: bool
     phases: Counter[str]  # of the making of a batch, by weight
     writes: bool
     gil_holder: str | None
@@ -107,7 +107,7 @@ def gather_evidence(
         ),
         inferred=bool(is_input.any() and (states.input[is_input] == NONE).all()),
         functions=[each for each in functions(events, weights, host_ns)[:3] if each.ns >= least],
-        samples=sum(weights.values()) if events.capture.sample_ns else None,
+        has_stacks=bool(events.frames),
         phases=phases(events, weights) if is_input.any() else Counter(),
         writes=bool((writing | saving_states(attribution, states)).any() or len(copied)),
         gil_holder=_gil_holder(attribution, seen)

@@ -30,7 +30,7 @@ class Function:
     frame: Frame  # at its costliest line
     ns: int
     on_line: float  # the share of that
-    samples: int | None  # None where frames are exact
+    samples: tuple[int, int] | None  # of how many; None where frames are exact
     callee: Frame | None  # the library function under it that takes most of the time
 
 
@@ -80,7 +80,7 @@ def functions(events: Events, weights: Mapping[int, int], total_ns: int | None) 
         ((frame_, most),), ((callee, under),) = counts.most_common(1), callees[key].most_common(1)
         weight = counts.total()
         if total_ns is None or weight >= _FEWEST_SAMPLES:
-            count = None if total_ns is None else weight
+            count = None if total_ns is None else (weight, sum(weights.values()))
             callee = callee if 2 * under >= weight else None
             found.append(Function(frame_, round(weight * scale), most / weight, count, callee))
     return sorted(found, key=lambda each: -each.ns)

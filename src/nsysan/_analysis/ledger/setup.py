@@ -54,7 +54,7 @@ class JobSetup:
     cores: int | None
     restarts_workers: bool
     batches: float | None  # fetched in a step
-    in_workers: list[Function]  # their time for a batch
+    in_workers: list[Function]  # with `ns` as a count of samples
     worker_phases: Counter[str]
     uploads: Uploads | None
     blocking_uploads: Uploads | None
@@ -126,8 +126,10 @@ def find_setup(
             loader and loader.has_workers and _restarts(attribution, steps, ledger)
         ),
         batches=batches,
-        in_workers=functions(events, events.worker_time, None)[:3],
-        worker_phases=phases(events, events.worker_time),
+        in_workers=functions(events, events.worker_samples, sum(events.worker_samples.values()))[
+            :3
+        ],
+        worker_phases=phases(events, events.worker_samples),
         uploads=_uploads(events, rows, count, most),
         blocking_uploads=_uploads(events, rows[holding], count, most),
         uses_graphs=bool(graph_launch.any() or (events.ops.kind == OpKind.GRAPH).any()),

@@ -1,0 +1,142 @@
+"""Lost time is told by Python function, from samples of the blamed thread alone."""
+
+import json
+
+import numpy as np
+import pytest
+from analysis import jobs
+from analysis.loop import MS, Loop
+
+from nsysan._formats.stacks import attach_calls, attach_workers
+
+SITE = "/env/lib/python3.12/site-packages/"
+TOP = ("&lt;module&gt;", "/home/ann/project/train.py", 90)
+
+
+def metric(loop, n):
+    with loop.python(("forward", "/home/ann/project/model.py", 12), TOP):
+        loop.compute(20)
+        loop.item()
+    inner = (
+        ("sort", f"{SITE}numpy/core.py", 5),
+        ("&lt;listcomp&gt;", "/home/ann/project/train.py", 59),
+    )
+    with loop.python(*inner, ("confusion", "/home/ann/project/train.py", 59), TOP):
+        loop.work(30)
+
+
+def test_the_function_in_the_gap_is_named_and_not_the_one_that_the_gpu_hides(play):
+    (finding,) = play(metric).diagnose().findings
+    (function,) = finding.functions
+    assert (function.name, function.location, function.callee) == (
+        "confusion",
+        "train.py:59",
+        "sort",
+    )
+    assert function.cost_ns == pytest.approx(20 * 30 * MS, rel=0.03)
+    assert f"({function.samples} of " in " ".join(finding.evidence)
+    assert "`confusion()` at train.py:59" in finding.summary
+
+
+def test_a_sync_that_the_hook_did_not_mark_gets_its_line(play):
+    (finding,) = play(metric).diagnose().findings
+    assert finding.locations == ["model.py:12"]
+
+
+def test_another_threads_samples_do_not_count(trace):
+    def beside(loop, n):
+        with loop.python(("upload_logs", "/p/logs.py", 3), thread=9):
+            metric(loop, n)
+
+    result = Loop(trace.os("poll", 0, 10, thread=9)).run(beside).open().diagnose()
+    assert [function.name for function in result.findings[0].functions] == ["confusion"]
+
+
+def test_the_thread_that_holds_the_gil(trace):
+    def held_up(loop, n):
+        loop.compute(20)
+        with (
+            loop.python(("compress", "/p/logs.py", 7), thread=9),
+            loop.python(("wait", f"{SITE}x.py", 1), thread=8),
+        ):
+            loop.os("pthread_cond_timedwait", 40)
+
+    trace.os("poll", 0, 10, thread=8).os("poll", 0, 10, thread=9)
+    (finding,) = Loop(trace).run(held_up).open().diagnose().findings
+    assert "The GIL is held by thread 9, in `compress()` at logs.py:7" in finding.evidence
+
+
+def test_no_home_shows_and_the_hooks_frames_are_passed_over(trace):
+    def wrapped(loop, n):
+        loop.compute(20)
+        with loop.python(
+            ("wrapper", "/tmp/x/_nsysan_hook/runtime.py", 4),
+            ("log", "/home/ann/a.py", 8),
+            ("main", "/home/bob/b.py", 2),
+        ):
+            loop.work(50)
+
+    result = Loop(trace).run(wrapped).open().diagnose()
+    assert (result.findings[0].functions[0].location, result.findings[0].functions[0].callee) == (
+        "a.py:8",
+        None,
+    )
+    assert not any(word in json.dumps(result.to_dict()) for word in ("ann/", "bob", "_hook"))
+
+
+@pytest.mark.parametrize(
+    "text", ["{", '"Frames":7', '"Frames":[{"Function":"x"}]', '"Frames":[[]]']
+)
+def test_a_damaged_sample_is_left_out(trace, text):
+    Loop(trace).run(metric).sql(
+        f"UPDATE NVTX_EVENTS SET jsonText = 'Python Periodic Sampling {text}' "
+        "WHERE jsonText NOT NULL AND rowid % 2"
+    )
+    assert trace.open().diagnose().findings[0].functions[0].name == "confusion"
+
+
+def test_traced_calls_become_the_innermost_frame_at_each_time(trace):
+    # train ────────────────────
+    #   forward ─────  log ───
+    #     linear ─
+    events = trace.kernel(0, 1, launch=(0, 1)).events()
+    texts = [
+        "train.py(3): train",
+        "torch/nn/linear.py(9): forward",
+        "<built-in function linear>",
+        "train.py(20): log",
+    ]
+    columns = [12, 0, 60, 10], [20, 100, 90, 50], [0] * 4, [2, 0, 3, 1]
+    attach_calls(events, *map(np.array, columns), texts)
+    stacks = ["<".join(f.function for f in events.stack(at)) for at in events.samples.frame]
+    forward = "forward<train"
+    assert stacks == ["train", forward, f"linear<{forward}", forward, "train", "log<train", "train"]
+    assert events.samples.start.tolist() == [0, 10, 12, 20, 50, 60, 90]
+    assert [events.strings[name] for name in events.samples.name] == ["train"] * 5 + [
+        "log",
+        "train",
+    ]
+
+
+def test_a_workers_time_is_split_by_phase_and_function(play):
+    get = ["__getitem__", "data.py", 30, True]
+    marked = [
+        {
+            "samples": 70,
+            "stack": [
+                ["blur", "data.py", 11, True],
+                ["__call__", "torchvision/transforms.py", 9, False],
+                get,
+            ],
+        },
+        {"samples": 30, "stack": [["load", "PIL/ImageFile.py", 5, False], get]},
+        {"samples": "many", "stack": [get]},
+    ]
+    opened = play(jobs.starved)
+    attach_workers(opened._session.events, marked)
+    finding = opened.diagnose().findings[0]
+    assert "In the workers: 70% transforms, 30% decoding" in finding.evidence
+    assert [(f.name, f.location, f.samples) for f in finding.functions] == [
+        ("blur", "data.py:11", 70),
+        ("__getitem__", "data.py:30", 30),
+    ]
