@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from analysis import jobs
@@ -100,3 +101,29 @@ def test_a_fix_between_two_runs_is_predicted_from_the_first(new_trace):
 def test_bad_usage_is_refused(sides, limit, recorded):
     with pytest.raises(nsysan.NsysanError):
         nsysan.compare(*[recorded("clean")] * sides, max_slowdown=limit)
+
+
+def test_copies_and_links_are_no_repeats(repeats):
+    base, new = repeats("base", 30), repeats("new", 33)
+    for folder in (base, new):
+        shutil.copy(folder / "0.sqlite", folder / "copy.sqlite")
+        (folder / "latest.sqlite").symlink_to("0.sqlite")
+    result = nsysan.compare(base, new, max_slowdown=3)
+    assert (result.gate, [len(run.repeats) for run in result.runs]) == ("inconclusive", [1, 1])
+    assert [warning.id for warning in result.warnings] == ["duplicate_runs"] * 2
+
+
+def test_a_finding_that_a_worse_one_took_over_is_no_fix(new_trace):
+    def uploads(pinned):
+        return lambda loop, n: (loop.upload(200, pinned=pinned), loop.compute(20))
+
+    paths = [Loop(new_trace()).run(uploads(pinned)).write() for pinned in (True, False)]
+    result = nsysan.compare(*paths)
+    assert [run.verdict for run in result.runs] == ["unoverlapped_copy", "blocking_h2d_copy"]
+    assert result.runs[1].predicted is None
+    assert nsysan.compare(*paths[::-1]).runs[1].predicted.fixes == ["pinned_async_copy"]
+
+
+def test_a_warning_about_a_speed_goes_with_it(recorded):
+    result = nsysan.compare(recorded("workers"), recorded("streams"))
+    assert "too_few_steps" in {warning.id for warning in result.warnings}

@@ -6,26 +6,28 @@ from statistics import fmean, geometric_mean, mode
 from typing import Literal
 
 from nsysan._analysis.compare.gate import find_slowdown, judge
+from nsysan._analysis.compare.seen import fixes_seen
 from nsysan._analysis.compare.summary import RunSummary
 from nsysan._analysis.findings.launch_bound import CUDA_GRAPH
-from nsysan._analysis.findings.registry import FIXES
-from nsysan._analysis.findings.unoverlapped_copy import COPY_STREAM
 from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE
 from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
 from nsysan._base.units import duration, figure, size
 from nsysan._model.events import Notice
-from nsysan._model.thresholds import VERDICT_SHARE
 from nsysan._results.comparison import Change, Comparison, Forecast, Run, Slowdown
 
-_BEARING_ON_SPEED = (*UNRELIABLE_IDLE, "no_steps", "shared_gpu", "warming_up")
+_BEARING_ON_SPEED = (
+    *UNRELIABLE_IDLE,
+    *("no_steps", "steps_unsure", "too_few_steps", "shared_gpu", "warming_up"),
+    *("profiler_overhead", "damaged_events", "partial_export", "driver_too_new"),
+)
 _SAME_SPEED = 0.0005
 _LISTED = 0.005  # of a step
 _MOST = 5
 _OTHER_WORK = 0.03
-_GONE = 0.25  # of a finding's cost
 
 
 def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | None) -> Comparison:
+    sides, copies = _without_copies(sides)
     base, new = sides[0][1], sides[-1][1]
     runs = [
         _run(name, repeats, base, sides[at - 1][1] if at else None)
@@ -40,10 +42,10 @@ def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | N
     slowdown = find_slowdown(base, new)
     gate, reason = (None, None) if limit is None else judge(slowdown, limit)
     if gate and any(warning.id in UNRELIABLE_IDLE for warning in warnings.values()):
-        gate, reason = "inconclusive", "Some of a run's GPU work went unrecorded. Record it again."
+        gate, reason = "inconclusive", "Some of a run's events are missing. See the warnings."
     return Comparison(
         window=runs[0].window,
-        warnings=list(warnings.values()),
+        warnings=[*copies, *warnings.values()],
         summary=_summary(runs[0], runs[-1], slowdown),
         runs=runs,
         changes=find_changes(base, new),
@@ -52,6 +54,22 @@ def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | N
         gate=gate,
         gate_reason=reason,
     )
+
+
+def _without_copies(
+    sides: Sequence[tuple[str, list[RunSummary]]],
+) -> tuple[list[tuple[str, list[RunSummary]]], list[Notice]]:
+    """A copy of a file, or a link to it, would pass for a repeat with no spread at all."""
+    kept, notices = [], []
+    for name, repeats in sides:
+        first: dict[object, RunSummary] = {}
+        copies = [run for run in repeats if first.setdefault(run.fingerprint, run) is not run]
+        if copies:
+            files = ", ".join(run.diagnosis.trace.file for run in copies)
+            message = f"{name}: not counted, being the same recording as another file: {files}."
+            notices.append(Notice("duplicate_runs", message))
+        kept.append((name, list(first.values())))
+    return kept, notices
 
 
 def _rate(repeats: list[RunSummary] | None) -> float | None:
@@ -158,17 +176,7 @@ def mismatches(name: str, base: RunSummary, run: RunSummary) -> list[Notice]:
 def forecast(before: RunSummary, after: RunSummary) -> Forecast | None:
     if not isinstance(before.forecaster, Forecaster) or not before.steps or not after.steps:
         return None
-    left = {finding.id: finding.cost_ns / after.steps for finding in after.diagnosis.findings}
-    fixes = [
-        FIXES[finding.fixes[0]]
-        for finding in before.diagnosis.findings
-        if finding.share >= VERDICT_SHARE
-        and finding.fixes
-        and left.get(finding.id, 0) < _GONE * finding.cost_ns / before.steps
-    ]
-    hidden = [run.memcpy_hidden_ns > 0.5 * run.memcpy_ns for run in (before, after)]
-    if fixes and hidden == [False, True]:
-        fixes.append(COPY_STREAM)
+    fixes = fixes_seen(before, after)
     applied = before.forecaster.outcome(WhatIf(frozenset(fixes))).applied
     if not applied or (_other_work(before, after) and CUDA_GRAPH not in applied):
         return None

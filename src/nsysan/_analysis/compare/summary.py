@@ -1,5 +1,6 @@
 """What a comparison keeps of one trace."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.measure.kernels import by_short_name, kernel_totals
 from nsysan._analysis.measure.overlap import device_overlap
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
+from nsysan._model.names import GRAPH_LAUNCH_CALL, SYNC_CALL
 from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis
 
 
@@ -24,7 +26,15 @@ class RunSummary:
     launches: int
     memcpy_ns: int
     memcpy_hidden_ns: int
+    syncs: int
+    graph_replays: int
     forecaster: Forecaster | Refusal
+
+    @property
+    def fingerprint(self) -> object:
+        """No two recordings agree on these to the nanosecond."""
+        budget = self.device.compute_ns, self.device.copy_ns, self.device.idle_ns
+        return self.diagnosis.window, budget, self.device.name, self.launches
 
     @property
     def rate(self) -> float | None:
@@ -44,6 +54,12 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
         if len(lengths) > 1:
             error = float(lengths.std(ddof=1) / lengths.mean() / np.sqrt(len(lengths)))
     overlap = device_overlap(scope, main)
+    calls, window = scope.events.calls, scope.window
+
+    def count(pattern: re.Pattern[str]) -> int:
+        starts = calls.start[scope.events.names_where(pattern.match)[calls.name]]
+        return int(np.count_nonzero((starts >= window.start_ns) & (starts < window.end_ns)))
+
     return RunSummary(
         diagnosis,
         device,
@@ -53,5 +69,7 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
         sum(kernel.count for kernel in kernels),
         overlap.memcpy_ns,
         overlap.memcpy_hidden_ns,
+        count(SYNC_CALL),
+        count(GRAPH_LAUNCH_CALL),
         forecaster,
     )
