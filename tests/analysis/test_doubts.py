@@ -122,3 +122,14 @@ def test_an_export_without_cuda_calls_keeps_its_speed_and_passes_no_gate(edited,
     result = nsysan.compare(whole, part, max_slowdown=5)
     assert result.runs[1].speedup == pytest.approx(1, abs=0.02)
     assert result.gate == "inconclusive" and "no_cuda_calls" in warnings(result)
+
+
+def test_a_drift_longer_than_the_kernels_is_no_error(edited):
+    drift = f"UPDATE {KERNEL} SET start = start - start / 500, end = end - start / 500"
+    assert "gpu_clock_drift" in warnings(nsysan.open(edited("tiny", drift)).diagnose())
+
+
+def test_a_few_lost_kernels_cost_neither_the_verdict_nor_the_plan(edited):
+    result = nsysan.open(edited("tiny", f"DELETE FROM {KERNEL} WHERE rowid = 500")).diagnose()
+    assert result.verdict == "launch_bound" and result.plan
+    assert "few_lost_events" in warnings(result)

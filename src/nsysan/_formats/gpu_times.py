@@ -9,14 +9,15 @@ import numpy as np
 
 from nsysan._base.intervals import LATEST, Array
 from nsysan._base.units import duration, plural
-from nsysan._model.events import Direction, Events
+from nsysan._model.events import Direction, Events, Ops
 from nsysan._model.names import DEVICE_SYNC_CALL, STREAM_SYNC_CALL
-from nsysan._model.thresholds import CLOCK_SLACK_NS
+from nsysan._model.thresholds import CLOCK_SLACK_NS, QUEUED_GAP_NS
 
 _CHUNK = 2**18
 _SKEW_NS = 2 * CLOCK_SLACK_NS
 _IMPOSSIBLE_NS = 1_000_000
 _WITNESSES = 3
+_PARTS = 4
 _AFTER_THE_END_NS = 60 * 10**9
 
 
@@ -57,7 +58,7 @@ def _align(events: Events, device: int, rows: slice) -> Array:
     room = LATEST if overrun is None else -overrun
     shift = least if least else room if most <= room < -_SKEW_NS else 0
     gpu = f"GPU {events.devices[device].id}"
-    if shift > room + _SKEW_NS:
+    if shift > room + _SKEW_NS or (least and _drifts(events, ops, least)):
         events.note(
             "gpu_clock_drift",
             f"The clock of {gpu} drifts from the host's: work starts up to {duration(least)} "
@@ -72,6 +73,14 @@ def _align(events: Events, device: int, rows: slice) -> Array:
             "the host's. That is corrected.",
         )
     return np.asarray(rows.start + at[early > least + _IMPOSSIBLE_NS])
+
+
+def _drifts(events: Events, ops: Ops, skew: int) -> bool:
+    """After a gap, work starts as soon as it is launched. So each part shows its own skew."""
+    prompt = ops[1:][(ops.start[1:] > ops.end[:-1] + CLOCK_SLACK_NS) & (ops.call[1:] >= 0)]
+    early = events.calls.start[prompt.call] - prompt.start
+    parts = [part for part in np.array_split(early, _PARTS) if len(part) >= _WITNESSES]
+    return any(part.max() < skew - QUEUED_GAP_NS for part in parts)
 
 
 def _agreed(values: Array) -> int | None:

@@ -15,12 +15,13 @@ from nsysan._results.diagnosis import Finding
 _LOST_WORK = "GPU work went unrecorded, so idle time may not be idle."
 # Where it is not known when work was lost, these verdicts are what a lost stretch looks like.
 _LIKE_LOST_WORK = ("launch_bound", "host_bound")
+_MATTERS = 0.005  # of the window, or of the operations
 _MISSING = {
     OpKind.KERNEL: (
         "dropped_events",
-        "No GPU work was recorded for {} launched, and lost kernels look like idle time. Export "
+        "No GPU work was recorded for {}, and lost kernels look like idle time. Export "
         "all tables, or record again with fewer steps.",
-        "kernel",
+        "launched kernel",
         _LOST_WORK,
     ),
     OpKind.GRAPH: (
@@ -57,8 +58,13 @@ def find_doubts(scope: Scope) -> list[Doubt]:
     losses = losses[due & (losses.latest > window.start_ns)]
     for kind, (id_, message, noun, reason) in _MISSING.items():
         if len(own := losses[losses.kind == kind]):
-            notice = Notice(id_, message.format(plural(len(own), noun)))
-            doubts.append(Doubt(notice, reason, union(own.earliest, own.latest)))
+            during, count = union(own.earliest, own.latest), plural(len(own), noun)
+            share = _lost_during(scope, during) / max(window.end_ns - window.start_ns, 1)
+            if max(share, len(own) / len(scope.events.ops)) >= _MATTERS:
+                doubts.append(Doubt(Notice(id_, message.format(count)), reason, during))
+            else:
+                said = f"No GPU work was recorded for {count}, which is too little to matter."
+                doubts.append(Doubt(Notice("few_lost_events", said), reason, during[:0]))
     if scope.steps and lacks_launches(scope.events, scope.steps.launcher):
         message = (
             "The trace lacks the CUDA calls, so GPU work cannot be tied to steps or to causes. "
@@ -81,7 +87,7 @@ def overrule(scope: Scope, top: Finding, findings: list[Finding]) -> str | None:
     for doubt in find_doubts(scope):
         # A copy would be a finding itself, and take the stall after it along.
         limit = min(least, margin_ns) if doubt.notice.id == "missing_copies" else margin_ns
-        if max(intersect(_lost(scope, d), doubt.during).total for d in scope.devices) > limit:
+        if _lost_during(scope, doubt.during) > limit:
             return doubt.reason
     noted = {notice.id for notice in scope.events.capture.notices}
     if "dropped_events" in noted and top.id in _LIKE_LOST_WORK:
@@ -89,6 +95,10 @@ def overrule(scope: Scope, top: Finding, findings: list[Finding]) -> str | None:
     if "gpu_clock_drift" in noted and _misplaced_ns(scope) > margin_ns:
         return "the GPU's clock drifts from the host's by more than the gaps last."
     return None
+
+
+def _lost_during(scope: Scope, during: Intervals) -> int:
+    return max(intersect(_lost(scope, device), during).total for device in scope.devices)
 
 
 def _lost(scope: Scope, device: int) -> Intervals:

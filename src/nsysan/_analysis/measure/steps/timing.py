@@ -69,7 +69,7 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
         # The host runs ahead, and nothing says how far. The kernels keep the GPU's own pace.
         seen = by_kernels(events, launcher)
         if seen and abs(len(seen.steps.names) / len(found.names) - 1) <= _SAME_COUNT:
-            found = seen.steps
+            found = replace(seen.steps, sure=True)
     host_edges = np.append(found.start, found.end)
     done = np.full(len(host_edges) + 1, EARLIEST)
     for ops in in_chunks(events.ops, launcher):
