@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -51,10 +52,12 @@ def map_locally(
 
     for _ in range(jobs):
         idle.put(add_pool())
-    with ThreadPoolExecutor(jobs) as threads:
+    # Workers inherit the mask, so that Ctrl-C cannot reach one that is still starting.
+    with ThreadPoolExecutor(jobs, initializer=partial(_hold_interrupts, True)) as threads:
         try:
             return list(threads.map(run, items))
         finally:
+            threads.shutdown(wait=False, cancel_futures=True)
             for pool in pools:
                 pool.shutdown(kill_workers=True)
 
@@ -64,3 +67,9 @@ def _settle_in() -> None:
     progress.SHOWN.clear()
     for number in (signal.SIGINT, signal.SIGTERM):  # an exception removes a half-made export
         signal.signal(number, lambda *_: sys.exit(1))
+    _hold_interrupts(False)
+
+
+def _hold_interrupts(hold: bool) -> None:
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK if hold else signal.SIG_UNBLOCK, {signal.SIGINT})
