@@ -49,6 +49,9 @@ def view(
     input_name: Annotated[
         str | None, typer.Option(metavar="REGEX", help="The range that loads a batch.")
     ] = None,
+    comm_name: Annotated[
+        str | None, typer.Option(metavar="REGEX", help="More kernels that are communication.")
+    ] = None,
     nsys: Annotated[
         str | None, typer.Option(metavar="PATH", help="The nsys that reads a .nsys-rep.")
     ] = None,
@@ -57,7 +60,7 @@ def view(
     ] = False,
 ) -> View:
     chosen = {"gpu": gpu, "window": window, "step_name": step_name, "input_name": input_name}
-    return {**chosen, "nsys": nsys, "cache": not no_cache}
+    return {**chosen, "comm_name": comm_name, "nsys": nsys, "cache": not no_cache}
 
 
 def sharing(

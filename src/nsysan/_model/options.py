@@ -17,9 +17,10 @@ class Options:
     input_name: str | None = None
     nsys: str | None = None  # the program that converts a report
     cache: bool = True
+    comm_name: str | None = None
 
     def __post_init__(self) -> None:
-        _ = self.span, self.step_pattern, self.input_pattern
+        _ = self.span, self.step_pattern, self.input_pattern, self.comm_pattern
 
     @property
     def step_pattern(self) -> re.Pattern[str] | None:
@@ -28,6 +29,10 @@ class Options:
     @property
     def input_pattern(self) -> re.Pattern[str] | None:
         return _compile("--input-name", self.input_name)
+
+    @property
+    def comm_pattern(self) -> re.Pattern[str] | None:
+        return _compile("--comm-name", self.comm_name)
 
     @property
     def span(self) -> tuple[int, int] | None:

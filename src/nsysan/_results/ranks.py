@@ -1,9 +1,10 @@
 """A distributed job: its ranks side by side, and who waits for whom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from nsysan._model.events import Notice
+from nsysan._results.advice import Advice
 from nsysan._results.base import Budget, Tabular, Window, field_names
 
 
@@ -60,6 +61,7 @@ class Straggler:
     excess: list[Excess]  # the largest first
     evidence: list[str]
     locations: list[str]
+    advice: list[Advice] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from nsysan._analysis.ranks.summary import RankSummary
-from nsysan._base.intervals import Array
+from nsysan._base.intervals import LATEST, Array
 
 Basis: TypeAlias = Literal["shared", "collectives", "session_start", "steps", "unaligned"]
 
@@ -15,6 +15,7 @@ _SAMPLES = 48
 _NEIGHBOURS = 128  # on either side
 _LEAST_VOTES = 3
 _LEAST_AGREEMENT = 0.4
+_CONVINCING = 0.8
 _NEARLY_AS_GOOD = 0.8
 
 
@@ -30,7 +31,16 @@ def align(summary: RankSummary, reference: RankSummary) -> Clock:
     if summary.epoch_ns is not None and reference.epoch_ns is not None:
         wall = summary.epoch_ns - reference.epoch_ns
     clock = _rough(summary, reference, wall)
-    fine = _by_collectives(summary.collective_ends, reference.collective_ends, clock.offset)
+    ends = summary.collective_ends, reference.collective_ends
+    if clock.basis == "unaligned" or not reference.steps:
+        fine = _by_collectives(*ends, clock.offset)
+    else:
+        # Collectives repeat, so some also coincide when whole steps apart.
+        step = int(np.median(np.diff(reference.steps.times)))
+        agreed = clock.basis == "session_start" and shift_by_name(summary, reference) is not None
+        fine = _by_collectives(*ends, clock.offset, step if agreed else LATEST, _CONVINCING)
+        if fine is None:
+            fine = _by_collectives(*ends, clock.offset, step // 2)
     if fine is not None:
         clock = Clock(fine, "collectives")
     return Clock(clock.offset, clock.basis, None if wall is None else clock.offset - wall)
@@ -65,8 +75,10 @@ def _rough(summary: RankSummary, reference: RankSummary, wall: int | None) -> Cl
     return Clock(reference.window.start_ns - summary.window.start_ns, "unaligned")
 
 
-def _by_collectives(ours: Array, theirs: Array, rough: int) -> int | None:
-    """The offset at which most ends coincide. Steps repeat, so of equals the nearest wins.
+def _by_collectives(
+    ours: Array, theirs: Array, rough: int, reach: int = LATEST, least: float = _LEAST_AGREEMENT
+) -> int | None:
+    """The offset within `reach` at which most ends coincide. Of equals the nearest wins.
 
     Nothing is matched by order: ranks may begin at different collectives, or share only some.
     """
@@ -83,7 +95,8 @@ def _by_collectives(ours: Array, theirs: Array, rough: int) -> int | None:
     voters -= np.searchsorted(sample, theirs[0] - errors - width, "left")
     agreement = np.minimum(votes / voters.clip(1), 1)
     agreement[votes < max(_LEAST_VOTES, votes.max() // 4)] = 0
-    if agreement.max() < _LEAST_AGREEMENT:
+    agreement[np.abs(errors) >= reach] = 0
+    if agreement.max() < least:
         return None
     good = np.flatnonzero(agreement >= _NEARLY_AS_GOOD * agreement.max())
     nearest = errors[good[np.argmin(np.abs(errors[good]))]]

@@ -8,12 +8,13 @@ from typing import Literal
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ranks.summary import RankSummary
 from nsysan._base.units import duration, percent
+from nsysan._results.advice import Advice
 from nsysan._results.ranks import Excess
 
 _WORTH_NAMING = 0.1  # of the cost
 _MOST_KERNELS = 3
 _SAME_COUNT = 0.02
-_WAITING = (Owner.WAITING_ON_PEER.id, Owner.EXPOSED_COMMUNICATION.id)
+WAITING = (Owner.WAITING_ON_PEER.id, Owner.EXPOSED_COMMUNICATION.id)
 _HOST_WORK = (Owner.HOST_SYNC.id, Owner.HOST_BOUND.id)
 
 
@@ -23,6 +24,7 @@ class Explanation:
     excess: list[Excess]
     evidence: list[str]
     locations: list[str]
+    advice: list[Advice]
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ def explain(contrast: Contrast, cost_ns: int, inferred: bool) -> Explanation:
         doing = "No finding accounts for the difference."
     elif most == lost:
         finding = next(each for each in late.findings if each.id == worst)
-        return Explanation(finding.summary, excess, finding.evidence, finding.locations)
+        return Explanation(
+            finding.summary, excess, finding.evidence, finding.locations, finding.advice
+        )
     elif most == queued:
         doing = (
             f"Its queued operations wait {contrast.time(queued)} longer to start: look for "
@@ -87,12 +91,12 @@ def explain(contrast: Contrast, cost_ns: int, inferred: bool) -> Explanation:
         )
     else:
         doing = _slow_on_gpu(contrast, parts["compute"])
-    return Explanation(doing, excess, [], [])
+    return Explanation(doing, excess, [], [], [])
 
 
 def _own_losses(summary: RankSummary, inferred: bool) -> dict[str, int]:
     """Each finding's cost. Alone, a rank files an unnamed wait for its peers under host work."""
-    losses = {each.id: each.cost_ns for each in summary.findings if each.id not in _WAITING}
+    losses = {each.id: each.cost_ns for each in summary.findings if each.id not in WAITING}
     for id_ in losses.keys() & _HOST_WORK if inferred else ():
         losses[id_] = max(losses[id_] - summary.blocked_ns, 0)
     return losses

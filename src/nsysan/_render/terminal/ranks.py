@@ -85,6 +85,9 @@ def _straggler(console: Console, late: Straggler) -> None:
         parts.hanging(console, "  - ", line)
     for location in late.locations:
         parts.hanging(console, "  At ", location)
+    for each in late.advice[:1]:
+        parts.hanging(console, "  Fix: ", each.text)
+        parts.code(console, 4, each.code)
     if late.excess:
         console.print()
         stepped = late.cost_per_step_ns is not None
