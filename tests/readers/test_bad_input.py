@@ -45,11 +45,19 @@ FILES = {
     "text": (b"start,end\n1,2\n", "not a trace", "Give a"),
     "zeros": (bytes(9000), "not a trace", "Give a"),
     "qdstrm": (b"U3w[END]NVIDIA Nsight Systems Stream 2025.3", ".qdstrm", "QdstrmImporter"),
-    "xz": (lzma.compress(JSON), "xz", "Unpack"),
+    "gz.xz": (lzma.compress(PACKED), "packed twice", "Unpack"),
+    "cut xz": (lzma.compress(JSON)[:-30], "truncated", "Copy it again"),
+    "xz noise": (lzma.compress(JSON)[:40] + bytes(range(256)), "damaged", "Copy it again"),
+    "bzip2 noise": (b"BZh9" + bytes(range(256)), "damaged", "Copy it again"),
+    "zstd noise": (b"\x28\xb5\x2f\xfd" + b"\xff" * 99, "damaged", "Copy it again"),
+    "nsys json": (b'{"data":["[Unknown]","x"]}\n{"Type":47}\n', "-t json", "-t sqlite"),
+    "nsys text": (b'data: "[Unknown]"\ndata: "x"\n', "-t text", "-t sqlite"),
+    "nsys arrow": (b"\xff" * 4 + bytes(200) + b"\ntable_name", "-t arrow", "-t sqlite"),
+    "nsys hdf": (b"\x89HDF\r\n", "-t hdf", "-t sqlite"),
     "zip": (b"PK\x03\x04" + bytes(60), "zip archive", "unzip"),
     "tar": (tar(), "tar archive", "tar -xf"),
     "tar.gz": (gzip.compress(tar()), "tar archive", "tar -xf"),
-    "sqlite.gz": (gzip.compress(b"SQLite format 3\0" + bytes(4000)), "gzip", "gunzip"),
+    "sqlite.gz": (gzip.compress(b"SQLite format 3\0" + bytes(4000)), "damaged", "export it again"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\n", "LFS pointer", "git lfs pull"),
     "web page": (b"\n<!DOCTYPE html><html>", "web page", "raw file"),
     "half a magic": (b"SQLite for", "truncated", "Copy it again"),
@@ -69,8 +77,6 @@ FILES = {
     "cut gzip header": (PACKED[:8], "truncated", "Copy it again"),
     "bad checksum": (PACKED[:-8] + bytes(4) + PACKED[-4:], "damaged", "Copy it again"),
     "broken json": (JSON.replace(b'"dur":', b'"dur";', 1), "not valid JSON", "record it again"),
-    "endless integer": (JSON.replace(b": 99,", b": " + b"9" * 5000 + b",", 1), "number", "again"),
-    "endless exponent": (JSON.replace(b": 99,", b": 1e" + b"9" * 30 + b",", 1), "JSON", "again"),
 }
 
 
@@ -81,6 +87,12 @@ def test_by_content(refused, tmp_path, case):
     refused(path, str(path), *words)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == data
+
+
+@pytest.mark.parametrize("ending", ["parquet", "arrow"])
+def test_an_export_that_is_a_folder(refused, tmp_path, ending):
+    (tmp_path / f"StringIds.{ending}").write_bytes(b"PAR1")
+    refused(tmp_path, f"-t {ending}dir", "-t sqlite")
 
 
 def test_paths_that_are_no_file(refused, tmp_path):

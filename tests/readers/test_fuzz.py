@@ -7,6 +7,7 @@ import gzip
 import json
 import os
 import random
+import re
 import sqlite3
 from contextlib import closing
 
@@ -99,6 +100,11 @@ def values_of_a_json_trace(trace, tmp_path, seed):
 
 def bytes_of_a_json_trace(trace, tmp_path, seed):
     data = kineto.document(*kineto.training()).encode()
+    if seed % 3 == 1:  # other damage nearly always breaks the syntax
+        rng, data = random.Random(seed), bytearray(data)
+        for digit in rng.sample(list(re.finditer(rb"\d", data)), rng.choice([1, 3, 20])):
+            data[digit.start()] = rng.choice(b"123456789")
+        return kineto.write(tmp_path / "trace", bytes(data))
     data = gzip.compress(data, mtime=0) if seed % 5 == 0 else data
     (path := tmp_path / "trace").write_bytes(damage_bytes(data, random.Random(seed)))
     return path

@@ -19,33 +19,39 @@ CAPPED = """
 import resource, sys, psutil
 from nsysan._base.errors import NsysanError
 from pathlib import Path
-from nsysan._formats import registry
 from nsysan._formats.pytorch import reader
+from nsysan._model.options import Options
+from nsysan._session.loading import Source
 cap = psutil.Process().memory_info().vms + 300 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 try:
-    registry.read(Path(sys.argv[1]))
+    Source(Path(sys.argv[1]), Options(cache=False)).load()
 except NsysanError as error:
     print(error)
 """
 START = b'{"traceEvents": ['
 
 
-def bomb(filler):
+def bomb(filler, start=START):
     """2 GiB, as gzip members one after another."""
     member = gzip.compress(filler * (MIB // len(filler)))
-    return gzip.compress(START) + member * 2048 + gzip.compress(b"{}]}")
+    return gzip.compress(start) + member * 2048 + gzip.compress(b"{}]}")
 
 
 HOSTILE = {
-    "bomb of spaces": (lambda: bomb(b" "), "200 times"),
-    "bomb of events": (lambda: bomb(b"{},"), "200 times"),
-    "long string": (lambda: START + b'{"name": "' + b"x" * 20 * MIB + b'"}]}', "over 4 MiB"),
-    "long string of commas": (lambda: START + b'"' + b"x," * 10 * MIB + b'"]}', "over 4 MiB"),
-    "wide event": (lambda: START + b'{"args": [' + b"[]," * 8 * MIB + b"1]}]}", "over 4 MiB"),
+    "bomb of spaces": (lambda: bomb(b" "), "over 16 MiB"),
+    "bomb of events": (
+        lambda: bomb(b'{"ph": "s", "cat": "ac2g", "name": "ac2g", "id": 1},'),
+        "200 times",
+    ),
+    "bomb of empty events": (lambda: bomb(b"{},"), "not a PyTorch Profiler trace"),
+    "bomb of an export": (lambda: bomb(b"\0", b"SQLite format 3\0"), "200 times"),
+    "long string": (lambda: START + b'{"name": "' + b"x" * 20 * MIB + b'"}]}', "over 16 MiB"),
+    "long string of commas": (lambda: START + b'"' + b"x," * 10 * MIB + b'"]}', "over 16 MiB"),
+    "wide event": (lambda: START + b'{"args": [' + b"[]," * 8 * MIB + b"1]}]}", "over 16 MiB"),
     "wide metadata": (lambda: b'{"a": [' + b'"xxxxxxxxxxxxxxxxxx",' * MIB + b"1]}", "over 16 MiB"),
-    "deep lists": (lambda: b"[" * 3 * MIB + b"]" * 3 * MIB, "64 levels"),
-    "deep objects": (lambda: START + b'{"a":' * 10**5 + b"1" + b"}" * 10**5 + b"]}", "64 levels"),
+    "deep lists": (lambda: b"[" * 3 * MIB + b"]" * 3 * MIB, "levels deep"),
+    "deep objects": (lambda: START + b'{"a":' * 10**5 + b"1" + b"}" * 10**5 + b"]}", "levels deep"),
 }
 
 
@@ -55,20 +61,18 @@ def test_refused_under_a_memory_cap(tmp_path, case):
     (path := tmp_path / "trace").write_bytes(make())
     done = subprocess.run([sys.executable, "-c", CAPPED, path], capture_output=True, text=True)
     path.unlink()
-    assert "past a limit" in done.stdout, done.stderr
-    assert words in done.stdout
+    assert words in done.stdout, done.stderr
 
 
 def test_just_inside_the_limits(tmp_path):
-    depth = limits.MAX_JSON_DEPTH - 4  # the document, its events, one event, its args
-    events = kernel(0, 1, "x" * 3 * MIB), kernel(2, 1, dims=json.loads("[" * depth + "]" * depth))
+    events = kernel(0, 1, "x" * 15 * MIB), kernel(2, 1, dims=json.loads("[" * 200 + "]" * 200))
     assert len(registry.read(write(tmp_path / "t.json", document(*events))).ops) == 2
 
 
 def test_json_too_large(tmp_path):
     with (path := tmp_path / "t.json").open("wb") as file:
         file.write(START)
-        file.truncate(limits.MAX_JSON_BYTES + 1)  # sparse
+        file.truncate(limits.MAX_UNPACKED_BYTES + 1)  # sparse
     with pytest.raises(NsysanError, match="64 GiB"):
         registry.read(path)
     path.unlink()

@@ -249,3 +249,13 @@ def test_nccl_kernels_however_they_are_spelled(trace):
     for start, name in enumerate([*talking, "void scale<float>(float*, ncclDataType_t)"]):
         trace.kernel(start, start + 1, name=name)
     assert trace.events().ops.kind.tolist() == [OpKind.COLLECTIVE] * 4 + [OpKind.KERNEL]
+
+
+def test_secrets_of_the_environment_are_not_kept(trace):
+    trace.kernel(0, 9).range("login s3cr3t-value", 0, 5).sql(
+        "CREATE TABLE IF NOT EXISTS META_DATA_CAPTURE (name, value); INSERT INTO META_DATA_CAPTURE "
+        "VALUES ('ENV', 'HF_TOKEN=s3cr3t-value'), ('ENV', 'USER=maria')"
+    )
+    events = trace.events()
+    assert events.strings[events.ranges.name[0]] == "login <removed>"
+    assert events.capture.private_names == ("maria",)

@@ -3,6 +3,7 @@
 import json
 import random
 import tracemalloc
+from urllib.parse import quote
 
 import pytest
 from support import kineto
@@ -10,7 +11,7 @@ from support.kineto import PID, document, event, gpu_event, kernel, launch, thre
 from support.timelines import contents, spans
 
 from nsysan._formats import registry
-from nsysan._formats.pytorch import screen, source
+from nsysan._formats.pytorch import document as splitting
 from nsysan._model.events import Direction, Memory, OpKind, Role
 
 
@@ -171,6 +172,7 @@ def test_values_that_kineto_writes_and_json_forbids(read, value):
         (rb"C:\Users\me", "C:/Users/me"),
         (rb"a\\", "a\\"),
         (rb"\"[{\" \u00e9", '"[{" é'),
+        (rb"\ud83d \ud83d\ude00 \U", "\ufffd \U0001f600 /U"),
         (b"tab\tbyte\xff", "tab byte\ufffd"),
     ],
 )
@@ -190,7 +192,7 @@ def test_names_that_kineto_does_not_escape(read, written, name):
     ],
 )
 def test_quotes_that_kineto_leaves_bare(read, monkeypatch, written, name):
-    monkeypatch.setattr(source, "_PIECE", 997)
+    monkeypatch.setattr(splitting, "_PIECE", 997)
     head = f'{{\n    "ph": "X", "cat": "user_annotation", "name": "{written}", "pid": 1, "tid": 1,'
     events = [f'{head}\n    "ts": {ts}, "dur": 1\n  }}' for ts in range(200)]
     found = read(f'{{"traceEvents": [{", ".join([*events, json.dumps(kernel(0, 1))])}]}}')
@@ -203,10 +205,132 @@ def test_neither_event_order_nor_the_size_of_pieces_shows(read, monkeypatch, pie
     about = {"distributedInfo": {"rank": 1, "traceEvents": [1]}}
     whole = read(document(*events, **about))
     random.Random(piece).shuffle(events)
-    monkeypatch.setattr(source, "_PIECE", piece)
-    monkeypatch.setattr(screen, "_OVERLAP", 1)
+    monkeypatch.setattr(splitting, "_PIECE", piece)
     again = read(document(*events, **about))
     assert (contents(again), again.capture) == (contents(whole), whole.capture)
+
+
+@pytest.mark.parametrize("piece", [50, 333])
+def test_a_cut_inside_an_event_is_taken_back(read, monkeypatch, piece):
+    monkeypatch.setattr(splitting, "_PIECE", piece)
+    inner = [{"ph": "X", "cat": "kernel", "ts": 1, "dur": 1}] * 30
+    events = [kernel(10 * n, 1, "a}, {", inner=inner) for n in range(20)]
+    found = read(json.dumps({"before": inner, "traceEvents": events, "after": inner}))
+    assert spans(found, found.ops) == [("a}, {", 10_000 * n, 10_000 * n + 1000) for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("written", "ns"),
+    [("2", 2000), ("2.5", 2500), ("2.05", 2050), ("0.0016", 2), ("25e-1", 2500), ('"2.5"', 2500)],
+)
+def test_spellings_of_a_time(read, written, ns):
+    events = read(document(kernel(1, 0.125), kernel(3, "DUR")).replace('"DUR"', written))
+    assert (events.ops.end - events.ops.start).tolist() == [125, ns]
+
+
+@pytest.mark.parametrize(
+    ("key", "written"),
+    [("dur", "9" * 5000), ("dur", "1e" + "9" * 30), ("ts", "[1]"), ("pid", "{}"), ("name", "[]")],
+)
+def test_an_impossible_value_costs_its_event(read, key, written):
+    events = read(document(kernel(1, 1), kernel(3, 1) | {key: "BAD"}).replace('"BAD"', written))
+    assert (len(events.ops), events.capture.notices[0].id) == (1, "dropped_events")
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "direction", "memory"),
+    [
+        ("Memcpy HtoD (Host -> Device)", {}, Direction.HOST_TO_DEVICE, Memory.UNKNOWN),
+        ("CopyDeviceToHost", {}, Direction.DEVICE_TO_HOST, Memory.UNKNOWN),
+        (
+            "Memcpy",
+            {"copy kind": "DtoH", "src kind": "device", "dst kind": "pinned"},
+            Direction.DEVICE_TO_HOST,
+            Memory.PINNED,
+        ),
+    ],
+)
+def test_copies_of_other_backends(read, name, args, direction, memory):
+    copies = read(document(gpu_event("gpu_memcpy", name, 0, 1, **args))).copies
+    assert (copies.direction[0], copies.memory[0]) == (direction, memory)
+
+
+def test_a_hip_call_says_which_way_its_copy_went(read):
+    hip = {"kind": "2", "bytes": "4"}
+    events = read(
+        document(
+            event("cuda_runtime", "hipMemcpyWithStream", 0, 5, correlation=1, **hip),
+            gpu_event("gpu_memcpy", "Memcpy DtoD (Device -> Device)", 1, 1, correlation=1, bytes=4),
+            event("cuda_runtime", "hipMemcpyAsync", 6, 1, correlation=2, **hip),
+            kernel(8, 1, "__amd_rocclr_copyBuffer.kd", correlation=2, grid=[1, 1, 1]),
+            kernel(10, 1, "__amd_rocclr_fillBufferAligned"),
+        )
+    )
+    assert events.ops.kind.tolist() == [OpKind.MEMCPY, OpKind.MEMCPY, OpKind.MEMSET]
+    assert events.copies.direction.tolist() == [Direction.DEVICE_TO_HOST] * 2
+    assert events.copies.bytes.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize(("name", "version"), [("NVIDIA H200", (9, 4)), ("AMD Instinct", None)])
+def test_compute_capability_is_nvidias(read, name, version):
+    gpu = {"id": 0, "name": name, "computeMajor": 9, "computeMinor": 4}
+    (device,) = read(document(kernel(0, 1), deviceProperties=[gpu])).devices
+    assert device.compute_capability == version
+
+
+@pytest.mark.parametrize(
+    "relabel", [lambda rank, pid: f"[TP{rank:02}] {pid}", lambda rank, pid: pid + rank * 10**8]
+)
+def test_merged_ranks_whose_ids_coincide(read, relabel):
+    merged = [
+        each | {"pid": relabel(rank, each["pid"])}
+        for rank in range(2)
+        for each in (launch(500 * rank, 1, 1), kernel(500 * rank + 5, 1, correlation=1))
+    ]
+    events = read(document(*merged))
+    assert [(s.device, s.process) for s in events.streams] == [(0, 0), (1, 1)]
+    assert [device.id for device in events.devices] == [0, 1]
+    assert (events.ops.start - events.calls.start[events.ops.call]).tolist() == [5000, 5000]
+
+
+def test_python_frames(read):
+    events = read(
+        document(
+            kernel(0, 1),
+            event("python_function", "train.py(3): main", 0, 9),
+            event("python_function", "torch/optim/adam.py(7): step", 2, 3),
+        )
+    )
+    stacks = [[f.function for f in events.stack(frame)] for frame in events.samples.frame]
+    assert stacks == [["main"], ["step", "main"], ["main"]]
+    assert events.samples.start.tolist() == [0, 2000, 5000]
+
+
+def test_the_hooks_marks(read):
+    def mark(text, ts, dur, prefix="nsysan.v1 "):
+        return event("user_annotation", prefix + quote(text), ts, dur)
+
+    events = read(
+        document(
+            kernel(0, 1),
+            mark('step {"n": 4}', 0, 20),
+            mark('fetch {"loader": 1}', 1, 5),
+            mark('loader {"id": 1, "file": "a b.py", "line": 7}', 9, 0, "nsysan.v1! "),
+            mark("step", 30, 5, "nsysan.v9 "),
+        )
+    )
+    assert spans(events, events.ranges) == [("step 4", 0, 20_000), ("batch fetch", 1000, 6000)]
+    assert events.ranges.role.tolist() == [Role.STEP, Role.FETCH]
+    assert events.sites[events.ranges.site[1]].location == "a b.py:7"
+    assert [notice.id for notice in events.capture.notices] == ["newer_marks"]
+    assert not [text for text in events.strings if "nsysan.v" in text]
+
+
+def test_secrets_in_names_are_not_kept(read):
+    get = event("user_annotation", "GET https://me:hunter2@host/x?token=abc", 0, 1)
+    events = read(document(kernel(0, 1), get, host_name="node17"))
+    assert spans(events, events.ranges)[0][0] == "GET https://host/x?token=<removed>"
+    assert events.capture.private_names == ("node17",)
 
 
 def test_the_file_is_never_held_whole(tmp_path):

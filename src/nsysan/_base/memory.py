@@ -29,8 +29,8 @@ def suffices(need: int) -> bool:
     return need < 2 * FIXED or need <= available()
 
 
-def shortage(path: Path, need: int) -> str:
-    return f"{path} needs about {size(need)} of memory, and {size(available())} is available."
+def shortage(path: Path, need: int, how: str = "about") -> str:
+    return f"{path} needs {how} {size(need)} of memory, and {size(available())} is available."
 
 
 def available() -> int:

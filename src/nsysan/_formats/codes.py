@@ -7,7 +7,7 @@ import numpy as np
 
 from nsysan._base.intervals import Array
 
-_Key = TypeVar("_Key", str, tuple[int, int], tuple[int, int, int])
+_Key = TypeVar("_Key", str, tuple[str, int], tuple[int, int], tuple[int, int, int])
 
 
 class Coder:

@@ -11,11 +11,11 @@ from pathlib import Path
 from nsysan._base.errors import NsysanError
 from nsysan._base.units import plural
 from nsysan._formats.registry import ENDINGS, ending_of, stem
-from nsysan._formats.sniffing import read_head, unreadable
+from nsysan._formats.sniffing import read_head, refuse_other_export, unreadable
 from nsysan._model.events import Notice, Profiler
 
 # As `tensorboard_trace_handler` names each profiling cycle.
-_CYCLE = re.compile(r"(?P<worker>.+)\.(?P<time>\d+)\.pt\.trace\.json(\.gz)?")
+_CYCLE = re.compile(r"(?P<worker>.+)\.(?P<time>\d+)\.pt\.trace\.json(\.\w+)?")
 _TRACE_KEY = re.compile(rb'"(traceEvents|schemaVersion|deviceProperties|ph)"')
 _COPYING_S = 60  # files that were copied together are about this far apart at most
 
@@ -31,6 +31,7 @@ def traces_in(folder: Path) -> list[Path]:
         raise unreadable(folder, error) from error
     found = found or _telling(deeper) or _plausible(here) or _plausible(deeper)
     if not found:
+        refuse_other_export(folder)
         raise NsysanError(
             f"{folder} is a folder with no trace in it. "
             "Give a .sqlite, .nsys-rep or PyTorch Profiler .json file, or a folder of those."

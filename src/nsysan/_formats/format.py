@@ -16,7 +16,7 @@ class Head:
     path: Path
     size: int
     raw: bytes
-    unpacked: bytes  # the same, unless the file is gzipped
+    unpacked: bytes  # the same, unless the file is packed
 
 
 class Ending(NamedTuple):
@@ -31,7 +31,8 @@ class Format:
     endings: tuple[Ending, ...]  # the quickest to read first
     sniff: Callable[[Head], bool]  # raises if it is one, but damaged
     read: Callable[[Path, tuple[int, int] | None], Events]  # may leave out what is far from a span
-    convert: Callable[[Path, Path, str | None], None] | None = None  # with nsys, to what it reads
+    convert: Callable[[Path, Path, str | None], None] | None = None  # to what it reads
+    needs_nsys: bool = False  # to convert
     scrub: Callable[[Path, Path], None] | None = None  # copies what it reads, without secrets
     large_bytes: float = math.inf  # a smaller file is read whole, so one cache entry serves all
     rereads_columns: bool = False  # one more column costs little, so it can wait until needed

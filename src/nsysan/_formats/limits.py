@@ -5,9 +5,7 @@ MIB = 2**20
 MAX_SPAN_NS = 2**51  # 26 days; keeps sums over threads and devices inside int64
 MAX_COPY_BYTES = 2**40
 MAX_SQLITE_VALUE = 16 * MIB
+MAX_JSON_VALUE = 16 * MIB  # one event, or what precedes or follows them all
 
-MAX_JSON_BYTES = 64 * 2**30
-MAX_JSON_EVENT = 4 * MIB
-MAX_JSON_METADATA = 16 * MIB
-MAX_JSON_DEPTH = 64
-MAX_GZIP_RATIO = 200  # real traces shrink 13 to 16 times
+MAX_UNPACKED_BYTES = 64 * 2**30
+MAX_PACKING_RATIO = 200  # real traces shrink 4 to 40 times

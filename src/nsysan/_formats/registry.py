@@ -4,19 +4,20 @@ from pathlib import Path
 
 from nsysan._base.errors import NsysanError
 from nsysan._formats.format import Ending, Format
-from nsysan._formats.nsys.format import EXPORT, REPORT
+from nsysan._formats.nsys.format import EXPORT, PACKED_EXPORT, PACKED_REPORT, REPORT
 from nsysan._formats.pytorch.format import TRACE
-from nsysan._formats.sniffing import complaint, read_head, unreadable
+from nsysan._formats.sniffing import complaint, read_head, refuse_other_export, unreadable
 from nsysan._model.events import Events
 
 # Of several forms of one recording, the earlier is read.
-FORMATS = (EXPORT, REPORT, TRACE)
+FORMATS = (EXPORT, PACKED_EXPORT, REPORT, PACKED_REPORT, TRACE)
 ENDINGS = {ending: each for each in FORMATS for ending in each.endings}
 
 
 def sniff(path: Path) -> Format:
     """By content, whatever the name."""
     head = read_head(path)
+    refuse_other_export(path, head.unpacked)
     if found := next((each for each in FORMATS if each.sniff(head)), None):
         return found
     raise NsysanError(f"{path} {complaint(head)}")

@@ -82,7 +82,7 @@ class Source:
 
     def _identify(self) -> str | None:
         with suppress(OSError, NsysanError):  # reading will name the trouble
-            if self._format.convert is None:
+            if not self._format.needs_nsys:
                 return key_of(fingerprint(self._absolute))
             return key_of(fingerprint(self._absolute), fingerprint(find_nsys(self._nsys)))
         return None
@@ -108,7 +108,9 @@ class Source:
         assert self._format.convert
         with tempfile.TemporaryDirectory(prefix="nsysan-") as folder:
             export = Path(folder, "export.sqlite")
-            with stage("Exporting the report with nsys"):
+            with stage(
+                "Exporting the report with nsys" if self._format.needs_nsys else "Unpacking"
+            ):
                 self._format.convert(report, export, self._nsys)
             try:
                 yield export

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
-from urllib.parse import quote
 
 import numpy as np
 import sqlalchemy as sa
@@ -19,7 +18,7 @@ from nsysan._base.intervals import Array
 from nsysan._formats.codes import Coder, Strings
 from nsysan._formats.limits import MAX_SQLITE_VALUE, MIB
 from nsysan._formats.nsys import plain
-from nsysan._formats.nsys.format import has_log
+from nsysan._formats.nsys.format import read_only_uri
 from nsysan._formats.nsys.plain import NULL, Values
 
 Expression: TypeAlias = sa.ColumnElement[Any]
@@ -40,9 +39,7 @@ class Database:
         self.path = path
         with self._failures():
             self.size = path.stat().st_size
-        # `immutable` needs no lock or side file, so read-only folders work; but it ignores a WAL.
-        mode = "mode=ro" if has_log(path) else "mode=ro&immutable=1"
-        self._uri = f"file:{quote(os.fsencode(path.absolute()))}?{mode}"
+        self._uri = read_only_uri(path)
         self._connection = self._connect()
         self._engine = sa.create_engine(
             "sqlite://", creator=lambda: self._connection, poolclass=sa.StaticPool

@@ -1,9 +1,11 @@
 """An export being read, with the ids met so far."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import sqlalchemy as sa
 
+from nsysan._base.redact import Redactor
 from nsysan._formats.codes import Coder
 from nsysan._formats.nsys.database import Database, Expression, optional
 from nsysan._formats.nsys.plain import NULL
@@ -11,6 +13,7 @@ from nsysan._formats.nsys.plain import NULL
 CUPTI = "CUPTI_ACTIVITY_KIND_"
 ID_MASK = 0xFFFFFF  # a global id holds the thread in its low 24 bits, the process in the next 24
 MARKS_IN_TEXT = -(2**32)  # name keys below this stand for texts that are not in StringIds
+_SETTINGS = ("META_DATA_CAPTURE", "TARGET_INFO_SYSTEM_ENV", "META_DATA_EXPORT", "EXPORT_META_DATA")
 
 
 @dataclass
@@ -22,6 +25,15 @@ class Export:
     threads: Coder = field(default_factory=Coder)
     streams: Coder = field(default_factory=Coder)
     literals: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        """Knows the secrets and names of the recorded program's environment."""
+        tables = (self.db.table(name, "name", "value") for name in _SETTINGS)
+        queries = (
+            sa.select(text_of(t.c.name), text_of(t.c.value)) for t in tables if t is not None
+        )
+        return Redactor(row for query in queries for row in self.db.rows(query))
 
     def literal(self, text: str) -> int:
         """A name key for a text that has no string id."""

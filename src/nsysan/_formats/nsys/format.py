@@ -1,10 +1,15 @@
 """The export of Nsight Systems, and the report that nsys turns into one."""
 
+import os
+import tempfile
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote
 
 from nsysan._base.errors import NsysanError
 from nsysan._capture.export import export_sqlite
 from nsysan._formats.format import Ending, Format, Head
+from nsysan._formats.packing import packed, unpack
 from nsysan._model.events import Events, Profiler
 
 SQLITE_MAGIC = b"SQLite format 3\0"
@@ -46,6 +51,21 @@ def has_log(path: Path) -> bool:
         return False
 
 
+def read_only_uri(path: Path) -> str:
+    """`immutable` needs no lock or side file, so read-only folders work; but it ignores a log."""
+    mode = "mode=ro" if has_log(path) else "mode=ro&immutable=1"
+    return f"file:{quote(os.fsencode(path.absolute()))}?{mode}"
+
+
+def _export_packed(report: Path, target: Path, nsys: str | None) -> None:
+    with tempfile.TemporaryDirectory(prefix="nsysan-") as folder:
+        unpack(report, plain := Path(folder, "report.nsys-rep"))
+        try:
+            export_sqlite(plain, target, nsys)
+        except NsysanError as error:
+            raise NsysanError(str(error).replace(str(plain), str(report))) from error
+
+
 # These import late, so that no format loads the libraries of another.
 def _read(path: Path, span: tuple[int, int] | None) -> Events:
     from nsysan._formats.nsys.reader import read_export
@@ -74,6 +94,23 @@ REPORT = Format(
     lambda head: head.raw.startswith(REPORT_MAGIC),
     _read,
     convert=export_sqlite,
+    needs_nsys=True,
     scrub=_scrub,
     large_bytes=20e6,
+)
+# SQLite and nsys need a file that they can seek in.
+PACKED_EXPORT = Format(
+    NSYS,
+    tuple(Ending(text, 30) for text in packed(".sqlite", ".scrubbed.sqlite")),
+    lambda head: head.unpacked.startswith(SQLITE_MAGIC),
+    _read,
+    convert=lambda export, target, _nsys: unpack(export, target),
+    scrub=_scrub,
+    large_bytes=10e6,
+)
+PACKED_REPORT = replace(
+    REPORT,
+    endings=tuple(map(Ending, packed(".nsys-rep", ".qdrep"))),
+    sniff=lambda head: head.unpacked.startswith(REPORT_MAGIC),
+    convert=_export_packed,
 )

@@ -91,7 +91,8 @@ def _texts(export: Export, ids: Array, inline: list[str], codes: Array) -> tuple
     """The distinct texts, and each row's index into them. A name is inline or behind an id."""
     used, index = np.unique(ids, return_inverse=True)
     registered = export.texts(used.tolist())
-    texts, rank = ranked([*inline, *(registered.get(id_, "(unnamed)") for id_ in used.tolist())])
+    written = [*inline, *(registered.get(id_, "(unnamed)") for id_ in used.tolist())]
+    texts, rank = ranked(list(map(export.redactor.secrets, written)))
     blank = inline.index("") if "" in inline else NONE
     return texts, rank.astype(np.int64)[np.where(codes == blank, index + len(inline), codes)]
 

@@ -74,7 +74,8 @@ def _check_kind(db: Database) -> None:
     if not any(db.row_span(t) for t in map(db.table, gpu.OP_TABLES.values()) if t is not None):
         advice = " ".join(notice.message for notice in facts.read_notices(db)) or (
             "Record with `-t cuda` and check that the program used the GPU during the capture; "
-            "if it does so in forked children, add --trace-fork-before-exec=true."
+            "if it does so in forked children, add --trace-fork-before-exec=true "
+            "(to `nsysan profile`, --nsys-arg=--trace-fork-before-exec=true)."
         )
         raise NsysanError(f"No GPU activity was recorded in {db.path}. {advice}")
 
@@ -102,6 +103,7 @@ def _draft(export: Export) -> Draft:
     waits.stream = _translate(waits.stream, ids.stream_index)
     waits.record_stream = _translate(waits.record_stream, ids.stream_index)
     capture = facts.read_capture(export.db, export.zero)
+    capture = replace(capture, private_names=export.redactor.names)
     if marks.ranged is not None:
         capture = replace(capture, ranged=marks.ranged)
     path = export.db.path.absolute()

@@ -1,1 +1,1 @@
-"""The JSON trace of PyTorch Profiler (Kineto), plain or gzipped."""
+"""The JSON trace of PyTorch Profiler (Kineto)."""

@@ -1,64 +1,113 @@
-"""Stream the events of a trace, one at a time."""
+"""A trace as a series of small documents, so that it is never held whole.
 
-import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+The text is cut after an event and closed with one more, `_CUT`. If the parser then finds that one
+last among the events, the cut was right.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import ijson
+import msgspec
 
-from nsysan._base import progress
 from nsysan._base.errors import NsysanError
-from nsysan._formats.pytorch.screen import Screen
-from nsysan._formats.pytorch.source import check_whole, damaged, utf8_pieces
+from nsysan._formats import packing
+from nsysan._formats.limits import MAX_JSON_VALUE, MIB
+from nsysan._formats.pytorch.mending import last_event_end, mend
+from nsysan._formats.pytorch.schema import UNREADABLE, Document, Event
 
-_METADATA = ("baseTimeNanoseconds", "deviceProperties", "distributedInfo.rank")
-
-
-def stream(path: Path, take: Callable[[list[Any], float], None]) -> dict[str, Any]:
-    """Pass batches of events to `take`, with the share of the file read so far.
-
-    Returns the metadata, which may precede or follow the events.
-    """
-    size = check_whole(path)
-    progress.expect(size)
-    bare = next(utf8_pieces(path), b"").lstrip().startswith(b"[")
-    screen = Screen(path, bare)
-    file = _File(screen.pieces())
-    for batch in _batches(path, file, "item" if bare else "traceEvents.item"):
-        take(batch, min(1, max(file.position, 1) / max(size, 1)))
-    if not screen.found_events:
-        raise not_a_trace(path)
-    with _syntax(path):
-        return {key: next(ijson.items(io.BytesIO(screen.metadata), key), None) for key in _METADATA}
+_PIECE = MIB // 2
+_UP_TO_LAST_GAP = re.compile(rb".*}(?=\s*,\s*{)", re.DOTALL)
+_CUT = "cut here"
+_OPENING, _CLOSING = b'{"traceEvents":[{}', b',{"ph":"%b"}]}' % _CUT.encode()
+_DECODER = msgspec.json.Decoder(Document[Event])
+_REFUSED = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
-class _File:
-    """ijson stays in C only when it pulls from a file, and is then twice as fast."""
+def documents(path: Path) -> Iterator[Document[Event]]:
+    """Each has some of the events. The metadata is in the first or the last."""
+    pieces = _utf8(path)
+    text, ending, enough = next(pieces, b""), b"", 0
+    if text.lstrip().startswith(b"["):
+        text, ending = b'{"traceEvents":' + text, b"}"
+    for piece in pieces:
+        if len(text) >= min(enough, MAX_JSON_VALUE):
+            document, text = _split(text)
+            enough = 0 if document else 2 * len(text)
+            if document:
+                yield document
+            elif len(text) > MAX_JSON_VALUE:
+                reason = f"one event, or the metadata, is over {MAX_JSON_VALUE // MIB} MiB"
+                _whole(path, text, _past_limit(path, reason))
+                raise not_a_trace(path)
+        text += piece
+    yield _whole(path, text.rstrip(b"\0") + ending, packing.truncated(path))
 
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces = filter(None, pieces)
-        self.position = 0
 
-    def read(self, size: int) -> bytes:
-        piece = next(self._pieces, b"") if size else b""
-        self.position += len(piece)
-        progress.advance(len(piece))
-        return piece
+def _utf8(path: Path) -> Iterator[bytes]:
+    pieces = packing.pieces(path, _PIECE)
+    first = next(pieces, b"")
+    pieces = chain([first], pieces)
+    if (encoding := json.detect_encoding(first)) == "utf-8":
+        return pieces
+    return map(str.encode, codecs.iterdecode(pieces, encoding, "replace"))
 
 
-def _batches(path: Path, file: _File, prefix: str) -> Iterator[list[Any]]:
-    """About a piece's worth of events at a time."""
-    batch, position = [], 0
-    with _syntax(path):
-        # Numbers stay Decimal: a float cannot hold nanoseconds since 1970.
-        for event in ijson.items(file, prefix):
-            batch.append(event)
-            if file.position > position:
-                yield batch
-                batch, position = [], file.position
-    yield batch
+def _split(text: bytes) -> tuple[Document[Event] | None, bytes]:
+    """The whole events, and the text to go on with."""
+    if not (gap := _UP_TO_LAST_GAP.match(text)):
+        return None, text
+    end = gap.end()
+    if document := _up_to(text, end):
+        return document, _OPENING + text[end:]
+    # The gap lies inside an event, or the text is not JSON.
+    mended = mend(text[:end])
+    if document := _up_to(mended, exact := last_event_end(mended)):
+        return document, _OPENING + mended[exact:] + text[end:]
+    return None, text
+
+
+def _up_to(text: bytes, end: int) -> Document[Event] | None:
+    with suppress(*_REFUSED):
+        document = _decode(b"".join([memoryview(text)[:end], _CLOSING]))
+        if document.trace_events and document.trace_events.pop().ph == _CUT:
+            return document
+    return None
+
+
+def _whole(path: Path, text: bytes, unfinished: NsysanError) -> Document[Event]:
+    with suppress(*_REFUSED):
+        return _decode(text)
+    try:
+        return _decode(mend(text))
+    except RecursionError as error:
+        raise _past_limit(path, "it nests hundreds of levels deep") from error
+    except msgspec.ValidationError as error:
+        raise not_a_trace(path) from error
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):  # msgspec has no class for this
+            raise unfinished from error
+        reason = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
+        raise damaged(path, f"it is not valid JSON ({reason})") from error
+
+
+def _decode(text: bytes) -> Document[Event]:
+    with suppress(msgspec.ValidationError):
+        return _DECODER.decode(text)
+    raw = msgspec.json.decode(text, type=Document[msgspec.Raw])
+    events = [_event(each) for each in raw.trace_events or []]
+    return Document(events, *msgspec.structs.astuple(raw)[1:])
+
+
+def _event(text: msgspec.Raw) -> Event:
+    """One with fields of impossible types costs that event, not the trace."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.json.decode(text, type=Event)
+    return Event("X", UNREADABLE) if b'"ph"' in bytes(text) else Event()
 
 
 def not_a_trace(path: Path) -> NsysanError:
@@ -68,10 +117,12 @@ def not_a_trace(path: Path) -> NsysanError:
     )
 
 
-@contextmanager
-def _syntax(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ijson.JSONError, ValueError, ArithmeticError) as error:
-        reason = str(error).split("\n")[0].rstrip(". ")
-        raise damaged(path, f"it is not valid JSON ({reason[:100]})") from error
+def damaged(path: Path, reason: str) -> NsysanError:
+    return NsysanError(f"{path} is damaged: {reason}. Copy it again, or record it again.")
+
+
+def _past_limit(path: Path, reason: str) -> NsysanError:
+    return NsysanError(
+        f"{path} is past a limit: {reason}. Check that it is a PyTorch Profiler trace; "
+        "if it is, record it without record_shapes."
+    )

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from nsysan._formats.format import Ending, Format, Head
+from nsysan._formats.packing import packed
 from nsysan._model.events import Events, Profiler
 
 PYTORCH = Profiler(
@@ -29,8 +30,8 @@ def _read(path: Path, span: tuple[int, int] | None) -> Events:
 
 _ENDINGS = (
     Ending(".pt.trace.json", 1),
-    Ending(".pt.trace.json.gz"),
+    *map(Ending, packed(".pt.trace.json")),
     Ending(".json", 1, telling=False),
-    Ending(".json.gz", telling=False),
+    *(Ending(text, telling=False) for text in packed(".json")),
 )
 TRACE = Format(PYTORCH, _ENDINGS, _is_json, _read)

@@ -1,5 +1,6 @@
 """A PyTorch Profiler trace to events."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,50 +8,29 @@ import numpy as np
 
 from nsysan._base import memory
 from nsysan._base.errors import NsysanError
+from nsysan._base.redact import Redactor
+from nsysan._formats import stacks
 from nsysan._formats.assemble import Draft, assemble
 from nsysan._formats.codes import ranked
-from nsysan._formats.pytorch import tables
-from nsysan._formats.pytorch.document import not_a_trace, stream
+from nsysan._formats.marks import MarkReader
+from nsysan._formats.pytorch import places, tables
+from nsysan._formats.pytorch.document import damaged, documents, not_a_trace
 from nsysan._formats.pytorch.format import PYTORCH
-from nsysan._formats.pytorch.rows import Collector, integer
-from nsysan._formats.pytorch.source import damaged
-from nsysan._formats.pytorch.tables import Columns
-from nsysan._model.events import NONE, Capture, Events, Notice, OpKind, Ops, Process, Spans
+from nsysan._formats.pytorch.rows import Collector, Columns
+from nsysan._formats.pytorch.schema import Document, Event
+from nsysan._formats.pytorch.values import integer
+from nsysan._model.events import NONE, Capture, Events, Notice, OpKind, Ops, Spans, StreamWaits
 
 _HOUR_NS = 3600 * 10**9
 _WALL_CLOCK_NS = 10**17
-_LABELS = {OpKind.MEMCPY: "memcpy", OpKind.MEMSET: "memset"}
+_TIMED = ("ops", "calls", "ranges", "overheads")
 
 
 def read_trace(path: Path) -> Events:
-    found, allowed = Collector(), 0
-
-    def take(events: list[Any], share: float) -> None:
-        nonlocal allowed
-        found.add(events)
-        if found.seen > 1000 and not found.has_events:
-            raise not_a_trace(path)
-        # Size says little beforehand: most of a file may be Python frames, which are not kept.
-        need = memory.needed(len(found.ops), len(found.calls), len(found.ranges))
-        if need > allowed:
-            allowed = need + memory.FIXED
-            if not memory.suffices(need - found.size):
-                raise NsysanError(
-                    f"{memory.shortage(path, int(need / share) - found.size)} A PyTorch Profiler "
-                    "trace is read whole under any --window, so record fewer steps."
-                )
-
-    metadata = stream(path, take)
-    if found.seen and not found.has_events:
-        raise not_a_trace(path)
-    if found.seen and not found.by_pytorch:
-        raise NsysanError(
-            f"{path} holds trace events, but none of PyTorch Profiler's. Record with "
-            "`nsysan profile`, or with torch.profiler.profile and its `export_chrome_trace(...)`."
-        )
-    collected = [rows.take() for rows in (found.ops, found.calls, found.ranges, found.overheads)]
-    lost = found.untimed + _drop_strays(collected)
-    if not len(collected[0]["start"]):
+    found, about = _collect(path)
+    read = {table: found.take(table) for table in found.counts}
+    lost = found.untimed + _drop_strays(read)
+    if not len(read["ops"]["start"]):
         if lost:
             raise damaged(path, "no GPU event has a usable time")
         raise NsysanError(
@@ -58,34 +38,67 @@ def read_trace(path: Path) -> Events:
             "activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]), and check that the "
             "program used the GPU meanwhile."
         )
-    zero = min(int(table["start"].min()) for table in collected if len(table["start"]))
-    for table in collected:
+    zero = min(int(read[table]["start"].min()) for table in _TIMED if len(read[table]["start"]))
+    for table in read.values():
         table["start"] -= zero
         table["end"] -= zero
-    draft = _draft(found, collected, _capture(metadata, zero, lost), metadata["deviceProperties"])
-    del collected
+    draft = _draft(found, read, _capture(about, zero, lost), about.device_properties)
+    del read
     return assemble(draft)
 
 
-def _drop_strays(collected: list[Columns]) -> int:
+def _collect(path: Path) -> tuple[Collector, Document[Event]]:
+    """The events, and the metadata."""
+    found, allowed = Collector(), 0
+    about: dict[str, Any] = {}
+    for document in documents(path):
+        if document.trace_events is None:
+            raise not_a_trace(path)
+        found.add(document.trace_events)
+        about |= {k: v for k in document.__struct_fields__[1:] if (v := getattr(document, k))}
+        if found.seen > 1000 and not found.has_events:
+            break
+        # Size says little beforehand: most of a file may be flows and arguments, which are skipped.
+        counts = found.counts
+        need = memory.needed(counts["ops"], counts["calls"], counts["ranges"] + counts["frames"])
+        if need > allowed:
+            allowed = need + memory.FIXED
+            if not memory.suffices(need - found.size):
+                raise NsysanError(
+                    f"{memory.shortage(path, need - found.size, 'over')} A PyTorch Profiler "
+                    "trace is read whole under any --window, so record fewer steps."
+                )
+    if found.seen and not found.has_events:
+        raise not_a_trace(path)
+    if found.seen and not found.by_pytorch:
+        raise NsysanError(
+            f"{path} holds trace events, but none of PyTorch Profiler's. Record with "
+            "`nsysan profile`, or with torch.profiler.profile and its `export_chrome_trace(...)`."
+        )
+    return found, Document(**about)
+
+
+def _drop_strays(read: dict[str, Columns]) -> int:
     """CUPTI sometimes loses a timestamp, which puts the event at zero or years away."""
-    starts = np.concatenate([table["start"] for table in collected])
+    starts = np.concatenate([read[table]["start"] for table in _TIMED])
     if not len(starts):
         return 0
-    middle = int(np.quantile(starts, 0.5, method="higher"))
+    middle = int(np.partition(starts, len(starts) // 2)[len(starts) // 2])
     dropped = 0
-    for table in collected:
+    for name in (*_TIMED, "frames"):
+        table = read[name]
         stray = (table["start"] == 0) & (middle > _HOUR_NS)
         for times in (table["start"], table["end"]):
             stray |= (times < middle - 24 * _HOUR_NS) | (times > middle + 24 * _HOUR_NS)
         if stray.any():
-            dropped += int(stray.sum())
+            dropped += int(stray.sum()) if name in _TIMED else 0
             table.update({name: column[~stray] for name, column in table.items()})
     return dropped
 
 
-def _capture(metadata: dict[str, Any], zero: int, lost: int) -> Capture:
-    base, rank = integer(metadata["baseTimeNanoseconds"]), integer(metadata["distributedInfo.rank"])
+def _capture(about: Document[Event], zero: int, lost: int) -> Capture:
+    base, job = integer(about.base_time_nanoseconds), about.distributed_info
+    rank = integer(job.get("rank")) if type(job) is dict else NONE
     epoch = zero if zero > _WALL_CLOCK_NS else base + zero if base > 0 else None
     message = (
         f"Events without a usable time are left out ({lost}). Lost kernels look like idle time."
@@ -97,47 +110,51 @@ def _capture(metadata: dict[str, Any], zero: int, lost: int) -> Capture:
         epoch_ns=epoch,
         rank=None if rank == NONE else rank,
         notices=(Notice("dropped_events", message),) if lost else (),
+        private_names=Redactor(names=[host] if type(host := about.host_name) is str else []).names,
     )
 
 
-def _draft(found: Collector, collected: list[Columns], capture: Capture, properties: Any) -> Draft:
-    """Every list is sorted, so that the order of events does not show in a result."""
-    ops, calls, ranges, overheads = collected
-    copies = tables.read_copies(ops, found.names.texts)
-    for kind, label in _LABELS.items():
-        if (rows := ops["kind"] == kind).any():
-            ops["name"][rows] = found.names.add(label)
-    pids = sorted({pid for pid, _ in found.threads}) or [0]
-    threads = tables.read_threads(found, ranges, found.names.texts, pids)
-    caller = np.array([thread.process for thread in threads], np.int32)[calls["thread"]]
-    _, thread_index = ranked(list(found.threads))
-    strings, string_index = ranked(found.names.texts)
-    for table in collected:
+def _draft(found: Collector, read: dict[str, Columns], capture: Capture, properties: Any) -> Draft:
+    ops, calls, frames, waits = (read[table] for table in ("ops", "calls", "frames", "waits"))
+    hosts = places.read_hosts(found, [calls, read["ranges"], frames], read["ranges"])
+    owner = places.owners(ops, calls, hosts)
+    gpus = places.Gpus(ops, owner, hosts, properties)
+    copies = tables.read_copies(found, ops, owner, hosts)
+    marks = MarkReader()
+    ranges = tables.read_ranges(found, read["ranges"], hosts, marks)
+    strings, string_index = tables.read_strings(found, ops, calls, read["overheads"], vars(ranges))
+    for table in (ops, calls, read["overheads"]):
         table["name"] = string_index[table["name"]]
-    for table in (calls, ranges):
-        table["thread"] = thread_index[table["thread"]]
-
-    owner = tables.owners(ops["call"], calls["id"], caller)
-    devices, streams, stream_index = tables.read_streams(ops, owner, properties)
-    waits = found.waits.take()
-    kinds = ops["kind"].astype(np.int8)
-    grids = np.where(kinds == OpKind.KERNEL, ops["detail"], 0).astype(np.int32)
-    spans = Spans(calls["start"], calls["end"], calls["thread"], calls["name"])
+    ranges.name = string_index[ranges.name]
+    spans = Spans(calls["start"], calls["end"], hosts.thread[calls["lane"]], calls["name"])
+    waiter = places.owners(waits, calls, hosts)
+    waiting, recording = (gpus.find(waits, name, waiter) for name in ("stream", "record_stream"))
+    stream_waits = StreamWaits(waits["call"], waiting, waits["record_call"], recording)
+    grids = np.where(ops["kind"] == OpKind.KERNEL, ops["detail"], 0).astype(np.int32)
+    merged = len({label for label, _ in hosts.pids}) > 1  # the metadata is then one rank's
     events = Events(
-        capture,
+        replace(
+            capture,
+            ranged=marks.ranged is not False,
+            rank=None if merged else capture.rank,
+            notices=(*capture.notices, *marks.notices),
+        ),
         strings,
-        devices,
-        [Process(pid) for pid in pids],
-        sorted(threads, key=lambda thread: (thread.process, thread.tid)),
-        streams,
-        Ops(ops["start"], ops["end"], kinds, ops["name"], stream_index, ops["call"]),
+        gpus.devices,
+        hosts.processes,
+        hosts.threads,
+        gpus.streams,
+        Ops(ops["start"], ops["end"], ops["kind"], ops["name"], gpus.op_streams, ops["call"]),
         copies,
         spans,
-        ranges=tables.read_ranges(ranges, strings, found.old_operators),
-        overheads=tables.read_overheads(overheads, strings, spans),
-        stream_waits=tables.read_waits(
-            waits, tables.owners(waits["call"], calls["id"], caller), devices, streams
-        ),
+        ranges=ranges,
+        overheads=tables.read_overheads(read["overheads"], strings, spans),
+        # A stream without work has no place in the model.
+        stream_waits=stream_waits[(waiting != NONE) & (recording != NONE)],
+        sites=list(marks.sites),
         load_grids=lambda: grids,
     )
+    functions, function_index = ranked(found.functions.texts())
+    thread, name = hosts.thread[frames["lane"]], function_index[frames["name"]]
+    stacks.attach_calls(events, frames["start"], frames["end"], thread, name, functions)
     return Draft(events, calls["id"])

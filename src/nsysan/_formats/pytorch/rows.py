@@ -1,175 +1,160 @@
-"""Trace events to rows of integers, in every spelling that Kineto has had."""
+"""Trace events to columns of integers, in every spelling that Kineto has had."""
 
 import re
-from array import array
 from collections import defaultdict
-from collections.abc import Callable
-from decimal import Decimal, InvalidOperation
+from collections.abc import Hashable, Iterable
+from itertools import compress, count
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from nsysan._base.intervals import Array
-from nsysan._formats.codes import Strings
 from nsysan._formats.limits import MAX_COPY_BYTES
+from nsysan._formats.pytorch.copies import copy_code, requested_direction
+from nsysan._formats.pytorch.schema import UNREADABLE, Args, Event, Label
+from nsysan._formats.pytorch.values import NO_TIME, integer, integers, nanoseconds
 from nsysan._model.events import NONE, OpKind
 
-Json: TypeAlias = dict[str, Any]
+Columns: TypeAlias = dict[str, Array]
 
-_LATEST_US = 4 * 10**15  # the year 2096; a start plus a duration still fits in int64
-_NUMBER = (int, Decimal)
-_LAST_NUMBER = re.compile(r"(-?\d{1,18})\s*\Z")
 _THREAD_NAME = re.compile(r"thread \S+ \((.+)\)")
+_NO_ARGS = Args()
+_OPS = {
+    "kernel": OpKind.KERNEL,
+    **dict.fromkeys(("gpu_memcpy", "memcpy"), OpKind.MEMCPY),
+    **dict.fromkeys(("gpu_memset", "memset"), OpKind.MEMSET),
+}
+_TABLES = {
+    **dict.fromkeys(_OPS, "ops"),
+    **dict.fromkeys(("cuda_runtime", "cuda_driver", "runtime"), "calls"),
+    **dict.fromkeys(("cpu_op", "operator", "user_annotation"), "ranges"),
+    "overhead": "overheads",
+    "python_function": "frames",
+    "cuda_sync": "waits",
+}
+_PLACE = ("call", "device", "stream")
+_COLUMNS = {  # beside start, end, name and lane
+    "ops": (*_PLACE, "kind", "detail", "copy"),  # the detail is a hash of the grid, or bytes
+    "calls": ("id",),
+    "ranges": ("annotation",),
+    "overheads": (),
+    "frames": (),
+    "waits": (*_PLACE, "record_call", "record_stream"),
+}
 
 
-class GrowingTable:
-    """A growing table of int64, at 8 bytes a value."""
+class Codes:
+    """Numbers keys as it meets them."""
 
-    def __init__(self, *names: str) -> None:
-        self._names = names
-        self._values = array("q")
-        self.add = self._values.extend
+    def __init__(self) -> None:
+        self.keys: dict[Any, int] = defaultdict(count().__next__)
 
-    def __len__(self) -> int:
-        return len(self._values) // len(self._names)
+    def of(self, keys: Iterable[Hashable]) -> Array:
+        return np.fromiter(map(self.keys.__getitem__, keys), np.int32)
 
-    @property
-    def size(self) -> int:
-        return len(self._values) * self._values.itemsize
-
-    def take(self) -> dict[str, Array]:
-        """The columns. The rows are given up."""
-        table = np.frombuffer(self._values, np.int64).reshape(-1, len(self._names))
-        del self._values, self.add
-        return {name: table[:, index].copy() for index, name in enumerate(self._names)}
+    def texts(self) -> list[str]:
+        return [key if type(key) is str else "(unnamed)" for key in self.keys]
 
 
 class Collector:
     def __init__(self) -> None:
-        times = ("start", "end", "name")
-        self.ops = GrowingTable(
-            *times, "kind", "device", "stream", "call", "detail"
-        )  # grid or bytes
-        self.calls = GrowingTable(*times, "thread", "id")
-        self.ranges = GrowingTable(*times, "thread", "annotation")
-        self.overheads = GrowingTable(*times)
-        self.waits = GrowingTable("call", "device", "stream", "record_call", "record_stream")
-        self.names = Strings()
-        self.threads: dict[tuple[int, int], int] = {}  # (pid, tid): its code
-        self.thread_names: dict[tuple[int, int], set[str]] = defaultdict(set)
-        self.seen = 0
-        self.has_events = False
-        self.by_pytorch = False
-        self.untimed = 0
-        self.old_operators = False
-        self._labels = Strings()
-        self._readers: dict[str, Callable[[Json, Json, tuple[int, int, int]], None]] = {
-            "kernel": self._kernel,
-            **dict.fromkeys(("gpu_memcpy", "memcpy"), self._memcpy),
-            **dict.fromkeys(("gpu_memset", "memset"), self._memset),
-            **dict.fromkeys(("cuda_runtime", "cuda_driver", "runtime"), self._call),
-            **dict.fromkeys(("cpu_op", "operator", "user_annotation"), self._range),
-            "overhead": lambda _event, _args, span: self.overheads.add(span),
-            "cuda_sync": self._sync,
-        }
+        self.names, self.functions = Codes(), Codes()
+        self.lanes = Codes()  # a pid and a tid, as written
+        self.thread_names: dict[tuple[Label, Label], set[str]] = defaultdict(set)
+        self.requests: list[tuple[int, ...]] = []  # lane, id, direction and bytes of HIP's copies
+        self.counts = dict.fromkeys(_COLUMNS, 0)
+        self.size = 0  # the bytes held
+        self.seen = self.untimed = 0
+        self.has_events = self.by_pytorch = self.old_operators = False
+        self._parts: dict[str, dict[str, list[Array]]] = {t: defaultdict(list) for t in _COLUMNS}
 
-    @property
-    def size(self) -> int:
-        """The bytes held so far."""
-        return self.ops.size + self.calls.size + self.ranges.size
-
-    def add(self, events: list[Any]) -> None:
+    def add(self, events: list[Event]) -> None:
         self.seen += len(events)
+        self.has_events = self.has_events or any(event.ph for event in events)
+        groups: dict[str | None, list[Event]] = defaultdict(list)
         for event in events:
-            if type(event) is not dict or (phase := event.get("ph")) is None:
-                continue
-            self.has_events = True
-            name, args, category = event.get("name"), event.get("args"), event.get("cat")
-            args = args if type(args) is dict else {}
-            if phase == "X" and type(category) is str:
-                if read := self._readers.get(category.lower()):
-                    self.by_pytorch = True
-                    start, length = _nanoseconds(event.get("ts")), _nanoseconds(event.get("dur"))
-                    if start is None or length is None:
-                        self.untimed += 1
-                    else:
-                        code = self.names.add(name if type(name) is str else "(unnamed)")
-                        read(event, args, (start, start + length, code))
-                elif category in ("Trace", "python_function"):
-                    self.by_pytorch = True
-            elif phase == "M" and name == "thread_name":
-                self._name_thread(event, args.get("name"))
+            if event.ph == "X":
+                groups[event.cat].append(event)
+            elif event.ph == "M" and event.name == "thread_name":
+                self._name_thread(event)
+        self.untimed += len(groups.pop(UNREADABLE, []))
+        self.by_pytorch |= "Trace" in groups
+        self.old_operators |= "Operator" in groups
+        for category, group in groups.items():
+            if category and category.lower() in _TABLES:
+                self.by_pytorch = True
+                self._add(category.lower(), group)
 
-    def _kernel(self, event: Json, args: Json, span: tuple[int, int, int]) -> None:
-        grid = args.get("grid")
-        mixed = hash(tuple(map(integer, grid))) & 0x7FFFFFFF if type(grid) is list else 0
-        self._op(event, args, span, OpKind.KERNEL, mixed)
+    def take(self, table: str) -> Columns:
+        """The collector gives them up."""
+        parts, names = self._parts[table], ("start", "end", "name", "lane", *_COLUMNS[table])
+        return {name: np.concatenate(parts.pop(name, [np.zeros(0, np.int64)])) for name in names}
 
-    def _memcpy(self, event: Json, args: Json, span: tuple[int, int, int]) -> None:
-        size = integer(args.get("bytes"))
-        self._op(event, args, span, OpKind.MEMCPY, size if 0 <= size <= MAX_COPY_BYTES else NONE)
+    def _add(self, category: str, events: list[Event]) -> None:
+        table = _TABLES[category]
+        if table == "waits":
+            events = [
+                e for e in events if (_args(e).cuda_sync_kind or e.name) == "Stream Wait Event"
+            ]
+        times = nanoseconds([e.ts for e in events] + [e.dur for e in events]).reshape(2, -1)
+        if not (timed := (times != NO_TIME).all(axis=0)).all():
+            self.untimed += 0 if table == "frames" else int((~timed).sum())
+            events, times = list(compress(events, timed)), times[:, timed]
+        names = self.functions if table == "frames" else self.names
+        read = {
+            "start": times[0].copy(),
+            "end": times[0] + times[1],
+            "name": names.of([e.name for e in events]),
+            "lane": self.lanes.of([(e.pid, e.tid) for e in events]),
+        }
+        if table == "ranges":
+            read["annotation"] = np.full(len(events), category == "user_annotation")
+        elif _COLUMNS[table]:
+            self._add_arguments(category, events, read)
+        self.counts[table] += len(events)
+        for name, column in read.items():
+            self._parts[table][name].append(column)
+            self.size += column.nbytes
 
-    def _memset(self, event: Json, args: Json, span: tuple[int, int, int]) -> None:
-        self._op(event, args, span, OpKind.MEMSET, 0)
+    def _add_arguments(self, category: str, events: list[Event], read: Columns) -> None:
+        args = [each if type(each := e.args) is Args else _NO_ARGS for e in events]
+        ids = integers([a.correlation for a in args])
+        if _TABLES[category] == "calls":
+            read["id"] = ids
+            self.requests += [
+                (read["lane"][row], ids[row], requested_direction(a.kind), _bytes(a))
+                for row, a in enumerate(args)
+                if a.kind is not None and str(events[row].name).startswith("hipMemcpy")
+            ]
+            return
+        read["call"] = ids
+        read["device"] = integers([a.device for a in args])
+        read["stream"] = integers([a.stream for a in args])
+        if (kind := _OPS.get(category)) is None:
+            read["record_call"] = integers([a.wait_on_cuda_event_record_corr_id for a in args])
+            read["record_stream"] = integers([a.wait_on_stream for a in args])
+            return
+        read["kind"], read["copy"] = np.full(len(args), kind, np.int8), np.zeros(len(args), np.int8)
+        if kind == OpKind.MEMCPY:
+            read["detail"] = np.array([_bytes(a) for a in args], np.int64)
+            read["copy"][:] = [copy_code(e.name, a) for e, a in zip(events, args, strict=True)]
+        else:
+            read["detail"] = _hashes([a.grid for a in args])
 
-    def _op(self, event: Json, args: Json, span: tuple[int, ...], kind: int, detail: int) -> None:
-        call = integer(args.get("correlation"))
-        self.ops.add((*span, kind, *self._place(event, args), call, detail))
-
-    def _call(self, event: Json, args: Json, span: tuple[int, int, int]) -> None:
-        self.calls.add((*span, self._thread(event), integer(args.get("correlation"))))
-
-    def _range(self, event: Json, _args: Json, span: tuple[int, int, int]) -> None:
-        self.old_operators |= event["cat"] == "Operator"
-        self.ranges.add((*span, self._thread(event), event["cat"] == "user_annotation"))
-
-    def _sync(self, event: Json, args: Json, _span: tuple[int, int, int]) -> None:
-        if args.get("cuda_sync_kind", event.get("name")) == "Stream Wait Event":
-            record = integer(args.get("wait_on_cuda_event_record_corr_id"))
-            call, other = integer(args.get("correlation")), integer(args.get("wait_on_stream"))
-            self.waits.add((call, *self._place(event, args), record, other))
-
-    def _name_thread(self, event: Json, name: Any) -> None:
-        if type(name) is str and (match := _THREAD_NAME.match(name)):
-            self.thread_names[self._ids(event)].add(match[1])
-
-    def _place(self, event: Json, args: Json) -> tuple[int, int]:
-        """On the GPU, pid and tid are the device and the stream."""
-        device, stream = args.get("device", event.get("pid")), args.get("stream", event.get("tid"))
-        return self._id(device), self._id(stream)
-
-    def _thread(self, event: Json) -> int:
-        return self.threads.setdefault(self._ids(event), len(self.threads))
-
-    def _ids(self, event: Json) -> tuple[int, int]:
-        return self._id(event.get("pid")), self._id(event.get("tid"))
-
-    def _id(self, value: Any) -> int:
-        """7, 7.0, "7" and "stream 7" are one id. Other labels get numbers of their own."""
-        if type(value) in _NUMBER and -(2**63) < value < 2**63:
-            return int(value)
-        if match := _LAST_NUMBER.search(str(value)[-40:]):
-            return int(match[1])
-        return 2**40 + self._labels.add(str(value))
-
-
-def integer(value: Any) -> int:
-    """NONE for anything that is not a count."""
-    if type(value) is str and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    if type(value) in (int, Decimal) and 0 <= value < 2**62:
-        return int(value)
-    return NONE
+    def _name_thread(self, event: Event) -> None:
+        if type(name := _args(event).name) is str and (match := _THREAD_NAME.match(name)):
+            self.thread_names[event.pid, event.tid].add(match[1])
 
 
-def _nanoseconds(microseconds: Any) -> int | None:
-    if type(microseconds) is str:
-        try:
-            microseconds = Decimal(microseconds)
-        except InvalidOperation:
-            return None
-        if not microseconds.is_finite():
-            return None
-    if isinstance(microseconds, _NUMBER) and -_LATEST_US < microseconds < _LATEST_US:
-        return round(microseconds * 1000)
-    return None
+def _args(event: Event) -> Args:
+    return event.args if type(event.args) is Args else _NO_ARGS
+
+
+def _bytes(args: Args) -> int:
+    return size if (size := integer(args.bytes)) <= MAX_COPY_BYTES else NONE
+
+
+def _hashes(grids: list[Any]) -> Array:
+    whole = (grid if type(grid) is list and len(grid) == 3 else (0, 0, 0) for grid in grids)
+    sizes = integers([size for grid in whole for size in grid]).reshape(-1, 3)
+    return np.asarray(sizes @ np.array([1, 40_503, 2_654_435]) & 0x7FFFFFFF)
