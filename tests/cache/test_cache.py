@@ -122,7 +122,7 @@ def test_new_code_never_meets_old_entries(trace, tmp_path):
 
     assert run() == b"10"
     names = package / "_model" / "names.py"
-    names.write_text(names.read_text().replace("*nccl", "*gemm"))
+    names.write_text(names.read_text() + '\nCOLLECTIVE_KERNEL = re.compile("gemm")\n')
     assert run() == b"0"
 
 
@@ -225,6 +225,7 @@ def test_the_notice_of_a_folder_does_not_stick_to_its_file(tmp_path):
 # Reports
 
 FAKE_NSYS = """#!/bin/sh
+case "$*" in *--help*) exit;; esac
 echo run >> "$0.log"
 while [ "$1" != --output ]; do shift; done
 cp "$0.sqlite" "$2"
