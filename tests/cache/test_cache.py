@@ -122,7 +122,7 @@ def test_new_code_never_meets_old_entries(trace, tmp_path):
 
     assert run() == b"10"
     names = package / "_model" / "names.py"
-    names.write_text(names.read_text() + '\nCOLLECTIVE_KERNEL = re.compile("gemm")\n')
+    names.write_text(names.read_text() + '\nis_collective = "gemm".__eq__\n')
     assert run() == b"0"
 
 
