@@ -47,10 +47,15 @@ def test_one_impossible_kernel_is_left_out(change, edited, recorded):
     assert "damaged_events" in warnings(result)
 
 
-def test_the_last_kernel_cannot_end_an_hour_after_everything(trace):
-    Loop(trace).run(jobs.slow_host)
-    trace.sql(f"UPDATE {KERNEL} SET end = end + {3600 * 10**9} WHERE rowid = 200")
-    trace.sql(f"DELETE FROM {KERNEL} WHERE rowid > 200")
+@pytest.mark.parametrize(("late", "waits"), [(3_600_000 * MS, False), (5_000 * MS, True)])
+def test_the_last_kernel_cannot_end_long_after_everything(late, waits, trace):
+    loop = Loop(trace)
+    for n in range(20):
+        jobs.slow_host(loop, n)
+    if waits:
+        loop.sync()
+    last = f"(SELECT max(rowid) FROM {KERNEL})"
+    trace.sql(f"UPDATE {KERNEL} SET end = end + {late} WHERE rowid = {last}")
     result = trace.open().diagnose(window="gpu")
     assert result.verdict != "healthy" and "damaged_events" in warnings(result)
 

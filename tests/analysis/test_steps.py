@@ -93,6 +93,7 @@ def forward(loop, layers=24, name=None, waits=False):
     [
         (None, None, False, None),
         (None, "model.blocks.{}", True, None),
+        (None, "DecoderLayer", False, None),
         ("request", None, False, 1),
         ("model forward", None, True, 1),
         ("execute_context_1(888)_generation_0(0)", None, False, 1),
@@ -148,6 +149,7 @@ def test_tokens_whose_lengths_pick_other_kernels_are_a_step_each(cycle, trace):
     "names",
     [
         ("step[DECODE bs={}]", "step[EXTEND bs=1 toks={}]"),
+        ("step[DECODE]", "step[EXTEND]"),
         ("decode {}", "prefill {} tokens"),
         ("step(kind=small, n={})", "step(kind=large, n={}, m=2)"),
     ],
@@ -171,3 +173,12 @@ def test_of_two_loops_in_a_program_the_one_that_lasts_is_the_steps(tail_ms, coun
         loop._enqueue(trace.graph, COMPUTE, tail_ms * MS)
         loop.item()
     assert count - 2 <= trace.drop("DIAGNOSTIC_EVENT").open().steps().count <= count
+
+
+def test_the_layers_of_one_backward_pass_are_no_steps(trace):
+    trace.thread_name(101, "pt_autograd_0")
+    for n in range(300):
+        at, thread = n * MS, 101 if n >= 60 else None
+        name = f"backward_{n % 10}" if thread else f"forward_{n}"
+        trace.kernel(at + 9_000, at + MS, name, launch=(at, at + 5_000), thread=thread)
+    assert trace.open().steps().count is None

@@ -18,6 +18,8 @@ _SKEW_NS = 2 * CLOCK_SLACK_NS
 _IMPOSSIBLE_NS = 1_000_000
 _WITNESSES = 3
 _PARTS = 4
+_CALLS_BEFORE_SYNC = 4
+_RARE = 0.01
 _AFTER_THE_END_NS = 60 * 10**9
 
 
@@ -93,44 +95,63 @@ def _agreed(values: Array) -> int | None:
 
 def _overruns(events: Events, rows: slice) -> Array:
     """How long after a sync the work ended for which it surely waited. As a rule, less than 0."""
-    calls, ops, copies = events.calls, events.ops, events.copies
+    calls, copies = events.calls, events.copies
     reads = copies.op[copies.direction == Direction.DEVICE_TO_HOST]
-    reads = ops[reads[(reads >= rows.start) & (reads < rows.stop)]]
+    reads = events.ops[reads[(reads >= rows.start) & (reads < rows.stop)]]
     reads = reads[(reads.call >= 0) & (reads.call + 1 < len(calls))]
     sync = reads.call + 1
     waited = events.names_where(STREAM_SYNC_CALL.match)[calls.name[sync]]
     waited &= calls.thread[sync] == calls.thread[reads.call]
-    found = [(reads.end - calls.end[sync])[waited]]
+    return np.append((reads.end - calls.end[sync])[waited], _device_overruns(events))
+
+
+def _device_overruns(events: Events) -> Array:
+    calls, ops = events.calls, events.ops
     is_sync = events.names_where(DEVICE_SYNC_CALL.match)
-    if len(events.devices) == 1 and is_sync.any():  # else it may be of another device
-        syncs = np.flatnonzero(is_sync[calls.name])
-        done = np.full(len(calls) + 2, -LATEST)  # NONE and BEFORE_CAPTURE fall past the calls
-        done[ops.call] = ops.end
-        before = (syncs[:, None] - np.arange(1, 5)).clip(0)
-        own = calls.thread[before] == calls.thread[syncs, None]
-        last = np.where(own, done[before], -LATEST).max(axis=1, initial=-LATEST)
-        found.append((last - calls.end[syncs])[last > -LATEST])
-    return np.concatenate(found)
+    if len(events.devices) > 1 or not is_sync.any():  # a sync does not say of which device
+        return np.zeros(0, np.int64)
+    syncs = np.flatnonzero(is_sync[calls.name])
+    before = (syncs[:, None] - np.arange(1, _CALLS_BEFORE_SYNC + 1)).clip(0)
+    near = np.zeros(len(calls) + 2, bool)  # NONE and BEFORE_CAPTURE fall past the calls
+    near[before[calls.thread[before] == calls.thread[syncs, None]]] = True
+    last = ops[near[ops.call]]
+    sync = np.searchsorted(syncs, last.call)
+    overrun = np.full(len(syncs), -LATEST)
+    np.maximum.at(overrun, sync, last.end - calls.end[syncs[sync]])
+    return overrun[overrun > -LATEST]
 
 
 def _overlong(events: Events, rows: slice) -> Array:
     """Those that outlast the next operation of their stream by far, or the whole recording."""
     ops = events.ops[rows]
-    long = np.flatnonzero(ops.end[:-1] > ops.end[1:] + _IMPOSSIBLE_NS)
+    long = np.flatnonzero(ops.end[:-1] - ops.end[1:] > _IMPOSSIBLE_NS)
     wrong = [np.zeros(0, np.int64)]
     for stream in np.unique(ops.stream[long]).tolist():
         own = np.flatnonzero(ops.stream == stream)
-        start, end, call = ops.start[own], ops.end[own], ops.call[own]
+        call, over = ops.call[own], -np.diff(ops.end[own])
         # The nodes of a graph share a launch, and may run side by side.
-        in_order = (call[:-1] >= 0) & (call[1:] > call[:-1]) & (start[1:] > start[:-1])
-        wrong.append(own[:-1][in_order & (end[:-1] > end[1:] + _IMPOSSIBLE_NS)])
-    if len(events.calls) and len(ops) > _WITNESSES:
-        last = int(ops.end.argmax())
-        rest = (ops.end[:last], ops.end[last + 1 :], events.calls.end)
-        others = max(int(part.max(initial=-LATEST)) for part in rest)
-        if ops.end[last] - others > max(_AFTER_THE_END_NS, others - int(ops.start[0])):
-            wrong.append(np.array([last]))
+        in_order = (call[:-1] >= 0) & (call[1:] >= 0) & (call[1:] != call[:-1])
+        late = in_order & (over > _IMPOSSIBLE_NS)
+        if late.sum() > max(_WITNESSES, _RARE * len(own)):  # then two streams share a number
+            late &= over > _AFTER_THE_END_NS
+        wrong.append(own[:-1][late])
+    if len(events.calls) and len(ops) > _WITNESSES and _outlasts_the_rest(events, ops):
+        wrong.append(ops.end.argmax(keepdims=True))
     return np.asarray(rows.start + np.concatenate(wrong))
+
+
+def _outlasts_the_rest(events: Events, ops: Ops) -> bool:
+    """Of the operation that ends last. A capture may well stop while one runs, if none waits."""
+    last, calls = int(ops.end.argmax()), events.calls
+    rest = (ops.end[:last], ops.end[last + 1 :], calls.end)
+    others = max(int(part.max(initial=-LATEST)) for part in rest)
+    if (over := ops.end[last] - others) <= _IMPOSSIBLE_NS:
+        return False
+    if (launch := int(ops.call[last])) >= 0 and len(events.devices) == 1:
+        later = calls.name[launch : calls.rows_of(int(calls.thread[launch])).stop]
+        if events.names_where(DEVICE_SYNC_CALL.match)[later].any():
+            return bool(ops.start[last] < others)  # else the clock is ahead
+    return bool(over > max(_AFTER_THE_END_NS, others - int(ops.start[0])))
 
 
 def _drop(events: Events, rows: Array) -> None:

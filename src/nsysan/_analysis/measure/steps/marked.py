@@ -10,9 +10,10 @@ from nsysan._analysis.measure.launches import Launcher, sample_launch_times
 from nsysan._base.intervals import Array, Intervals, outermost
 from nsysan._capture.hook.step_names import mentions_step, names_step
 from nsysan._model.events import Events, HostRanges, Role
-from nsysan._model.names import LAYER_RANGE, PROFILER_CALL, SERVER_MODE, without_numbers
+from nsysan._model.names import PROFILER_CALL, SERVER_MODE, without_numbers
 
 _OUTER_NAME = re.compile(r"(?<![a-z])epoch(?![a-z])", re.I)
+_LAYER_NAME = re.compile(r"(layer|block)s?(?![a-z])|(?<![a-z])h\.#", re.I)
 _MODE = "\0"  # stands for a server's mode and shapes in the name of a family
 _SHAPES = re.compile(r"\s*[\[({].*=.*")
 _NAMED_COVERAGE = 0.6
@@ -56,7 +57,7 @@ def by_repetition(
         looks_right = serves or mentions_step(text)
         if not looks_right and (len(rows) < 3 or _OUTER_NAME.search(text)):
             continue
-        if not looks_right and LAYER_RANGE.search(events.strings[ranges.name[rows[0]]]):
+        if not looks_right and _LAYER_NAME.search(text):
             continue
         rows = rows[outermost(ranges.start[rows], ranges.end[rows])]
         start, end = ranges.start[rows], ranges.end[rows]
@@ -95,8 +96,8 @@ def families(events: Events, ranges: HostRanges) -> list[tuple[str, Array]]:
 
 def _family_name(name: str) -> str:
     text = without_numbers(name[:500])
-    if (mode := SERVER_MODE.search(text)) and "#" in text and not LAYER_RANGE.search(name):
-        return text[: mode.start()] + _MODE
+    if (mode := SERVER_MODE.search(text)) and not _LAYER_NAME.search(text):
+        return text[: mode.start()] + (_MODE if "#" in text else "mode")
     return _SHAPES.sub("", text) or text
 
 

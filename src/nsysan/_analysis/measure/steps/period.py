@@ -121,9 +121,10 @@ def _judge(sequence: Sequence, anchors: Array) -> _Cut | None:
     if np.mean(shared > 0) < _MOSTLY or np.count_nonzero(shared) + bool(loose) < 2:
         return None
     explained = min(int(anchors[-1] - anchors[0]), shared.mean() * inner)
-    both_passes = np.mean(
-        [_ONE_PASS < sequence.backward[piece].mean() < 1 - _ONE_PASS for piece in pieces]
-    )
+    backward = np.array([sequence.backward[piece].mean() for piece in pieces])
+    if np.median(backward) > 1 - _ONE_PASS > sequence.backward.mean():
+        return None  # the layers of one backward pass
+    both_passes = np.mean((backward > _ONE_PASS) & (backward < 1 - _ONE_PASS))
     fed = np.mean(np.diff(np.searchsorted(sequence.uploads, anchors)) == 1)
     score = (explained + loose) / len(sequence.name)
     waits = np.diff(np.searchsorted(sequence.waits, anchors))
