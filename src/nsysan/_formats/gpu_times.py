@@ -136,7 +136,7 @@ def _overlong(events: Events, rows: slice) -> Array:
             late &= over > _AFTER_THE_END_NS
         wrong.append(own[:-1][late])
     if len(events.calls) and len(ops) > _WITNESSES and _outlasts_the_rest(events, ops):
-        wrong.append(ops.end.argmax(keepdims=True))
+        wrong.append(np.array([ops.end.argmax()]))
     return np.asarray(rows.start + np.concatenate(wrong))
 
 
