@@ -127,6 +127,16 @@ def test_python_samples_are_kept_and_library_frames_still_show_as_such(cli, trac
     }
 
 
+def test_export_in_wal_mode_is_scrubbed_without_writing_beside_it(cli, trace, tmp_path):
+    folder = tmp_path / "read-only"
+    folder.mkdir()
+    source = training(trace).write().rename(folder / "a.sqlite")
+    query(source, "PRAGMA journal_mode = WAL")
+    folder.chmod(0o555)
+    assert cli("export", "--scrub", source, "-o", tmp_path / "copy.sqlite").code == 0
+    assert list(folder.iterdir()) == [source]
+
+
 def test_every_table_that_the_reader_asks_for_is_kept(trace, monkeypatch):
     asked, table = set(), Database.table
     monkeypatch.setattr(

@@ -14,6 +14,7 @@ from pathlib import Path
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic
 from nsysan._base.redact import Redactor
+from nsysan._formats.nsys.format import read_only_uri
 
 _EVENTS = re.compile(r"CUPTI_ACTIVITY_KIND_\w+|NVTX_EVENTS|OSRT_API|PROFILER_OVERHEAD")
 _FACTS = re.compile(
@@ -58,7 +59,7 @@ def scrub(export: Path, target: Path) -> None:
         try:
             with closing(sqlite3.connect(draft.absolute().as_uri(), uri=True)) as database:
                 database.execute("PRAGMA journal_mode = OFF")
-                database.execute("ATTACH ? AS old", [f"{export.absolute().as_uri()}?mode=ro"])
+                database.execute("ATTACH ? AS old", [read_only_uri(export)])
                 _copy(database, export)
                 database.commit()
         except sqlite3.Error as error:
