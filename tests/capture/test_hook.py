@@ -113,6 +113,11 @@ def test_loader_is_described(everyday):
     assert loader.fields == place | settings | data
 
 
+def test_forked_workers_are_sampled(everyday):
+    busiest = max(everyday.marks("worker_stack"), key=lambda mark: mark.fields["samples"])
+    assert busiest.fields["stack"][0] == ["__getitem__", "train.py", line_of("decode"), True]
+
+
 def test_forked_workers_mark_nothing(everyday):
     assert len({mark.pid for mark in everyday.marks() if mark.kind != "record"}) == 1
 

@@ -25,6 +25,8 @@ class MarkReader:
     notices: list[Notice] = field(default_factory=list)
     #: Whether the trace is a chosen part of the run. None: the marks do not say.
     ranged: bool | None = None
+    #: The details of each `worker_stack` mark, unchecked.
+    worker_stacks: list[dict[str, Any]] = field(default_factory=list)
     _last_steps: dict[int, int] = field(default_factory=dict)
     _loaders: dict[tuple[int, int | None], int] = field(default_factory=dict)
 
@@ -48,6 +50,8 @@ class MarkReader:
             self._note(Notice(_get(details, "id", str) or "hook", message))
         elif kind == "loop_end" and (number := _get(details, "n", int)) is not None:
             self._last_steps[pid] = number
+        elif kind == "worker_stack":
+            self.worker_stacks.append(details)
         elif kind == "startup":
             self.ranged = False
         elif kind == "capture" and self.ranged is None:

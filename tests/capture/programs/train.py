@@ -22,8 +22,15 @@ if flags.own_capture:
     import own_capture
 
 
+class Data(TensorDataset):
+    def __getitem__(self, index):
+        if flags.stalls:
+            time.sleep(0.01)  # decode
+        return super().__getitem__(index)
+
+
 def loader(batches, workers=0):
-    data = TensorDataset(torch.randn(batches * 4, 8), torch.randn(batches * 4, 1))
+    data = Data(torch.randn(batches * 4, 8), torch.randn(batches * 4, 1))
     more = {"multiprocessing_context": flags.start_method} if workers else {}
     more["persistent_workers"] = more.get("multiprocessing_context") == "spawn"
     return DataLoader(data, 4, True, num_workers=workers, **more)  # loader

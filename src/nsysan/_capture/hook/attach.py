@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from types import ModuleType
 
-from . import dynamo, loaders, program, stalls, training
+from . import dynamo, loaders, program, stalls, training, workers
 from .runtime import Hook
 from .state import own_state_file
 
@@ -31,6 +31,7 @@ def attach(module: ModuleType) -> None:
 def _patch(hook: Hook, module: ModuleType) -> None:
     if module.__name__ == "torch":
         loaders.patch(hook)
+        workers.patch(hook)
         training.patch(hook)
         stalls.patch(hook)
         program.patch(hook)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import ranges, sources
+from . import ranges, sources, workers
 from .marks import MarkWriter, Numbered, RangeId, event
 from .membership import Membership
 from .places import Places
@@ -72,6 +72,8 @@ class CaptureControl:
         return n < _FIRST_STEPS and not (self._joined and self._claim == ranges.UPDATES)
 
     def exit(self, complete: int, *, cut: bool) -> None:
+        if self.marking:
+            self._mark_workers()
         if not self._counting:
             return
         self._close_range()
@@ -113,6 +115,7 @@ class CaptureControl:
         if self._claim == ranges.PROGRAM and self._joined:
             self._joined = False
             self._set_marking(False)
+            self._mark_workers()
             self._membership.finish(
                 ranges.PROGRAM, seal=True, stop=self._settings.stop_after_capture
             )
@@ -150,6 +153,7 @@ class CaptureControl:
         self._counting = False
         self._set_marking(False)
         self._synchronize()
+        self._mark_workers()
         if not self._membership.await_others(self._claim):
             return
         if self._claim == ranges.BATCHES and (file := sources.trains(self._places)):
@@ -169,6 +173,9 @@ class CaptureControl:
             if reason and self._claim != ranges.BATCHES:
                 reason += " (give --steps to stop it all the same)"
             self._shared.say(f"{done} The job runs on{reason}; Ctrl-C ends it and keeps the trace.")
+
+    def _mark_workers(self) -> None:
+        workers.mark_samples(self._shared.folder, self._marks, self._places)
 
     def _announce(self) -> None:
         self._announced = True
