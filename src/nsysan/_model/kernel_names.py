@@ -36,7 +36,7 @@ _WORKS = (
     (Work.BATCH_NORM_CUDNN, r"^bn_(fw|bw)_|^MIOpenBatchNorm"),
     (Work.BATCH_NORM_ATEN, r"^batch_norm_"),
     (
-        Work.FUSED_NORM,
+        Work.OTHER_NORM,
         r"^(fused_add_)?rms_?norm|^_(layer|rms)_norm|^ln_(fwd|bwd)|^cuApply|^cuComputeG",
     ),
     (Work.LAYER_NORM, r"layer_?norm|rms_?norm|^GammaBetaBackwardCUDA|^cuComputePartGrad"),
@@ -44,7 +44,8 @@ _WORKS = (
         Work.GROUP_NORM,
         r"group_?norm|^RowwiseMoments|^Compute\w*(FusedParams|InternalGradients)|^GammaBeta\w*Back",
     ),
-    (Work.DEPTHWISE, r"depthwise|_c1_k1|grouped_direct"),
+    (Work.DEPTHWISE_NHWC, r"(depthwise|_c1_k1).*nhwc|grouped_direct"),
+    (Work.DEPTHWISE, r"depthwise|_c1_k1"),
     (
         Work.CONVOLUTION,
         r"[fdw](prop|grad)(?!ient)(\dd)?(_|$)|[sh]\d*cudnn|s\d+cudnn|convolve|winograd|implicit_gemm|^igemm_"
@@ -80,7 +81,7 @@ _WORKS_IN_FULL = (
     (Work.CAST, r"gpu_kernel_impl<(at::native::)?direct_copy_kernel"),
     (Work.COPY, r"elementwise_kernel.*(direct_copy_kernel|copy_device_to_device)"),
     (Work.GROUP_NORM, r"elementwise_kernel.*GroupNorm"),
-    (Work.BATCH_NORM_ATEN, r"elementwise_kernel.*batch_norm_(elementwise|update|calc)"),
+    (Work.OTHER_NORM, r"elementwise_kernel.*batch_norm_(elementwise|update|calc)"),
     (Work.ELEMENTWISE, r"elementwise_(grid_stride_)?kernel"),
     (Work.FUSED_ATTENTION, r"FlashAttn|AttentionKernel|cutlass.*fmha"),
     (Work.MATMUL_AID, r"gemv|cublasLt::epilogue"),

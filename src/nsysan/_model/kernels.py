@@ -1,6 +1,6 @@
 """What kernels do, in which precision, and the kinds under which results list them."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 
@@ -8,36 +8,37 @@ class Work(IntEnum):
     """What a kernel does, as finely as the settings that speed it up tell kernels apart."""
 
     OTHER = 0
-    GRAPH = 1
-    COMMUNICATION = 2
-    MATMUL = 3
-    MATMUL_AID = 4  # matrix-vector products and epilogues, which memory limits
-    CONVOLUTION = 5
-    DEPTHWISE = 6
-    FUSED_ATTENTION = 7
-    ATTENTION_MATMUL = 8  # this and the next: attention that is written out
-    ATTENTION_SCORES = 9
-    BATCH_NORM_CUDNN = 10  # this and the next: channels first
-    BATCH_NORM_ATEN = 11
-    BATCH_NORM_NHWC = 12
-    LAYER_NORM = 13
-    GROUP_NORM = 14
-    FUSED_NORM = 15
-    ELEMENTWISE = 16
-    FUSED_ELEMENTWISE = 17
-    REDUCTION = 18
-    SOFTMAX = 19
-    POOLING = 20
-    INDEXING = 21
-    CAST = 22
-    COPY = 23
-    LAYOUT = 24  # between channels first and last
-    FOREACH = 25
-    UNFUSED_ADAM = 26
-    FUSED_OPTIMIZER = 27
-    GRADIENT_CHECK = 28  # GradScaler's
-    GRADIENT_NORM = 29
-    COMPILED = 30  # by torch.compile
+    GRAPH = auto()
+    COMMUNICATION = auto()
+    MATMUL = auto()
+    MATMUL_AID = auto()  # matrix-vector products and epilogues, which memory limits
+    CONVOLUTION = auto()
+    DEPTHWISE = auto()  # channels first
+    DEPTHWISE_NHWC = auto()
+    FUSED_ATTENTION = auto()
+    ATTENTION_MATMUL = auto()  # this and the next: attention that is written out
+    ATTENTION_SCORES = auto()
+    BATCH_NORM_CUDNN = auto()  # this and the next: channels first
+    BATCH_NORM_ATEN = auto()
+    BATCH_NORM_NHWC = auto()
+    LAYER_NORM = auto()
+    GROUP_NORM = auto()
+    OTHER_NORM = auto()
+    ELEMENTWISE = auto()
+    FUSED_ELEMENTWISE = auto()
+    REDUCTION = auto()
+    SOFTMAX = auto()
+    POOLING = auto()
+    INDEXING = auto()
+    CAST = auto()
+    COPY = auto()
+    LAYOUT = auto()  # between channels first and last
+    FOREACH = auto()
+    UNFUSED_ADAM = auto()
+    FUSED_OPTIMIZER = auto()
+    GRADIENT_CHECK = auto()  # GradScaler's
+    GRADIENT_NORM = auto()
+    COMPILED = auto()  # by torch.compile
 
 
 class Precision(IntEnum):
@@ -76,7 +77,7 @@ class Kind(NamedTuple):
 _W = Work
 KINDS = (
     Kind("matmul", "matrix products", (_W.MATMUL, _W.MATMUL_AID)),
-    Kind("convolution", "convolutions", (_W.CONVOLUTION, _W.DEPTHWISE)),
+    Kind("convolution", "convolutions", (_W.CONVOLUTION, _W.DEPTHWISE, _W.DEPTHWISE_NHWC)),
     Kind("attention", "attention", (_W.FUSED_ATTENTION, _W.ATTENTION_MATMUL, _W.ATTENTION_SCORES)),
     Kind(
         "normalization",
@@ -87,7 +88,7 @@ KINDS = (
             _W.BATCH_NORM_NHWC,
             _W.LAYER_NORM,
             _W.GROUP_NORM,
-            _W.FUSED_NORM,
+            _W.OTHER_NORM,
         ),
     ),
     Kind("elementwise", "element-wise", (_W.ELEMENTWISE, _W.FUSED_ELEMENTWISE)),

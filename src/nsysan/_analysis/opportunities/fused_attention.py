@@ -11,8 +11,9 @@ _FROM_TF32 = Factor(3.6, 2.6, 1.5)  # float32 has no flash attention, and its st
 _FROM_FLOAT32 = Factor(1.35, 1.0, 0.6)
 _BEFORE_AMPERE = Factor(1.6, 1.4, 1.2)
 _SCORES = Factor(0.1, 0.02, 0)
-_PRODUCT_LAUNCHES = Factor(1.5, 1.0, 0.5)
-_SCORE_LAUNCHES = Factor(0.5, 0.2, 0)
+_COPIES = Factor(0.9, 0.5, 0.3)  # it reads q, k and v where they lie
+_PRODUCT_LAUNCHES = Factor(1.0, 0.6, 0.4)
+_SCORE_LAUNCHES = Factor(0.3, 0.1, 0)
 
 
 def _find(mix: Mix) -> dict[str, Array]:
@@ -32,6 +33,7 @@ def _shorten(mix: Mix) -> None:
     if mix.tensor_cores and not mix.tensor_cores.ampere:
         mix.speed_up(products, _BEFORE_AMPERE)
     mix.fuse(mix.of(Work.ATTENTION_SCORES), _SCORES, _SCORE_LAUNCHES)
+    mix.fuse(mix.of(Work.COPY), _COPIES, _COPIES)
     mix.work[products | mix.of(Work.ATTENTION_SCORES)] = Work.FUSED_ATTENTION
 
 

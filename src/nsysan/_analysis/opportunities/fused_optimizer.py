@@ -9,7 +9,7 @@ from nsysan._base.intervals import Array
 from nsysan._model.kernels import Work
 
 _TIME = Factor(0.5, 0.37, 0.3)  # it reads or writes a weight's worth 7 times, for about 20
-_LAUNCHES = Factor(0.3, 0.15, 0.05)
+_LAUNCHES = Factor(0.3, 0.1, 0.02)
 
 
 def _find(mix: Mix) -> dict[str, Array]:

@@ -10,9 +10,11 @@ import numpy as np
 from nsysan._analysis.opportunities.mix import Mix
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
 from nsysan._analysis.replay.fix import Fix, Setting
+from nsysan._analysis.replay.forecaster import KernelFix
 from nsysan._analysis.replay.scenarios import SCENARIOS
 from nsysan._base.intervals import Array
 from nsysan._model.gpus import TensorCores
+from nsysan._model.kernels import Work
 
 
 class Job(NamedTuple):
@@ -54,7 +56,7 @@ class OpportunityKind:
 
     @cached_property
     def fix(self) -> Fix:
-        return Fix(
+        return KernelFix(
             self.id,
             self.title,
             self._edit,
@@ -72,6 +74,11 @@ class OpportunityKind:
         )
         if not self.apply(mix):
             return False
+        # cuBLAS clears its workspace before many a product, and no longer does once that is gone.
+        clears = np.flatnonzero(chain.where(RowKind.DEVICE_COPY)[:-1])
+        launches[clears] = np.where(mix.of(Work.FUSED_ATTENTION), launches, 1)[clears + 1].clip(
+            max=1
+        )
         dispatch = rows.host[:, Spent.DISPATCH]
         usual = np.median(dispatch[chain.where(RowKind.KERNEL)])
         dispatch[:] = dispatch * launches.clip(max=1) + usual * (launches - 1).clip(0)

@@ -29,16 +29,22 @@ class _Totals:
         rows = [(u.work, kernel_type(u.name).precision, u.total_ns, u.launches) for u in uses]
         self._columns = np.array(rows, np.int64).reshape(-1, 4).T
 
-    def mix(self, kinds: Iterable[OpportunityKind] = (), scenario: int = USUAL) -> Mix:
+    def mix(self) -> Mix:
         work, precision, time, count = self._columns.copy()
         launches = np.ones(len(work))
-        mix = Mix(work, precision, time.astype(float), count, launches, self.tensor_cores, scenario)
-        for kind in sorted(kinds, key=lambda each: each.order):
-            kind.apply(mix)
-        return mix
+        return Mix(work, precision, time.astype(float), count, launches, self.tensor_cores, USUAL)
 
-    def time(self, kinds: Iterable[OpportunityKind] = (), scenario: int = USUAL) -> float:
-        return float(self.mix(kinds, scenario).duration.sum())
+    def time(
+        self,
+        kinds: Iterable[OpportunityKind] = (),
+        varied: OpportunityKind | None = None,
+        scenario: int = USUAL,
+    ) -> float:
+        mix = self.mix()
+        for kind in sorted(kinds, key=lambda each: each.order):
+            mix.scenario = scenario if kind is varied else USUAL
+            kind.apply(mix)
+        return float(mix.duration.sum())
 
     def pays(self, kind: OpportunityKind) -> bool:
         bases = [[], [OPPORTUNITY_BY_ID[kind.partner]]] if kind.partner else [[]]
@@ -46,8 +52,10 @@ class _Totals:
         return saved > LEAST_SAVING * self.time()
 
     def speedup(self, before: list[OpportunityKind], kind: OpportunityKind) -> Estimate:
+        """Only its own factors vary."""
         gains = [
-            self.time(before, n) / self.time([*before, kind], n) for n in range(len(SCENARIOS))
+            self.time(before) / self.time([*before, kind], kind, scenario)
+            for scenario in range(len(SCENARIOS))
         ]
         return Estimate(gains[USUAL], min(gains), max(gains))
 

@@ -17,6 +17,8 @@ from nsysan._analysis.replay.simulate import step_time
 MANY_STEPS = 12
 _BUSY = 0.9  # a GPU that computes this much has lowered its clock already, if it is going to
 _MARGINS = (0.05, 0.025)  # for what the replay leaves out: from few steps, from many
+# Where kernels are made shorter: a host that often waited for them launches faster once it does not.
+_HURRIED = (1.0, 0.85, 0.7)
 _NEGLIGIBLE = 0.03
 _OWNERS = {
     Spent.INPUT: Owner.INPUT_PIPELINE,
@@ -26,6 +28,10 @@ _OWNERS = {
     Spent.ALLOC: Owner.ALLOCATOR_CHURN,
     Spent.DISPATCH: Owner.LAUNCH_BOUND,
 }
+
+
+class KernelFix(Fix):
+    """It shortens kernels, by factors whose errors owe nothing to those of any other fix."""
 
 
 @dataclass(frozen=True)
@@ -67,22 +73,32 @@ class Forecaster:
     setup: JobSetup
     replay_error: float
     recorded_steps: int
-    _outcomes: dict[tuple[WhatIf, int], Outcome] = field(default_factory=dict)
+    _outcomes: dict[tuple[WhatIf, int, Fix | None], Outcome] = field(default_factory=dict)
 
-    def outcome(self, change: WhatIf, scenario: int = USUAL) -> Outcome:
-        if (change, scenario) not in self._outcomes:
-            self._outcomes[change, scenario] = self._replay(change, scenario)
-        return self._outcomes[change, scenario]
+    def outcome(self, change: WhatIf, scenario: int = USUAL, only: Fix | None = None) -> Outcome:
+        """The scenario holds for `only` one `KernelFix`, or else for all but those."""
+        if (key := (change, scenario, only)) not in self._outcomes:
+            self._outcomes[key] = self._replay(*key)
+        return self._outcomes[key]
 
     def estimate(self, change: WhatIf) -> tuple[float, float, float]:
-        """Expected, low and high steps/s."""
-        rates = [self.outcome(change, scenario).rate for scenario in range(len(SCENARIOS))]
-        expected = rates[USUAL]
+        """Expected, low and high steps/s. Independent errors add in quadrature."""
+        usual = self.outcome(change)
         margin = _MARGINS[self.recorded_steps >= MANY_STEPS] + abs(self.replay_error)
-        low = expected / (1 + math.hypot(expected / min(rates) - 1, margin))
-        return expected, low, expected * (1 + math.hypot(max(rates) / expected - 1, margin))
+        below, above = [margin], [margin]
+        for only in (None, *(fix for fix in in_order(usual.applied) if isinstance(fix, KernelFix))):
+            others = (number for number in range(len(SCENARIOS)) if number != USUAL)
+            rates = [usual.rate, *(self.outcome(change, number, only).rate for number in others)]
+            below.append(usual.rate / min(rates) - 1)
+            above.append(max(rates) / usual.rate - 1)
+        return (
+            usual.rate,
+            usual.rate / (1 + math.hypot(*below)),
+            usual.rate * (1 + math.hypot(*above)),
+        )
 
-    def _replay(self, change: WhatIf, number: int) -> Outcome:
+    def _replay(self, change: WhatIf, varied: int, only: Fix | None) -> Outcome:
+        number = USUAL if only else varied
         scenario, supply = SCENARIOS[number], self.supply
         setting = Setting(
             scenario,
@@ -97,11 +113,17 @@ class Forecaster:
         for recorded, weight in self.chains:
             chain = recorded.copy()
             rows = chain.rows
-            applied |= {fix for fix in in_order(change.fixes) if fix.edit(chain, setting)}
+            for fix in in_order(change.fixes):
+                own = number if not isinstance(fix, KernelFix) else varied if fix is only else USUAL
+                if fix.edit(chain, replace(setting, scenario=SCENARIOS[own])):
+                    applied.add(fix)
             if supply.starved:  # those waits follow from the supply, and grow as the rest shrinks
                 take_ready_batches(chain, setting)
             rows.host *= scenario.host
             kernels = chain.where(RowKind.KERNEL, RowKind.GRAPH)
+            if any(isinstance(fix, KernelFix) for fix in applied):
+                unhurried = recorded.rows.host.sum() < _BUSY * chain.measured_ns
+                rows.host[:, Spent.DISPATCH] *= _HURRIED[number] if unhurried else 1
             resting = recorded.rows.duration[kernels].sum() < _BUSY * chain.measured_ns
             slower = scenario.throttle if resting and applied else 1
             rows.duration[kernels] *= slower / change.kernel_speedup
