@@ -168,6 +168,17 @@ def test_stacks_tell_what_was_awaited(trace):
     assert trace.events().os_calls.wait.tolist() == [Wait.GIL, Wait.PEER, Wait.AUTOGRAD, 0]
 
 
+def test_the_gil_in_stacks_without_symbols(trace):
+    calls = ["pthread_cond_timedwait", "pthread_cond_timedwait", "pthread_cond_wait"]
+    for at, call in enumerate(calls):
+        trace.os(call, at, at + 1, stack=["0x1", "0x2"])
+    trace.kernel(0, 9).sql(
+        "INSERT INTO StringIds VALUES (901, '/usr/bin/python3.12'), (902, '/python/libgomp.so'); "
+        "UPDATE OSRT_CALLCHAINS SET module = 901 + (rowid = 4) WHERE stackDepth = 1"
+    )
+    assert trace.events().os_calls.wait.tolist() == [Wait.GIL, Wait.UNKNOWN, Wait.UNKNOWN]
+
+
 def test_only_the_profilers_overhead_is_charged_to_it(trace):
     trace.kernel(0, 9).overhead(0, 1, type=3).overhead(2, 3, "x", type=7)
     trace.overhead(4, 5, "Lazy Function Loading").overhead(6, 7, "x", type=8)

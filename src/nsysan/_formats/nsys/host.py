@@ -18,6 +18,8 @@ _STACKS = [
     (Wait.AUTOGRAD, 4, "ReadyQueue::pop"),
     (Wait.GIL, 3, "PyEval_RestoreThread|PyEval_AcquireThread|take_gil|PyGILState_Ensure"),
 ]
+_INTERPRETER = re.compile(r"(^|/)(lib)?python[\d.]*t?(\.so[\d.]*)?$")
+_GIL_CALL = "pthread_cond_timedwait"
 _CUDAS_OWN_TYPES = (2, 6, 7)  # JIT, module loading, lazy function loading
 _COMMAND_BUFFER_FULL = 8
 
@@ -39,7 +41,10 @@ def read_os_calls(export: Export) -> OsCalls:
         return OsCalls.empty()
     wanted = _span_columns(export, table) | {"stack": (optional(table, "callchainId"), "int64")}
     read = export.db.columns(table, wanted, export.in_span(table))
-    return OsCalls(wait=_waits(export, read.pop("stack")), **read)
+    stack = read.pop("stack")
+    wait = _waits(export, stack)
+    wait[(wait == Wait.UNKNOWN) & _timed_by_python(export, stack, read["name"])] = Wait.GIL
+    return OsCalls(wait=wait, **read)
 
 
 def read_overheads(export: Export) -> Overheads:
@@ -88,3 +93,17 @@ def _waits(export: Export, stack: Array) -> Array:
         telling = np.isin(read["symbol"], ids) & (read["stackDepth"] <= depth)
         wait[np.isin(stack, read["id"][telling])] = kind
     return wait
+
+
+def _timed_by_python(export: Export, stack: Array, name: Array) -> Array:
+    """Stacks without symbols still have modules. The interpreter makes this call for the GIL."""
+    frames = export.db.table("OSRT_CALLCHAINS", "id", "module", "stackDepth")
+    if frames is None:
+        return np.zeros(len(stack), bool)
+    wanted: dict[str, Column] = {c: (frames.c[c], "int64") for c in ("id", "module")}
+    callers = export.db.columns(frames, wanted, frames.c.stackDepth == 1)
+    keys = export.names.keys
+    texts = export.texts([*keys, *set(callers["module"].tolist())])
+    modules = [id_ for id_, text in texts.items() if _INTERPRETER.search(text)]
+    timed = np.array([texts.get(key) == _GIL_CALL for key in keys], bool)[name]
+    return np.asarray(timed & np.isin(stack, callers["id"][np.isin(callers["module"], modules)]))

@@ -10,6 +10,7 @@ from nsysan._base.arrays import gather
 from nsysan._base.errors import NsysanError
 from nsysan._base.intervals import Array
 from nsysan._base.units import instant
+from nsysan._formats import stacks
 from nsysan._formats.assemble import Draft, assemble
 from nsysan._formats.marks import MarkReader
 from nsysan._formats.nsys import facts, gpu, host, nvtx
@@ -125,6 +126,7 @@ def _draft(export: Export) -> Draft:
         gpu.grid_loader(export, lambda: Export(Database(path)), len(ops)),
     )
     read_samples(export, events)
+    stacks.attach_workers(events, marks.worker_stacks)
     return Draft(events, correlation)
 
 

@@ -157,4 +157,5 @@ def _draft(found: Collector, read: dict[str, Columns], capture: Capture, propert
     functions, function_index = ranked(found.functions.texts())
     thread, name = hosts.thread[frames["lane"]], function_index[frames["name"]]
     stacks.attach_calls(events, frames["start"], frames["end"], thread, name, functions)
+    stacks.attach_workers(events, marks.worker_stacks)
     return Draft(events, calls["id"])
