@@ -87,6 +87,7 @@ def test_a_drifting_clock_is_said_and_not_shifted(trace):
         f"DELETE FROM {KERNEL} WHERE rowid <= 80",
         f"DELETE FROM {KERNEL} WHERE rowid > 120",
         f"UPDATE {KERNEL} SET start = 0, end = 0 WHERE rowid <= 80",
+        f"UPDATE {KERNEL} SET end = start WHERE rowid <= 80",
     ],
 )
 def test_launches_without_kernels_are_no_finding(loss, trace):
@@ -138,3 +139,12 @@ def test_a_few_lost_kernels_cost_neither_the_verdict_nor_the_plan(edited):
     result = nsysan.open(edited("tiny", f"DELETE FROM {KERNEL} WHERE rowid = 500")).diagnose()
     assert result.verdict == "launch_bound" and result.plan
     assert "few_lost_events" in warnings(result)
+
+
+@pytest.mark.parametrize("lost", ["< 0.4", "> 0.6"])
+def test_steps_whose_calls_were_lost_do_not_count(lost, edited):
+    calls = CUPTI + "RUNTIME"
+    script = f"DELETE FROM {calls} WHERE rowid {lost} * (SELECT max(rowid) FROM {calls})"
+    result = nsysan.open(edited("clean", script)).steps()
+    assert result.steps_per_s == pytest.approx(42.6, rel=0.01)
+    assert "steps_without_calls" in warnings(result)

@@ -19,6 +19,7 @@ _BEARING_ON_SPEED = (
     *UNRELIABLE_IDLE,
     *("no_steps", "steps_unsure", "too_few_steps", "shared_gpu", "warming_up"),
     *("profiler_overhead", "damaged_events", "partial_export", "driver_too_new"),
+    "steps_without_calls",
 )
 _SAME_SPEED = 0.0005
 _LISTED = 0.005  # of a step

@@ -2,6 +2,7 @@
 
 from nsysan._analysis.measure.doubts import find_doubts
 from nsysan._analysis.measure.scope import Scope
+from nsysan._base.units import plural
 from nsysan._model.events import Notice, OpKind, Role
 
 # With one of these, events went unrecorded: nothing is predicted, and no gate is passed.
@@ -27,6 +28,9 @@ def scope_notices(scope: Scope) -> list[Notice]:
             "own, so they may be a model's layers. Name the step's range with --step-name."
         )
         notices.append(Notice("steps_unsure", message))
+    if scope.steps and (count := scope.steps.without_calls):
+        message = f"Left out, as their CUDA calls were not recorded: {plural(count, 'step')}."
+        notices.append(Notice("steps_without_calls", message))
     if span := scope.options.span:
         start, end = scope.window.start_ns, scope.window.end_ns
         if -(2**60) < span[0] < min(start, 0) or end < span[1] < 2**60:

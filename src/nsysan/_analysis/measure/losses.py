@@ -7,8 +7,9 @@ import numpy as np
 from nsysan._analysis.measure.launches import Launcher, launch_times, launching_calls
 from nsysan._base.intervals import EARLIEST, LATEST, Array, Intervals, union
 from nsysan._model import names
-from nsysan._model.events import NONE, Events, OpKind, Table
+from nsysan._model.events import NONE, Events, OpKind, Ops, Table
 
+_US = 1000
 _KINDS = {
     OpKind.KERNEL: names.KERNEL_LAUNCH_CALL,
     OpKind.GRAPH: names.GRAPH_LAUNCH_CALL,
@@ -34,6 +35,9 @@ def find_losses(events: Events, launchers: list[Launcher]) -> Losses:
         if kind != OpKind.MEMCPY or lacks_copies:
             kind_of[events.names_where(pattern.match)] = kind
     is_launch, ran = (kind_of >= 0)[events.calls.name], launching_calls(events)
+    if (timeless := _timeless(events.ops)).any():
+        ran[events.ops.call[timeless]] = False
+        ran[events.ops.call[~timeless & (events.ops.call >= 0)]] = True  # a graph's other nodes
     if not (is_launch & ~ran).any():
         return Losses.empty()
     rows = np.flatnonzero(is_launch | ran)
@@ -48,7 +52,7 @@ def find_losses(events: Events, launchers: list[Launcher]) -> Losses:
         own = lost[
             np.isin(lost.thread, threads) & ~_capturing(events, threads).contains(lost.start)
         ]
-        ops = events.ops[launcher.streams[events.ops.stream]]
+        ops = events.ops[launcher.streams[events.ops.stream] & ~timeless]
         for kind in _KINDS:
             alike = kind_of[own.name] == kind
             if alike.sum() <= np.count_nonzero((ops.call == NONE) & (ops.kind == kind)):
@@ -63,6 +67,17 @@ def find_losses(events: Events, launchers: list[Launcher]) -> Losses:
         latest = np.minimum(latest, _next_sync_end(events, threads, own.start))
         parts.append(Losses(own.start, kind_of[own.name], earliest, latest))
     return Losses.concatenate(parts)
+
+
+def _timeless(ops: Ops) -> Array:
+    """Kernels of no length. Where times are whole microseconds, that is only a short one."""
+    timeless = ops.end == ops.start
+    if not timeless.any():
+        return np.asarray(timeless)
+    lengths = ops.end - ops.start
+    if not (lengths % _US).any() and (lengths == _US).any():
+        return np.zeros(len(ops), bool)
+    return np.asarray(timeless & (ops.kind <= OpKind.COLLECTIVE) & (ops.call >= 0))
 
 
 def _capturing(events: Events, threads: list[int]) -> Intervals:

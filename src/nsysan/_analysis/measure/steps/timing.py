@@ -31,6 +31,7 @@ class StepSeries:
     thread: int | None
     sure: bool  # else they may be layers
     left_out: int = 0
+    without_calls: int = 0  # left out too, as their launches were not recorded
 
     def __len__(self) -> int:
         return len(self.names)
@@ -82,7 +83,34 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
     series = StepSeries(
         launcher, edges, host_edges, found.names, found.source, found.thread, found.sure
     )
+    if found.source != "kernels":
+        series = _with_launches(events, series)
     return series if events.capture.ranged else _without_warm_up(series)
+
+
+def _with_launches(events: Events, series: StepSeries) -> StepSeries:
+    """Where the record of calls begins late or ends early, ranges show the host's pace alone."""
+    calls = events.ops.call
+    if not (calls < 0).any():
+        return series
+    own = calls[series.launcher.streams[events.ops.stream]]
+    if not len(times := events.calls.start[own[own >= 0]]):
+        return series
+    first = int(np.searchsorted(series.host_edges[1:], times.min(), "right"))
+    last = int(np.searchsorted(series.host_edges[:-1], times.max(), "right"))
+    blind = len(series) - (last - first)
+    # Steps that launch nothing, as an idle server's, leave no work without a launch.
+    if (
+        not blind
+        or last <= first
+        or len(own) - len(times) < blind * len(times) / (last - first) / 2
+    ):
+        return series
+    if last - first > (first > 0) + (last < len(series)):  # the steps beside them are in part so
+        first, last = first + (first > 0), last - (last < len(series))
+    if series.edges[last] == series.edges[first]:
+        return series
+    return replace(series.between(first, last), without_calls=len(series) - (last - first))
 
 
 def _host_steps(events: Events, launcher: Launcher, options: Options) -> HostSteps | None:
