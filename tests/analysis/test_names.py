@@ -2,6 +2,7 @@
 
 import pytest
 
+from nsysan._formats import registry
 from nsysan._model import names
 from nsysan._model.causes import Cause, cuda_cause, os_cause
 
@@ -76,3 +77,9 @@ def test_collectives(kernel):
 )
 def test_kernels_that_compute(kernel):
     assert not names.is_collective(kernel)
+
+
+def test_an_export_gives_the_compute_capability_if_it_has_it(recorded, trace):
+    (device,) = registry.read(recorded("clean")).devices
+    assert device.compute_capability == (9, 0)
+    assert trace.kernel(0, 9).events().devices[0].compute_capability is None

@@ -1,6 +1,7 @@
 """From the export's ids to the model's devices, processes, threads, streams and strings."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import sqlalchemy as sa
@@ -12,6 +13,8 @@ from nsysan._formats.nsys.export import Export, split_stream, split_thread, text
 from nsysan._model.events import Device, Notice, Process, Stream, Thread
 
 _OTHER_MAKERS = ("Intel", "Microsoft", "AMD", "Radeon")  # Windows lists every display adapter
+_Model: TypeAlias = tuple[str | None, tuple[int, int] | None]  # the name, the compute capability
+_UNKNOWN: _Model = (None, None)
 
 
 @dataclass
@@ -71,19 +74,15 @@ def _devices(
         physical = {
             (pid, cuda): gpu for pid, cuda, gpu in rows if isinstance(gpu, int) and gpu >= 0
         }
-    names = {}
-    if (table := export.db.table("TARGET_INFO_GPU", "id", "name")) is not None:
-        rows = export.db.rows(sa.select(table.c.id, text_of(table.c.name)))
-        names = {id_: name for id_, name in rows if not name.startswith(_OTHER_MAKERS)}
+    models = _models(export)
     if all(key in physical for key in used):
         ids = sorted({physical[key] for key in used})
-        devices = [Device(id_, names.get(id_) or None) for id_ in ids]
+        devices = [Device(id_, *models.get(id_, _UNKNOWN)) for id_ in ids]
         return devices, {key: ids.index(physical[key]) for key in used}, []
-    models = set(names.values())
-    name = (models.pop() or None) if len(models) == 1 else None
+    model = next(iter(models.values())) if len(set(models.values())) == 1 else _UNKNOWN
     distinct = len({cuda for _, cuda in used}) == len(used)
     used = sorted(used, key=lambda key: key[::-1])
-    devices = [Device(cuda if distinct else n, name) for n, (_, cuda) in enumerate(used)]
+    devices = [Device(cuda if distinct else n, *model) for n, (_, cuda) in enumerate(used)]
     notices = []
     if len({pid for pid, _ in used}) > 1:
         message = (
@@ -92,6 +91,21 @@ def _devices(
         )
         notices.append(Notice("unmapped_devices", message))
     return devices, {key: index for index, key in enumerate(used)}, notices
+
+
+def _models(export: Export) -> dict[int, _Model]:
+    if (table := export.db.table("TARGET_INFO_GPU", "id", "name")) is None:
+        return {}
+    version = (
+        sa.func.coalesce(sa.cast(optional(table, column), sa.Integer), -1)
+        for column in ("computeMajor", "computeMinor")
+    )
+    rows = export.db.rows(sa.select(table.c.id, text_of(table.c.name), *version))
+    return {
+        id_: (name or None, (major, minor) if major > 0 and minor >= 0 else None)
+        for id_, name, major, minor in rows
+        if not name.startswith(_OTHER_MAKERS)
+    }
 
 
 def _thread_names(export: Export) -> dict[tuple[int, int], str]:
