@@ -44,10 +44,13 @@ class Run:
 class Change:
     """Time per step in the first run and in the last."""
 
-    kind: Literal["budget", "cause", "kernel"]
+    kind: Literal["budget", "cause", "compute", "kernel"]
     name: str
     before_ns: int
     after_ns: int
+    before_launches: float | None = None  # these three are for kernels, and their kinds
+    after_launches: float | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)

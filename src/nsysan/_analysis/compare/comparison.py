@@ -6,6 +6,7 @@ from statistics import fmean, geometric_mean, mode
 from typing import Literal
 
 from nsysan._analysis.compare.gate import find_slowdown, judge
+from nsysan._analysis.compare.kernels import Tally, explain, kernel_tallies, kind_tallies
 from nsysan._analysis.compare.seen import fixes_seen
 from nsysan._analysis.compare.summary import RunSummary
 from nsysan._analysis.findings.launch_bound import CUDA_GRAPH
@@ -141,10 +142,9 @@ def per_step(
 
 
 def find_changes(base: Sequence[RunSummary], new: Sequence[RunSummary]) -> list[Change]:
-    views: dict[Literal["budget", "cause", "kernel"], Callable[[RunSummary], Mapping[str, int]]] = {
+    views: dict[Literal["budget", "cause"], Callable[[RunSummary], Mapping[str, int]]] = {
         "budget": budget_of,
         "cause": lambda run: run.device.causes,
-        "kernel": lambda run: run.kernels,
     }
     changes, step = [], 0
     for kind, totals in views.items():
@@ -155,9 +155,26 @@ def find_changes(base: Sequence[RunSummary], new: Sequence[RunSummary]) -> list[
         found = [
             Change(kind, name, before.get(name, 0), after.get(name, 0)) for name in before | after
         ]
-        found.sort(key=lambda change: -abs(change.after_ns - change.before_ns))
-        changes += [c for c in found[:_MOST] if abs(c.after_ns - c.before_ns) > _LISTED * step]
-    return changes
+        changes += _largest(found, step)
+    kinds = (kind_tallies([(r.compute, r.steps or 1) for r in side]) for side in (base, new))
+    kernels = (kernel_tallies([(r.kernels, r.steps or 1) for r in side]) for side in (base, new))
+    changes += _largest(_explained("compute", *kinds), step)
+    return changes + _largest(_explained("kernel", *kernels), step)
+
+
+def _largest(changes: list[Change], step_ns: int) -> list[Change]:
+    changes = sorted(changes, key=lambda change: -abs(change.after_ns - change.before_ns))
+    return [c for c in changes[:_MOST] if abs(c.after_ns - c.before_ns) > _LISTED * step_ns]
+
+
+def _explained(
+    kind: Literal["compute", "kernel"], before: dict[str, Tally], after: dict[str, Tally]
+) -> list[Change]:
+    pairs = {name: (before.get(name, Tally()), after.get(name, Tally())) for name in before | after}
+    return [
+        Change(kind, name, old.ns, new.ns, old.launches, new.launches, explain(old, new))
+        for name, (old, new) in pairs.items()
+    ]
 
 
 def mismatches(name: str, base: RunSummary, run: RunSummary) -> list[Notice]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from nsysan._analysis.diagnose.diagnosis import diagnose
 from nsysan._analysis.diagnose.findings import Findings
-from nsysan._analysis.measure.kernels import by_short_name, kernel_totals
+from nsysan._analysis.measure.kernels import by_kernel, by_kind, find_uses
 from nsysan._analysis.measure.overlap import device_overlap
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._model.names import GRAPH_LAUNCH_CALL, SYNC_CALL
 from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis
+from nsysan._results.measures import Compute, Kernel
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class RunSummary:
     device: DeviceDiagnosis
     steps: float | None  # in the window; a window that cuts steps holds a fraction
     step_error: float  # the standard error of the mean step, as a share of it
-    kernels: dict[str, int]
+    kernels: list[Kernel]
+    compute: list[Compute]
     launches: int
     memcpy_ns: int
     memcpy_hidden_ns: int
@@ -45,7 +47,8 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
     scope, diagnosis = found.scope, diagnose(found)
     main, series = scope.main_device, scope.steps
     device = diagnosis.devices[scope.devices.index(main)]
-    kernels = kernel_totals(scope, [main])
+    uses = find_uses(scope, [main])
+    kernels = by_kernel(uses)
     steps, error = None, 0.0
     if series:
         steps = device.step_count or series.rate * device.total_ns / 1e9
@@ -65,7 +68,8 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
         device,
         steps,
         error,
-        dict(by_short_name(kernels)),
+        kernels,
+        by_kind(uses),
         sum(kernel.count for kernel in kernels),
         overlap.memcpy_ns,
         overlap.memcpy_hidden_ns,

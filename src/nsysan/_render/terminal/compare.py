@@ -35,5 +35,5 @@ def show(result: Comparison) -> None:
     if result.changes:
         console.print()
         parts.hanging(console, "", f"From {result.runs[0].file} to {result.runs[-1].file}:")
-        changes = map(phrases.change_row, result.changes)
-        parts.table(console, phrases.CHANGE_COLUMNS, changes, right=(2, 3, 4), shrink=(1,))
+        changes = [[*phrases.change_row(each), each.note or ""] for each in result.changes]
+        parts.table(console, [*phrases.CHANGE_COLUMNS, ""], changes, right=(2, 3, 4), shrink=(1,))
