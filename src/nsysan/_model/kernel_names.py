@@ -27,7 +27,7 @@ _WORKS = (
         r"flash_?(fwd|bwd|attn)|fmha|sdpa|attention|(^|_)attn_|^compute_dot_do_o|^convert_dq_to"
         r"|Batch(Prefill|Decode)With|_mla_",
     ),
-    (Work.LAYOUT, r"n[cd]+hw(To|2)n|nd?hwc(To|2)n|^tensorTransform|^batched_transpose"),
+    (Work.LAYOUT, r"^(ncd?hw|nd?hwc)(To|2)n|^tensorTransform|^batched_transpose"),
     (Work.COPY, r"AddPadding|^convertTensor|^(wrapped|input|loop)_(transpose|concatenate|copy)"),
     (
         Work.BATCH_NORM_NHWC,
@@ -151,9 +151,10 @@ def kernel_type(name: str) -> KernelType:
     function = _function(name)[0]
     work = _first(_WORKS, function) or _first(_WORKS_IN_FULL, name) or Work.OTHER
     clue = _first(_CLUES, name) or Clue.NONE
+    if work == Work.OTHER:
+        return KernelType(work, Precision.UNKNOWN, None, clue)
     if work not in PRODUCTS:
-        precision = _first(_TYPES, name) or Precision.UNKNOWN
-        return KernelType(work, precision, None if work in _OPAQUE else False, clue)
+        return KernelType(work, _first(_TYPES, name) or Precision.UNKNOWN, False, clue)
     precision = _first(_OPERANDS, name) or Precision.UNKNOWN
     tensor_cores = _first(_TENSOR_CORES, name)
     if precision == Precision.FLOAT32 and tensor_cores:
@@ -163,7 +164,6 @@ def kernel_type(name: str) -> KernelType:
     return KernelType(work, precision, tensor_cores, Clue.NONE)
 
 
-_OPAQUE = (Work.OTHER, Work.GRAPH)
 _GENERIC = re.compile(r"elementwise|multi_tensor|^reduce_kernel|^Kernel2?$|^(device_)?kernel$")
 _OPERATION = re.compile(
     r"\w*(?:Functor|_functor|Ops|_kernel|KernelImpl|_impl|_cuda|launch_clamp)\w*"

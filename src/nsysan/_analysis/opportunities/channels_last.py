@@ -13,16 +13,18 @@ _FACTORS = {
     Work.DEPTHWISE: Factor(1.0, 0.6, 0.3),
 }
 _LAYOUT = Factor(0.15, 0.03, 0)
-_LAYOUT_WITH_GROUP_NORM = Factor(1.6, 1.0, 0.5)  # which copies its input back to channels first
+_LAYOUT_WITH_GROUP_NORM = Factor(3.0, 2.0, 1.0)  # which copies its input back to channels first
 
 
 def _find(mix: Mix) -> dict[str, Array]:
-    in_use = mix.of(Work.BATCH_NORM_NHWC).any() and not mix.of(*_BATCH_NORMS).any()
+    # BatchNorm1d counts as channels last too, so its mere presence says nothing.
+    in_use = mix.time(mix.of(Work.BATCH_NORM_NHWC)) > mix.time(mix.of(*_BATCH_NORMS))
     if in_use or not mix.tensor_cores or not mix.of(Work.CONVOLUTION).any():
         return {}
     return {
         "conversions between channels first and last": mix.of(Work.LAYOUT),
         "batch norm with channels first": mix.of(*_BATCH_NORMS),
+        "depthwise convolutions with channels first": mix.of(Work.DEPTHWISE),
     }
 
 
@@ -31,6 +33,7 @@ def _shorten(mix: Mix) -> None:
         mix.speed_up(mix.of(work), factor)
     left = _LAYOUT_WITH_GROUP_NORM if mix.of(Work.GROUP_NORM).any() else _LAYOUT
     mix.fuse(mix.of(Work.LAYOUT), left, left)
+    mix.work[mix.of(Work.DEPTHWISE)] = Work.DEPTHWISE_NHWC
     mix.work[mix.of(*_BATCH_NORMS)] = Work.BATCH_NORM_NHWC
 
 
@@ -48,7 +51,7 @@ def _advise(job: Job) -> Remedy:
 KIND = OpportunityKind(
     "channels_last",
     "Put channels last",
-    "layout conversions and batch norm with channels first",
+    "layout conversions and kernels that are slow with channels first",
     "Only rounding changes: other kernels add up in another order.",
     _find,
     _shorten,

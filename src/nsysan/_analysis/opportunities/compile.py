@@ -3,7 +3,7 @@
 from nsysan._analysis.opportunities.kind import Job, OpportunityKind, Remedy
 from nsysan._analysis.opportunities.mix import Factor, Mix
 from nsysan._base.intervals import Array
-from nsysan._model.kernels import Work
+from nsysan._model.kernels import PRODUCTS, Work
 
 _NORMS = (
     Work.LAYER_NORM,
@@ -24,7 +24,7 @@ _LAUNCHES = Factor(0.8, 0.45, 0.2)
 
 def _find(mix: Mix) -> dict[str, Array]:
     # Without products this is no network, and there is no model to compile.
-    if mix.of(Work.COMPILED).any() or not mix.of(Work.MATMUL, Work.CONVOLUTION).any():
+    if mix.of(Work.COMPILED).any() or not mix.of(*PRODUCTS).any():
         return {}
     return {name: mix.of(*works) for name, (works, _) in _GROUPS.items()}
 

@@ -7,6 +7,7 @@ from nsysan._base.intervals import Array
 from nsysan._model.kernels import Precision, Work
 
 _PRODUCTS = (Work.MATMUL, Work.ATTENTION_MATMUL, Work.CONVOLUTION)
+_DEPTHWISE = (Work.DEPTHWISE, Work.DEPTHWISE_NHWC)
 _IN_USE = 0.02  # of the products' time
 _CASTS = Factor(2.0, 1.5, 1.0)  # launches that each product gains
 # From TF32 or float32, with the casts that autocast adds.
@@ -15,6 +16,7 @@ _FACTORS = {
     Work.ATTENTION_MATMUL: Factor(0.7, 0.6, 0.5),
     Work.CONVOLUTION: Factor(0.72, 0.55, 0.45),
     Work.DEPTHWISE: Factor(1.1, 0.85, 0.6),
+    Work.DEPTHWISE_NHWC: Factor(0.9, 0.65, 0.45),
     Work.FUSED_ATTENTION: Factor(0.35, 0.2, 0.12),
     Work.ATTENTION_SCORES: Factor(1.65, 1.35, 0.9),  # softmax stays float32, between two casts
     Work.BATCH_NORM_CUDNN: Factor(1.6, 1.35, 0.75),  # bfloat16 falls back on ATen's slower kernels
@@ -35,7 +37,7 @@ def _find(mix: Mix) -> dict[str, Array]:
         return {}
     return {
         "matrix products in 32 bits": mix.of(Work.MATMUL, Work.ATTENTION_MATMUL) & wide,
-        "convolutions in 32 bits": mix.of(Work.CONVOLUTION, Work.DEPTHWISE) & wide,
+        "convolutions in 32 bits": mix.of(Work.CONVOLUTION, *_DEPTHWISE) & wide,
         "fused attention in 32 bits": mix.of(Work.FUSED_ATTENTION) & wide,
         "element-wise kernels and reductions in float32": mix.of(*_STREAMS) & wide,
     }

@@ -17,7 +17,7 @@ from nsysan._analysis.replay.simulate import step_time
 MANY_STEPS = 12
 _BUSY = 0.9  # a GPU that computes this much has lowered its clock already, if it is going to
 _MARGINS = (0.05, 0.025)  # for what the replay leaves out: from few steps, from many
-# Where kernels are made shorter: a host that often waited for them launches faster once it does not.
+# A host that often waited for its kernels launches faster once they are too short for that.
 _HURRIED = (1.0, 0.85, 0.7)
 _NEGLIGIBLE = 0.03
 _OWNERS = {
