@@ -23,7 +23,7 @@ _AROUND_SOFTMAX = (
 def among(work: Array, *wanted: Work) -> Array:
     table = np.zeros(len(Work), bool)
     table[list(wanted)] = True
-    return np.asarray(table[work])
+    return table.take(work)
 
 
 def find_work(events: Events, ops: Ops) -> tuple[Array, Array]:

@@ -83,7 +83,7 @@ class Chain:
         return deepcopy(self)
 
     def where(self, *kinds: RowKind) -> Array:
-        return np.isin(self.rows.kind, kinds)
+        return np.array([kind in kinds for kind in RowKind]).take(self.rows.kind)
 
     @property
     def launches(self) -> Array:

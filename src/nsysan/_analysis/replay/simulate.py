@@ -37,25 +37,30 @@ def _run(chain: Chain, passes: int, floor: Array) -> list[tuple[float, float]]:
     engines: defaultdict[int, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
     done: list[float] = []
     ends, now, end = [], 0.0, 0.0
+    waiting, held = int(Mode.WAITING), int(Mode.HELD)
+    # This loop is most of a plan's time. Comparisons are four times as quick as `max`.
     for _ in range(passes):
         for number, block in enumerate(blocks):
             host, mode, stream, queued, launched, tail, engine, length, room, since = block
             now += host
-            if 0 < room <= len(done):
-                now = max(now, done[-room])
-            for back in waits.get(number, ()):
-                since = max(since, done[-back]) if back <= len(done) else since
-            if mode == Mode.WAITING:
+            if 0 < room <= len(done) and done[-room] > now:
+                now = done[-room]
+            if number in waits:
+                for back in waits[number]:
+                    since = max(since, done[-back]) if back <= len(done) else since
+            if mode == waiting:
                 now = max(now, since, *(ready[each] for each in drains.get(number, ()))) + tail
             end = 0.0
             if stream != NONE:
-                end = max(max(ready[stream], since) + queued, now + launched)
+                end = (since if since > (free := ready[stream]) else free) + queued
+                if now + launched > end:
+                    end = now + launched
                 if engine:
                     taken, freed = engines[engine]
                     end = freed + length if taken < end and end - length < freed else end
                     engines[engine] = end - length, end
                 ready[stream] = end
-                if mode == Mode.HELD:
+                if mode == held:
                     now = max(now, end + tail)
             done.append(end)
         ends.append((end, max(now, *ready.values())))
@@ -81,7 +86,7 @@ def _blocks(chain: Chain, floor: Array) -> tuple[list[_Block], _Groups, _Groups]
     first, block = np.flatnonzero(opens), np.cumsum(opens) - 1
     last = np.append(first[1:], size) - 1
 
-    host, work = np.cumsum(rows.host.sum(axis=1)), np.cumsum(rows.spacing + rows.duration)
+    host, work = np.cumsum(sum(rows.host.T)), np.cumsum(rows.spacing + rows.duration)
     to_end = rows.latency + rows.duration + (work[last][block] - work) - (host[last][block] - host)
     count = np.cumsum(chain.launches)[last]
     laps, within = np.divmod(count - chain.queue_depth, max(int(count[-1]), 1))
