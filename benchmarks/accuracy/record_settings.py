@@ -40,7 +40,7 @@ RUNS = {
 PROFILE = "-t cuda,nvtx,osrt -s none --cpuctxsw=none --resolve-symbols=false --wait=primary"
 PROFILE += " -c cudaProfilerApi --capture-range-end=repeat"
 PASSED_ON = ("PATH", "HOME", "PYTHONPATH", "LD_LIBRARY_PATH")  # a trace stores its environment
-PATIENCE_S = 215
+PATIENCE_S = 200
 
 
 def spelled(letters: str) -> str:
@@ -75,8 +75,7 @@ def record(model: str, scratch: Path, output: Path) -> dict[str, Any]:
         return name, {"file": file, "what": run.pop("run"), **run}
 
     with ThreadPoolExecutor() as pool:
-        traces = dict(pool.map(export, range(1, len(measured) + 1), measured))
-    return traces
+        return dict(pool.map(export, range(1, len(measured) + 1), measured))
 
 
 def pairs(traces: dict[str, Any]) -> list[dict[str, Any]]:
