@@ -2,7 +2,7 @@
 
 import pytest
 from analysis import networks as n
-from analysis.loop import MS, Loop
+from analysis.loop import MS, SIDE, Loop
 
 import nsysan
 from nsysan._analysis.opportunities.kind import Job
@@ -101,6 +101,20 @@ def test_a_job_that_becomes_launch_bound_is_told_so(on):
     result = on(n.network((n.SGEMM, 0.2), layers=40, dispatch=0.1)).predict("tf32")
     assert result.bottleneck == "launch_bound"
     assert result.fixes[0].gain < 2.4
+
+
+@pytest.mark.parametrize("form", [[], ["--markdown"]])
+def test_diagnose_shows_the_code_only_where_it_would_pay(new_trace, cli, form):
+    def said(step):
+        return cli("diagnose", Loop(new_trace()).run(step).write(), *form).out
+
+    def behind_copies(loop, number):
+        loop.upload(2000, pinned=True, stream=SIDE)
+        MLP(loop, number)
+
+    assert "set_float32_matmul_precision" in said(MLP)
+    assert "buy nothing" in said(behind_copies)
+    assert "set_float32_matmul_precision" not in said(behind_copies)
 
 
 def test_without_a_replay_there_is_still_a_range_for_the_kernels(on):

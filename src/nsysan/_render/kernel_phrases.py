@@ -3,9 +3,12 @@
 import re
 import shlex
 from dataclasses import replace
+from itertools import accumulate
+from operator import mul
 
 from nsysan._base.units import duration, figure, percent
 from nsysan._model.kernels import KIND_WORDS
+from nsysan._model.thresholds import WORTHWHILE
 from nsysan._render import phrases
 from nsysan._results.advice import Opportunity
 from nsysan._results.measures import Compute, Kernel, describe_kinds, describe_tensor_cores, shares
@@ -80,7 +83,21 @@ def outcome(opportunity: Opportunity) -> str:
 
 def limit(opportunity: Opportunity) -> str:
     """What then keeps the job from the whole gain, if anything does."""
-    return "" if opportunity.bottleneck in (None, "compute") else f"then {opportunity.bottleneck}"
+    held = opportunity.bottleneck not in (None, "compute")
+    if opportunity.gain and opportunity.gain < 1 / WORTHWHILE:
+        return f"a loss: {opportunity.bottleneck}" if held else "a loss by itself"
+    return f"then {opportunity.bottleneck}" if held else ""
+
+
+def in_vain(opportunities: list[Opportunity]) -> str | None:
+    """A sentence to stand for them all, where something else keeps any from paying."""
+    gains = [each.gain for each in opportunities if each.gain]
+    if not gains or max(accumulate(gains, mul)) >= WORTHWHILE:
+        return None
+    return (
+        f"Faster kernels ({', '.join(each.id for each in opportunities)}) would buy nothing while "
+        f"the bottleneck is {opportunities[-1].bottleneck}. `nsysan kernels` describes them."
+    )
 
 
 def basis(opportunities: list[Opportunity]) -> str:

@@ -16,6 +16,8 @@ def kernel_blocks(
     advice: Callable[[Advice], str],
 ) -> list[str]:
     blocks = [f"**Kernels:** {text(words.compute_line(compute))}"] if compute else []
+    if sentence := words.in_vain(found):
+        return [*blocks, text(sentence)]
     if found:
         rows = [[each.title, words.outcome(each), words.limit(each)] for each in found]
         blocks += ["#### Faster kernels", table([words.basis(found), "predicted", ""], rows)]

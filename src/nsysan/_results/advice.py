@@ -37,4 +37,5 @@ class Opportunity:
     after: list[str]  # the plan, and the opportunities before this one
     compute_speedup: Estimate
     steps_per_s: Estimate
+    gain: float | None  # that speed over the speed without it
     bottleneck: str | None

@@ -82,9 +82,10 @@ def find_opportunities(
         groups = kind.find(recorded)
         cost = round(sum(map(recorded.time, groups.values())))
         change = planned.plus(each.fix for each in (*before, kind))
-        speed, bottleneck = Estimate(None, None, None), None
+        speed, gain, bottleneck = Estimate(None, None, None), None, None
         if forecaster and isinstance(model := forecaster(), Forecaster):
             speed, bottleneck = Estimate(*model.estimate(change)), model.outcome(change).bottleneck
+            gain = model.outcome(change).rate / model.outcome(change.minus(kind.fix)).rate
         found.append(
             Opportunity(
                 kind.id,
@@ -101,6 +102,7 @@ def find_opportunities(
                 after=[*sorted(fix.id for fix in planned.fixes), *(each.id for each in before)],
                 compute_speedup=totals.speedup(before, kind),
                 steps_per_s=speed,
+                gain=gain,
                 bottleneck=bottleneck,
             )
         )

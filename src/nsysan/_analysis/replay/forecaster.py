@@ -56,7 +56,7 @@ class Outcome:
 
     @property
     def rate(self) -> float:
-        return 1e9 / self.step_ns
+        return 1e9 / float(self.step_ns)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,8 @@ def show(result: Kernels, top: int) -> None:
         notes.append(f"Times are added up over {len(result.trace.gpus)} GPUs.")
     if notes:
         parts.hanging(console, "  ", " ".join(notes), "dim")
-    opportunities(console, result.opportunities)
+    if result.opportunities:
+        _ladder(console, result.opportunities)
     if kernels and kernels[0].kind != "graph":
         console.print("\nWhat limits the top kernel inside is a question for Nsight Compute:")
         parts.code(console, 2, words.ncu_command(kernels[0]))
@@ -64,8 +65,14 @@ def compute(console: Console, rows: list[Compute]) -> None:
 
 
 def opportunities(console: Console, found: list[Opportunity]) -> None:
-    if not found:
-        return
+    if sentence := words.in_vain(found):
+        console.print()
+        parts.hanging(console, "", sentence)
+    elif found:
+        _ladder(console, found)
+
+
+def _ladder(console: Console, found: list[Opportunity]) -> None:
     console.print(f"\nFaster kernels, {words.basis(found)}", style="bold")
     rows = [
         [
@@ -77,6 +84,9 @@ def opportunities(console: Console, found: list[Opportunity]) -> None:
         for position, each in enumerate(found)
     ]
     parts.table(console, None, rows, shrink=(3,))
+    if any(each.bottleneck == "launch_bound" for each in found):
+        note = "The limit of launch_bound is higher without the profiler, or with a larger batch."
+        parts.hanging(console, "  ", note, "dim")
     for each in found:
         console.print()
         heading = (
