@@ -38,7 +38,7 @@ class Change:
 class Untried:
     fix: str
     reason: str
-    predicted: float | None  # steps/s with it, after the kept fixes
+    predicted: float | None  # steps/s with it, the kept fixes and those predicted above it
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Tuning(Tabular):
     check: str  # how the work was checked, with the tolerances
     untried: list[Untried]
     remaining: list[Finding]  # of the last profile; their lines are those after the patch
-    stopped: str | None  # "interrupted" or "budget", if the search was cut short
+    stopped: str | None  # what cut the search short: "interrupted", "budget" or "failed"
     runs: int
     seconds: float
     warnings: list[Notice]

@@ -1,0 +1,71 @@
+from rich.console import Console
+from rich.text import Text
+
+from nsysan._base.units import figure, percent, plural
+from nsysan._render.console import printable, stdout
+from nsysan._render.terminal import parts
+from nsysan._results.diagnosis import rate_range
+from nsysan._results.tuning import Rung, Tuning
+
+_WORTH_TELLING = 0.03  # of the time
+
+
+def show(result: Tuning) -> None:
+    console = stdout()
+    took = f"{plural(result.runs, 'run')} in {result.seconds / 60:.1f} min"
+    parts.hanging(console, "", f"{result.command} · {result.device} · {took}")
+    console.print()
+    parts.hanging(console, "", result.summary, "bold")
+    console.print()
+    header = ["", "without a profiler", "steps/s", "slowest to fastest", "gain", "predicted"]
+    rows = [_row(rung) for rung in result.rungs]
+    parts.table(console, header, rows, right=(2, 3, 4, 5), shrink=(1,))
+    if len(result.rungs) > 1:
+        console.print()
+        parts.hanging(console, "  ", result.check, "dim")
+    dropped = [(rung.title, rung.reason) for rung in result.rungs if not rung.kept]
+    _section(console, "Dropped", dropped)
+    for in_patch, heading in ((True, f"In {result.patch}"), (False, "To change by hand")):
+        changes = [
+            (each.location, each.text) for each in result.changes if each.in_patch == in_patch
+        ]
+        _section(console, heading, changes)
+    untried = [
+        (each.fix, each.reason + (f" Predicted: {figure(rate)} steps/s." if rate else ""))
+        for each in result.untried
+        for rate in [each.predicted]
+    ]
+    _section(console, "Not tried", untried)
+    _remaining(console, result)
+
+
+def _row(rung: Rung) -> list[str | Text]:
+    outcome = Text("kept", "green") if rung.kept else Text("dropped", "dim")
+    return [
+        outcome if rung.fixes else "",
+        ("+ " if rung.fixes else "") + rung.title,
+        "-" if rung.steps_per_s is None else figure(rung.steps_per_s),
+        rate_range(rung.low, rung.high) if rung.low and rung.high and rung.runs > 1 else "",
+        "" if rung.gain is None else f"{rung.gain - 1:+.0%}",
+        "" if rung.predicted is None else figure(rung.predicted),
+    ]
+
+
+def _section(console: Console, heading: str, entries: list[tuple[str, str]]) -> None:
+    if entries:
+        console.print(f"\n{printable(heading)}", style="bold", soft_wrap=True)
+    for subject, text in entries:
+        parts.hanging(console, "  - ", f"{subject}: {text}")
+
+
+def _remaining(console: Console, result: Tuning) -> None:
+    findings = [each for each in result.remaining if each.share >= _WORTH_TELLING]
+    if findings:
+        lines = ", with the lines of the patched files" if result.patch else ""
+        console.print(f"\nWhat is left, under the profiler{lines}", style="bold")
+    for finding in findings:
+        parts.hanging(console, f"  {percent(finding.share):>4}  ", finding.summary)
+        for location in finding.locations:
+            parts.hanging(console, "        At:  ", location)
+        for advice in finding.advice[:1]:
+            parts.hanging(console, "        Fix: ", advice.text)

@@ -1,0 +1,1 @@
+"""Copied beside the package, as the start of every Python in a trial."""

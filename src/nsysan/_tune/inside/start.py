@@ -1,0 +1,28 @@
+"""Put the edits in place, and wait for torch."""
+
+from __future__ import annotations
+
+import os
+from types import ModuleType
+
+from ..._capture.hook import boot, dynamo
+from . import messages, overlay
+
+
+def start() -> None:
+    folder = os.environ.get(messages.FOLDER, "")
+    try:
+        order = messages.read(folder, "order")
+    except OSError:  # a process that has outlived its trial
+        return
+    overlay.install(order.sources)
+
+    def attach(module: ModuleType) -> None:
+        if module.__name__ == "torch" and (order.timed or order.loader_line):
+            from .trial import Trial
+
+            Trial(module, order, folder).attach()
+        elif module.__name__ == "torch._dynamo":
+            dynamo.hide_hook(module)
+
+    boot.install(attach)

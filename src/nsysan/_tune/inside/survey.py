@@ -1,0 +1,200 @@
+"""Watch the first steps of the unedited job, to learn which fixes apply and on which lines.
+
+This is slow and intrusive, so the run that does it is never one of the timed.
+"""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from importlib.util import find_spec
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from .messages import Line, Model, Optimizer, Region, Report, Survey, Upload
+from .repeatable import checksum, tensors_in
+
+if TYPE_CHECKING:
+    from .trial import Trial
+
+_FUSED = ("Adam", "AdamW", "SGD")
+_HELD_BATCHES = 4
+
+
+class Surveyor:
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._torch = trial, trial.torch
+        self._found = Survey()
+        self._watching = False
+        # Holding on to these keeps their addresses from being given out again.
+        self._batches: list[list[Any]] = []
+        self._uploaded: list[tuple[Any, int, int]] = []
+        self._models: dict[int, Any] = {}
+        self._names: dict[int, tuple[Any, str, Line]] = {}
+        self._optimizers: list[tuple[Any, Line | None]] = []
+        self._calls: list[list[tuple[FrameType, Line]]] = []  # since the last backward pass
+
+    def patch(self) -> None:
+        self._trial.wrap(self._torch.optim.Optimizer, "__init__", self._create_optimizer)
+        self._trial.wrap(self._torch, "compile", self._compile)
+
+    def watch(self) -> None:
+        if self._watching:
+            return
+        self._watching = True
+        trial = self._trial
+        for name in ("to", "cuda"):
+            setattr(self._torch.Tensor, name, self._watch_moves(getattr(self._torch.Tensor, name)))
+
+        def before_module(module: Any, args: object) -> None:
+            if not trial.is_compiling():
+                trial.safely(self._call, module)
+
+        self._torch.nn.modules.module.register_module_forward_pre_hook(before_module)
+
+    def batch(self, batch: Any) -> None:
+        if len(self._batches) < _HELD_BATCHES and self._torch.is_grad_enabled():
+            tensors = [each for each in tensors_in(self._torch, batch) if _address(each)]
+            earlier = {_address(each) for held in self._batches for each in held}
+            self._found.buffer_reused |= any(_address(each) in earlier for each in tensors)
+            self._batches.append(tensors)
+
+    def backward(self) -> None:
+        """The forward pass lies in the innermost function that leads to both by different lines."""
+        now = {frame: self._trial.line(frame) for frame in self._trial.user_frames()}
+        calls, self._calls = self._calls, []
+        if not calls:
+            return
+        shared = next(((frame, line) for frame, line in calls[0] if frame in now), None)
+        if shared and shared[1].number < now[shared[0]].number:
+            region = Region(shared[1], now[shared[0]].number)
+        elif calls[0][0][0] not in now:  # a function that a framework calls, like training_step
+            region = Region(calls[0][0][1], None)
+        else:
+            return
+        if region not in self._found.regions:
+            self._found.regions.append(region)
+
+    def read(self, report: Report) -> Survey:
+        torch, found = self._torch, self._found
+        found.models = [self._describe(model) for model in self._models.values()]
+        found.optimizers = [
+            Optimizer(line, type(optimizer).__name__, self._can_fuse(optimizer))
+            for optimizer, line in self._optimizers
+        ]
+        found.changed_after_upload = any(
+            tensor._version != version or checksum(torch, tensor) != before
+            for tensor, version, before in self._uploaded
+        )
+        sent = {id(tensor) for tensor, _, _ in self._uploaded}
+        first = self._batches[0] if self._batches else []
+        found.whole_batch_uploaded = bool(first) and all(id(each) in sent for each in first)
+        matmul = torch.backends.cuda.matmul
+        newer = getattr(matmul, "fp32_precision", None)  # Once set, the older flag raises.
+        found.tf32 = newer == "tf32" or (newer != "ieee" and matmul.allow_tf32)
+        found.ampere = report.cuda and torch.cuda.get_device_capability() >= (8, 0)
+        found.has_nsysan = find_spec("nsysan") is not None
+        return found
+
+    def _compile(self, *_: object) -> None:
+        line, direct = self._trial.user_line()
+        if direct:
+            self._found.compiled, self._found.compile_line = True, line
+
+    def _create_optimizer(self, args: tuple[Any, ...], _: object) -> None:
+        """By now the models exist, so this is where to learn what the program calls them."""
+        trial, frames = self._trial, self._trial.user_frames()
+        line = trial.line(frames[0]) if frames else None
+        self._optimizers.append((args[0], line))
+        for frame in frames:
+            for name, module in self._modules_in(frame):
+                known = self._names.get(id(module))
+                nearer = known and name.count(".") <= known[1].count(".")
+                if known is None or (nearer and len(self._optimizers) == 1):
+                    self._names[id(module)] = module, name, trial.line(frame)
+        if frames and self._found.setup is None:
+            self._found.setup = trial.line(frames[0])
+
+    def _modules_in(self, frame: FrameType) -> list[tuple[str, Any]]:
+        found = []
+        for name, value in {**frame.f_globals, **frame.f_locals}.items():
+            is_module = issubclass(type(value), self._torch.nn.Module)
+            if is_module:
+                found.append((name, value))
+            if is_module or name == "self":
+                members = getattr(value, "__dict__", {})
+                found += [
+                    (f"{name}.{member}", each)
+                    for member, each in {**members, **members.get("_modules", {})}.items()
+                    if issubclass(type(each), self._torch.nn.Module) and member.isidentifier()
+                ]
+        return found
+
+    def _call(self, module: Any) -> None:
+        torch, trial = self._torch, self._trial
+        if not torch.is_grad_enabled():
+            return
+        self._found.autocast |= torch._C._is_any_autocast_enabled()
+        self._found.compiled |= hasattr(module, "_orig_mod")
+        self._found.compiled |= getattr(module, "_compiled_call_impl", None) is not None
+        stack = traceback.walk_stack(sys._getframe())
+        outermost = sum(frame.f_code.co_name == "_call_impl" for frame, _ in stack) <= 1
+        if outermost and trial.on_loop_thread() and next(module.parameters(), None) is not None:
+            wrappers = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
+            inner = module.module if isinstance(module, wrappers) else module
+            inner = getattr(inner, "_orig_mod", inner)
+            self._models[id(inner)] = inner
+            if frames := trial.user_frames():
+                self._calls.append([(frame, trial.line(frame)) for frame in frames])
+
+    def _watch_moves(self, original: Any) -> Any:
+        trial = self._trial
+
+        def move(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+            moved = original(tensor, *args, **kwargs)
+            if not trial.is_compiling():
+                blocking = not kwargs.get("non_blocking") and not any(a is True for a in args)
+                trial.safely(self._moved, tensor, moved, blocking)
+            return moved
+
+        return move
+
+    def _moved(self, tensor: Any, moved: Any, blocking: bool) -> None:
+        if tensor.is_cuda == moved.is_cuda or not self._trial.on_loop_thread():
+            return
+        found, (line, direct) = self._found, self._trial.user_line()
+        if tensor.is_cuda:
+            found.downloads += [line] if line and line not in found.downloads else []
+            return
+        held = {_address(each) for batch in self._batches for each in batch}
+        from_loader = _address(tensor) in held
+        if from_loader:
+            self._uploaded.append((tensor, tensor._version, checksum(self._torch, tensor)))
+        later_batch = len(self._batches) >= _HELD_BATCHES and not from_loader
+        if line and direct and not later_batch:
+            upload = Upload(line, from_loader, blocking, tensor.is_pinned())
+            found.uploads += [upload] if upload not in found.uploads else []
+
+    def _describe(self, model: Any) -> Model:
+        torch = self._torch
+        _, name, line = self._names.get(id(model), (None, None, None))
+        weights = list(model.parameters())
+        convolves = any(
+            each.dim() == 4 and not each.is_contiguous(memory_format=torch.channels_last)
+            for each in weights
+        )
+        return Model(name, line, convolves, any(each.dtype == torch.float32 for each in weights))
+
+    def _can_fuse(self, optimizer: Any) -> bool:
+        settings = getattr(optimizer, "defaults", {})
+        unset = "fused" in settings and not settings["fused"]
+        kind = type(optimizer)
+        return unset and kind.__name__ in _FUSED and kind.__module__.startswith("torch.optim")
+
+
+def _address(tensor: Any) -> int:
+    """Of its memory, or 0 if it has none of the plain kind."""
+    try:
+        return int(tensor.untyped_storage().data_ptr())
+    except (RuntimeError, NotImplementedError):
+        return 0

@@ -1,0 +1,114 @@
+"""Whether a trial is faster beyond the noise, and whether it did the same work."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from operator import eq
+from statistics import fmean
+
+from nsysan._analysis.compare.gate import student_t
+from nsysan._base.units import percent
+from nsysan._tune.inside.messages import Report
+
+#: A smaller gain is not worth an edit, however certain.
+LEAST_GAIN = 1.03
+_LEAST_NOISE = 0.01  # of one run: two or three can agree by chance
+_EXACT, _UNSTEADY, _NUMERIC = 0.001, 0.01, 0.05
+_SPREADS, _MASKS = 4, 3
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A ratio of speeds, with its 95% interval."""
+
+    expected: float
+    low: float
+    high: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > 1 and self.expected >= LEAST_GAIN
+
+
+def find_gain(old: Sequence[float], new: Sequence[float]) -> Gain:
+    """Student's t on the logarithms. Two single runs show no noise, and so prove nothing."""
+    sides = [[math.log(rate) for rate in side] for side in (old, new)]
+    shift, freedom = fmean(sides[1]) - fmean(sides[0]), len(old) + len(new) - 2
+    if not freedom:
+        return Gain(math.exp(shift), 0.0, math.inf)
+    squares = sum((each - fmean(side)) ** 2 for side in sides for each in side)
+    noise = max(math.sqrt(squares / freedom), _LEAST_NOISE)
+    half = student_t(freedom) * noise * math.sqrt(1 / len(old) + 1 / len(new))
+    return Gain(*(math.exp(shift + each) for each in (0, -half, half)))
+
+
+class WorkCheck:
+    """Holds a trial's first batches and losses against those of the untouched runs."""
+
+    def __init__(self, untouched: Sequence[Report], other_masks: Report | None = None) -> None:
+        """Another layout, precision or compiler draws other dropout masks, which is no fault."""
+        self._reference = untouched[0]
+        self._masks = _distance(untouched[0].losses, other_masks.losses) if other_masks else 0.0
+        pairs = list(combinations(untouched, 2))
+        self._spread = max((_distance(a.losses, b.losses) for a, b in pairs), default=0.0)
+        self._has_batches = bool(untouched[0].batches) and all(
+            a.batches == b.batches for a, b in pairs
+        )
+
+    @property
+    def is_repeatable(self) -> bool:
+        batches = self._has_batches or not self._reference.batches
+        return batches and self._spread <= _NUMERIC
+
+    def tolerance(self, *, numerics: bool) -> float:
+        """A GPU adds in no fixed order, so that even untouched runs may lie apart."""
+        least = _UNSTEADY if self._spread else _EXACT
+        if numerics:
+            least = max(_NUMERIC, _MASKS * self._masks)
+        return max(least, _SPREADS * self._spread)
+
+    def fault(self, run: Report, *, numerics: bool) -> str | None:
+        reference = self._reference
+        if _is_finite(reference) and not _is_finite(run):
+            return "Its loss is NaN or infinite."
+        # A prefetcher may have taken one batch more.
+        if self._has_batches and not all(map(eq, run.batches, reference.batches)):
+            return "Its batches differ from the untouched job's, so it would change the data."
+        if len(run.losses) != len(reference.losses):
+            return "It makes another number of backward passes than the untouched job."
+        distance, allowed = (
+            _distance(reference.losses, run.losses),
+            self.tolerance(numerics=numerics),
+        )
+        if distance > allowed:
+            return (
+                f"Its losses are {percent(distance)} off the untouched job's, "
+                f"where {percent(allowed)} is allowed."
+            )
+        return None
+
+    def describe(self, *, numerics: bool) -> str:
+        reference, parts = self._reference, []
+        if self._has_batches:
+            parts.append(f"its first {len(reference.batches)} batches were the untouched job's")
+        if reference.losses:
+            exact, loose = (percent(self.tolerance(numerics=each)) for each in (False, True))
+            parts.append(
+                f"its first {len(reference.losses)} losses were within "
+                f"{exact} of the untouched job's" + f" ({loose} once numerics change)" * numerics
+            )
+        if not parts:
+            return "The work was not checked: the job has no loss, and no batches that repeat."
+        return f"With one seed, a trial counted only if {', and '.join(parts)}."
+
+
+def _distance(first: Sequence[float], second: Sequence[float]) -> float:
+    """The mean difference, as a share of the mean size."""
+    pairs = [(a, b) for a, b in zip(first, second, strict=False) if math.isfinite(a + b)]
+    size = sum(max(abs(a), abs(b)) for a, b in pairs)
+    return sum(abs(a - b) for a, b in pairs) / size if size else 0.0
+
+
+def _is_finite(run: Report) -> bool:
+    return all(map(math.isfinite, [*run.losses, run.last_loss or 0.0]))

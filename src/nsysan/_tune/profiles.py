@@ -1,0 +1,42 @@
+"""What a profile of the job says to try, and what it predicts."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from nsysan._analysis.diagnose.predict import PREDICTABLE, Request
+from nsysan._base.errors import NsysanError
+from nsysan._capture.locate import find_nsys
+from nsysan._model.options import Options
+from nsysan._session.session import Session
+
+
+def profile_command(command: list[str], folder: Path, nsys: str | None) -> list[str]:
+    try:
+        profiler = ["--nsys", str(find_nsys(nsys))]
+    except NsysanError:
+        profiler = ["--profiler", "torch"]
+    own = [sys.executable, "-m", "nsysan", "profile", "--stop-after-capture", "-o", str(folder)]
+    return [*own, *profiler, "--", *command]
+
+
+class Profile:
+    def __init__(self, trace: Path, fixes: frozenset[str], steps_per_s: float | None) -> None:
+        """`fixes` were in place, and gave `steps_per_s` without a profiler."""
+        self._session, self._fixes = Session(trace, Options(cache=False)), fixes
+        events = self._session.events
+        events.capture = replace(events.capture, unprofiled_steps_per_s=steps_per_s)
+        self.diagnosis = found = self._session.diagnosis
+        self.ceiling = found.ceiling_steps_per_s
+        #: The fixes that it points to.
+        self.named = {step.fix for step in found.plan} | {each.id for each in found.opportunities}
+        self.named |= {fix for finding in found.findings for fix in finding.fixes}
+
+    def predict(self, fixes: Iterable[str], workers: int | None = None) -> float | None:
+        new = {"loader_workers" if fix == "persistent_workers" else fix for fix in fixes}
+        new = (new - self._fixes) & PREDICTABLE.keys()
+        if not new:
+            return None
+        count = workers if "loader_workers" in new else None
+        return self._session.predict(Request(tuple(sorted(new)), count)).steps_per_s.expected

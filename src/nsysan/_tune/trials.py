@@ -1,0 +1,177 @@
+"""Run the job with a choice of fixes: for how many steps, within what time, and how often."""
+
+import math
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from loky import cpu_count
+
+from nsysan._base.errors import NsysanError, ProgramError
+from nsysan._base.progress import stage
+from nsysan._base.units import figure
+from nsysan._capture.tool import last_words
+from nsysan._model.events import Notice
+from nsysan._tune.draft import Choice, Job
+from nsysan._tune.inside.messages import Order, Report
+from nsysan._tune.judge import WorkCheck
+from nsysan._tune.profiles import Profile, profile_command
+from nsysan._tune.runs import RunFailed, Runner, TimedOut
+from nsysan._tune.switches import changes_numerics, make_draft, title
+
+MOST_RUNS = 50
+_FIRST_S, _LATER_S, _WARMUP_S = 2.5, 0.5, 0.5  # the least that is timed, and skipped
+_LEAST_STEPS, _MOST_WARMUP = 5, 100
+_SHORT_EPOCH, _SHORT_EPOCH_S = 128, 8.0
+_PATIENCE, _SLACK_S, _COMPILE_S = 4, 60, 900
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Trials:
+    job: Job
+
+    def __init__(
+        self, runner: Runner, budget_s: float, nsys: str | None, say: Callable[[str], None]
+    ) -> None:
+        self._runner, self._nsys, self._say = runner, nsys, say
+        self._deadline = time.monotonic() + budget_s
+        self._window = Order()
+        self._untouched: list[Report] = []
+        self._other_masks: Report | None = None
+        self._untouched_s = self._latest_s = 0.0  # how long the slowest and the latest run took
+        self.count = 0
+        self.warnings: list[Notice] = []
+
+    @property
+    def check(self) -> WorkCheck:
+        return WorkCheck(self._untouched, self._other_masks)
+
+    def begin(self) -> Report:
+        """Survey the untouched job, which also warms the caches, and then time it."""
+        try:
+            first = self._run("first look", Order(surveyed=True, steps=2), math.inf)
+            self._untouched.append(first)
+            self._window = _window(first)
+            report = self._run("as it is", self._window, math.inf)
+        except RunFailed as failure:
+            raise _cannot_tune(failure) from failure
+        assert first.survey is not None
+        self._untouched.append(report)
+        emptied = list(dict.fromkeys(first.cache_emptied + report.cache_emptied))
+        self.job = Job(first.survey, report.loader, emptied, report.cuda, bool(report.losses))
+        # From here on all runs time the same steps, but for those that a longer queue asks for.
+        steps = min(report.steps, max(math.ceil(_FIRST_S * report.rate), _LEAST_STEPS))
+        self._window = replace(self._window, steps=steps, seconds=_LATER_S)
+        if report.loader and report.loader.epochs < 2:
+            self._window = replace(self._window, epoch=None, warmup=Order.warmup)
+        return report
+
+    def time(self, choice: Choice) -> Report:
+        """Raises RunFailed if the run fails, or does other work than the untouched job."""
+        edits = make_draft(self.job, choice).order()
+        order = replace(
+            self._window,
+            sources=edits.sources,
+            loader_line=edits.loader_line,
+            loader_arguments=edits.loader_arguments,
+        )
+        label = title(choice.fixes, choice.workers) or "as it is"
+        report = self._run(label, order, self._patience(choice))
+        if not choice.fixes:
+            self._untouched.append(report)
+        elif fault := self._fault(report, numerics=changes_numerics(choice.fixes)):
+            raise RunFailed(f"failed the check of its work. {fault}")
+        return report
+
+    def profile(self, choice: Choice, steps_per_s: float) -> Profile | None:
+        """None if there is nothing to profile, or it fails: the search then goes by its timings."""
+        if not self.job.cuda:
+            return None
+        folder = Path(tempfile.mkdtemp(dir=self._runner.folder))
+        command = profile_command(self._runner.command, folder, self._nsys)
+        order = replace(make_draft(self.job, choice).order(), timed=False)
+        limit, began = self._start(2 * self._patience(choice)), time.monotonic()
+        try:
+            with stage(f"Run {self.count}: profiling"):
+                self._runner.complete(command, order, limit)
+                trace = min([*folder.glob("*.sqlite"), *folder.glob("*.json*")])
+                profile = Profile(trace, choice.fixes, steps_per_s)
+        except (RunFailed, NsysanError, ValueError) as failure:
+            self._heed_deadline()
+            message = f"A profile failed, so predictions are missing: it {failure}"
+            self.warnings.append(Notice("no_profile", message))
+            return None
+        self._tell("profile", profile.diagnosis.verdict, began)
+        return profile
+
+    def most_workers(self) -> int:
+        """Each worker needs a core, and shared memory for the batches that it holds."""
+        loader, cores = self.job.loader, int(cpu_count())
+        if not loader or not loader.batch_bytes or not Path("/dev/shm").is_dir():
+            return cores
+        each = loader.batch_bytes * ((loader.prefetch or 2) + 1)
+        return min(cores, int(0.8 * shutil.disk_usage("/dev/shm").free // each))
+
+    def _fault(self, report: Report, *, numerics: bool) -> str | None:
+        if numerics and not self._other_masks and self.check.fault(report, numerics=True):
+            order = Order(other_masks=True)
+            self._other_masks = self._run("other dropout masks", order, self._patience(Choice()))
+        return self.check.fault(report, numerics=numerics)
+
+    def _run(self, label: str, order: Order, patience: float) -> Report:
+        limit, began = self._start(patience), time.monotonic()
+        try:
+            with stage(f"Run {self.count}: {label}"):
+                report = self._runner.time(order, limit)
+        except RunFailed as failure:
+            if isinstance(failure, TimedOut):
+                self._heed_deadline()
+            self._tell(label, "failed", began)
+            raise
+        self._latest_s = time.monotonic() - began
+        if math.isinf(patience):
+            self._untouched_s = max(self._untouched_s, self._latest_s)
+        self._tell(label, f"{figure(report.rate)} steps/s" if order.seconds else "done", began)
+        return report
+
+    def _start(self, patience: float) -> float:
+        """The time that the next run may take."""
+        left = self._deadline - time.monotonic()
+        if self.count >= MOST_RUNS or left < min(self._latest_s, self._untouched_s):
+            raise OutOfBudget
+        self.count += 1
+        return min(patience, left)
+
+    def _heed_deadline(self) -> None:
+        if time.monotonic() >= self._deadline:
+            raise OutOfBudget
+
+    def _patience(self, choice: Choice) -> float:
+        queue_s = 6 * (choice.workers or 0) / self._untouched[-1].rate
+        compiles = bool(choice.fixes & {"compile", "cuda_graph"}) or self.job.survey.compiled
+        return _PATIENCE * (self._untouched_s + queue_s) + _SLACK_S + _COMPILE_S * compiles
+
+    def _tell(self, label: str, outcome: str, began: float) -> None:
+        self._say(f"{self.count:>3}. {label}: {outcome} ({time.monotonic() - began:.0f} s)")
+
+
+def _window(first: Report) -> Order:
+    warmup = min(max(Order.warmup, round(_WARMUP_S * first.rate)), _MOST_WARMUP)
+    order = Order(warmup=warmup, steps=_LEAST_STEPS, seconds=_FIRST_S)
+    length = first.loader and first.loader.length
+    if length and length <= min(_SHORT_EPOCH, _SHORT_EPOCH_S * first.rate):
+        # The first epoch has its own costs, such as compiling for a smaller last batch.
+        return replace(order, epoch=length, warmup=max(warmup, length + 1))
+    return order
+
+
+def _cannot_tune(failure: RunFailed) -> NsysanError:
+    if not failure.output:
+        return NsysanError(f"The program {failure}")
+    return ProgramError(f"The program {failure} Its last output:{last_words(failure.output, 8)}")
