@@ -112,6 +112,18 @@ def test_a_trace_that_changes_before_it_is_read_is_not_kept(new_trace):
     assert entries() == []
 
 
+def test_an_entry_written_in_the_background_is_there_at_exit(trace):
+    script = (
+        "import sys, time, nsysan; from nsysan._session.cache import store; add = store._add; "
+        "store._add = lambda *job: (time.sleep(0.3), add(*job)); store._IN_BACKGROUND_FROM = 0; "
+        "nsysan.open(sys.argv[1]).gaps()"
+    )
+    subprocess.run([sys.executable, "-c", script, path := training(trace).write()], check=True)
+    written = [(entry, entry.stat().st_ino) for entry in entries()]
+    assert len(load(path).ops) > 0
+    assert [(entry, entry.stat().st_ino) for entry in entries()] == written != []
+
+
 def test_new_code_never_meets_old_entries(trace, tmp_path):
     package = shutil.copytree(Path(nsysan.__file__).parent, tmp_path / "nsysan")
     path = trace.kernel(0, 10, name="gemm").write()

@@ -71,8 +71,7 @@ class Source:
 
     def _keep(self, key: str, value: object) -> None:
         if self._unchanged():
-            with stage("Writing the cache"):
-                store.put(key, value)
+            store.put(key, value)
 
     def _unchanged(self) -> bool:
         """What is read from a file that has changed must not go under its old name."""

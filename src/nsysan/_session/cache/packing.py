@@ -22,7 +22,7 @@ _RECORDS = "nsysan._model.events"
 
 
 def pack(value: object) -> list[memoryview]:
-    """The pieces of the file, without copying any array."""
+    """The pieces to `write`, without copying any array."""
     pieces: list[memoryview] = []
     size = 0
 
@@ -49,10 +49,15 @@ def pack(value: object) -> list[memoryview]:
         return {"record": [type(item).__module__, type(item).__name__, list(values.items())]}
 
     pieces.append(memoryview(json.dumps(plain(value)).encode() + _OFFSET.pack(size)))
+    return pieces
+
+
+def write(pieces: list[memoryview], file: BinaryIO) -> None:
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    return [*pieces, memoryview(_CHECKSUM.pack(checksum))]
+        file.write(piece)
+    file.write(_CHECKSUM.pack(checksum))
 
 
 def unpack(file: BinaryIO) -> Any:

@@ -8,6 +8,7 @@ import os
 import re
 import secrets
 import shutil
+import threading
 import time
 import zlib
 from collections.abc import Callable
@@ -16,11 +17,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from nsysan._session.cache.packing import pack, unpack
+from nsysan._session.cache.packing import pack, unpack, write
 
 _SAMPLE = 2**20
 MAX_BYTES = 4 * 10**9
 MAX_FILES = 2000
+_IN_BACKGROUND_FROM = 2**25
 _LEAVE_FREE = 10**9  # of the disk
 _ABANDONED_AFTER_S = 3600
 _OURS = re.compile(r"[0-9a-f]{32}\.(entry|sqlite|partial)")
@@ -82,13 +84,18 @@ def get(key: str) -> Any:
 
 
 def put(key: str, value: object) -> None:
+    """A large entry is written while the analysis goes on. Python waits for it before it exits."""
     pieces = pack((key, value))
 
-    def write(draft: Path) -> None:
+    def fill(draft: Path) -> None:
         with draft.open("wb") as file:
-            file.writelines(pieces)
+            write(pieces, file)
 
-    _add(f"{key}.entry", sum(map(len, pieces)), write)
+    job = (f"{key}.entry", size := sum(map(len, pieces)), fill)
+    if size < _IN_BACKGROUND_FROM:
+        _add(*job)
+    else:
+        threading.Thread(target=_add, args=job, daemon=False).start()
 
 
 def get_export(key: str) -> Path | None:
@@ -109,7 +116,7 @@ def put_export(key: str, export: Path) -> None:
             put(key, checksum)
 
 
-def _add(name: str, size: int, write: Callable[[Path], object]) -> bool:
+def _add(name: str, size: int, fill: Callable[[Path], object]) -> bool:
     if size > MAX_BYTES // 2:  # it would push out what belongs with it
         return False
     with suppress(OSError):
@@ -120,7 +127,7 @@ def _add(name: str, size: int, write: Callable[[Path], object]) -> bool:
             return False
         draft = home / f"{secrets.token_hex(16)}.partial"
         try:
-            write(draft)
+            fill(draft)
             os.replace(draft, home / name)
         finally:
             draft.unlink(missing_ok=True)
