@@ -1,11 +1,16 @@
-"""Long exports, made by laying a recording from tests/data end to end."""
+"""Long traces, made by laying a recording from tests/data end to end."""
 
+import gzip
+import json
 import lzma
+import re
 import sqlite3
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 DATA = Path(__file__).resolve().parents[2] / "tests" / "data"
 KERNEL, RUNTIME = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME"
@@ -58,6 +63,30 @@ def with_ranges(db: sqlite3.Connection, copies: int, count: int, depth: int) -> 
     )
 
 
+def repeated_json(file: TextIO, copies: int) -> None:
+    """The same for `workers` as PyTorch Profiler recorded it, an event a line."""
+    about = json.loads(gzip.decompress((DATA / "workers.pt.trace.json.gz").read_bytes()))
+    events = about.pop("traceEvents")
+    tile = [each for each in events if each["ph"] in ("X", "s", "f") and each["cat"] != "Trace"]
+    period = max(e["ts"] + e.get("dur", 0) for e in tile) - min(e["ts"] for e in tile)
+    period += PAUSE_NS / 1000
+    file.write(json.dumps(about).removesuffix("}") + ', "traceEvents": [\n')
+    for _ in range(copies - 1):
+        file.writelines(json.dumps(event) + ",\n" for event in tile)
+        for event in tile:
+            event["ts"] = round(event["ts"] + period, 3)
+            for owner in (event, event.get("args", {})):
+                for key in owner.keys() & {"id", "correlation", "External id"}:
+                    owner[key] += 10**6
+    file.write(",\n".join(map(json.dumps, events)) + "\n]}\n")
+
+
+# Name: the ending, and the number of copies.
+JSON_INPUTS = {
+    "pytorch": (".json", 130),
+    "pytorch-tenth": (".json", 13),
+    "pytorch-gzip": (".json.gz", 130),
+}
 # Name: the recording, and what is done to it.
 INPUTS: dict[str, tuple[str, Callable[[sqlite3.Connection], None]]] = {
     "resnet": ("long-workers", partial(repeated, copies=322)),
@@ -72,16 +101,31 @@ INPUTS: dict[str, tuple[str, Callable[[sqlite3.Connection], None]]] = {
 
 def build(name: str, folder: Path) -> Path:
     """The input of that name, made unless `folder` has it."""
-    if (path := folder / f"{name}.sqlite").exists():
+    ending, copies = JSON_INPUTS.get(name, (".sqlite", None))
+    if (path := folder / (name + ending)).exists():
         return path
-    recording, change = INPUTS[name]
     draft = path.with_suffix(".partial")
+    if copies:
+        opener = partial(gzip.open, compresslevel=6) if ending.endswith(".gz") else open
+        with opener(draft, "wt") as file:
+            repeated_json(file, copies)
+        return draft.rename(path)
+    recording, change = INPUTS[name]
     draft.write_bytes(lzma.decompress((DATA / f"{recording}.sqlite.xz").read_bytes()))
     with closing(sqlite3.connect(draft)) as db:
         db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         change(db)
         db.commit()
     return draft.rename(path)
+
+
+def counts(path: Path) -> list[int]:
+    """The kernels and the CUDA calls."""
+    if path.suffix == ".json":
+        with path.open() as file:
+            found = Counter(re.findall(r'"cat": "(\w+)"|$', line)[0] for line in file)
+        return [found["kernel"], found["cuda_runtime"] + found["cuda_driver"]]
+    return [rows(path, KERNEL), rows(path, RUNTIME)]
 
 
 def rows(path: Path, table: str) -> int:

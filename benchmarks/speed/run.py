@@ -1,4 +1,4 @@
-"""Time nsysan beside `nsys analyze` on long traces. Exits 1 if a target is missed.
+"""Time nsysan beside its peers on long traces. Exits 1 if a target is missed.
 
 With --write, the tables replace those between the markers in docs/performance.md.
 """
@@ -28,13 +28,27 @@ from nsysan._capture.locate import find_nsys
 HERE = Path(__file__).resolve().parent
 DOC = HERE.parents[1] / "docs" / "performance.md"
 LARGE = ["resnet", "launch-bound"]
-PROFILED = [*(("gaps", name) for name in [*LARGE, "three-steps"]), ("report", "resnet")]
+PROFILED = [
+    ("gaps", "resnet"),
+    ("diagnose", "resnet"),
+    ("report", "resnet"),
+    ("diagnose", "pytorch"),
+    ("gaps", "three-steps"),
+]
 NSYSAN = [sys.executable, "-m", "nsysan"]
+JSON_LOAD = "import json, sys; json.load(open(sys.argv[1]))"
+BREAKDOWN = """
+import os, sys
+from hta.trace_analysis import TraceAnalysis
+folder, name = os.path.split(os.path.abspath(sys.argv[1]))
+TraceAnalysis({0: name}, folder).get_temporal_breakdown(visualize=False)
+"""
+HTA_VERSION = "from importlib.metadata import version; print(version('HolisticTraceAnalysis'))"
 
 
 class Bench:
-    def __init__(self, folder: Path, scratch: Path, nsys: Path) -> None:
-        self.folder, self.scratch, self.nsys = folder, scratch, nsys
+    def __init__(self, folder: Path, scratch: Path, nsys: Path, hta: str | None) -> None:
+        self.folder, self.scratch, self.nsys, self.hta = folder, scratch, nsys, hta
         self.cache = scratch / "cache"
         self.costs: dict[tuple[str, str | None], list[Cost]] = defaultdict(list)
         # As pip installs it: a checkout may have no bytecode, and an edit would empty the cache.
@@ -47,7 +61,7 @@ class Bench:
         """Each command once, so that a slow minute falls on all of them alike."""
         for name in LARGE:
             path = inputs.build(name, self.folder)
-            self._time(targets.PEER, name, [self.nsys, "analyze", "-r", "gpu_gaps:gap=0", path])
+            self._analyze(name)
             for command in targets.FIRST_RUNS:
                 self._first_run(command, f"{name}-tenth")
                 self._first_run(command, name)
@@ -57,6 +71,23 @@ class Bench:
         for run in targets.SMALL_RUNS:
             for _ in range(targets.SHORT_REPEATS if run in targets.SHORT_RUNS else 1):
                 self._first_run(*run)
+        for _ in range(targets.SHORT_REPEATS):
+            self._analyze("three-steps")
+        self._pytorch()
+
+    def _analyze(self, name: str) -> None:
+        path = inputs.build(name, self.folder)
+        self._time(targets.PEER, name, [self.nsys, "analyze", "-r", "gpu_gaps:gap=0", path])
+
+    def _pytorch(self) -> None:
+        path = inputs.build("pytorch", self.folder)
+        if self.hta:
+            self._time(targets.HTA, "pytorch", [self.hta, "-c", BREAKDOWN, path])
+        for _ in range(targets.JSON_REPEATS):
+            self._time(targets.JSON_LOAD, "pytorch", [sys.executable, "-c", JSON_LOAD, path])
+            for name in ("pytorch-gzip", "pytorch-tenth", "pytorch"):
+                self._first_run("diagnose", name)
+            self._time(targets.later("diagnose"), "pytorch", [*NSYSAN, "diagnose", path])
 
     def stages(self, command: str, name: str) -> dict[str, float]:
         shutil.rmtree(self.cache, ignore_errors=True)
@@ -82,25 +113,31 @@ def setting(bench: Bench, rounds: int) -> list[str]:
     if (info := Path("/proc/cpuinfo")).exists():
         cpu = next(iter(re.findall(r"model name\s*: (.+)", info.read_text())), cpu)
     version = subprocess.check_output([bench.nsys, "--version"], text=True).split()[-1]
+    peers = f"nsys {version.split('-')[0]}"
+    if bench.hta:
+        hta = subprocess.check_output([bench.hta, "-c", HTA_VERSION], text=True).strip()
+        peers += f" and {targets.HTA} {hta}"
     lines = [
         f"Measured on {os.cpu_count()} cores of an {cpu} with "
-        f"{psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}, Python "
-        f"{platform.python_version()} and nsys {version.split('-')[0]}.",
-        f"Times are {f'the median of {rounds} runs' if rounds > 1 else 'of one run'}; those of "
-        f"`--help` and three-steps are the median of {rounds * targets.SHORT_REPEATS}.",
+        f"{psutil.virtual_memory().total / 1e9:.0f} GB, under {platform.system()} and Python "
+        f"{platform.python_version()},",
+        f"beside {peers}.",
+        f"Times are {f'the median of {rounds} runs' if rounds > 1 else 'of one run'}. Those of "
+        f"`--help` and three-steps are the median of {rounds * targets.SHORT_REPEATS},",
+        f"and those of `diagnose` and `json.load` on JSON of {rounds * targets.JSON_REPEATS}.",
         "",
         "| input | kernels | CUDA calls | MB |",
         "|---|--:|--:|--:|",
     ]
-    for name in LARGE:
+    for name in [*LARGE, "pytorch"]:
         path = inputs.build(name, bench.folder)
-        kernels, calls = (inputs.rows(path, table) for table in (inputs.KERNEL, inputs.RUNTIME))
+        kernels, calls = inputs.counts(path)
         lines.append(f"| {name} | {kernels:,} | {calls:,} | {path.stat().st_size / 1e6:.0f} |")
     return lines
 
 
 def tables(bench: Bench, rounds: int) -> dict[str, str]:
-    for name in inputs.INPUTS:
+    for name in [*inputs.INPUTS, *inputs.JSON_INPUTS]:
         with inputs.build(name, bench.folder).open("rb") as file:
             while file.read(2**24):  # else whichever runs first would wait for the disk
                 pass
@@ -112,7 +149,8 @@ def tables(bench: Bench, rounds: int) -> dict[str, str]:
     parts = [
         setting(bench, rounds),
         targets.against_peer(costs, LARGE),
-        targets.growth(costs, LARGE),
+        targets.against_json_peers(costs),
+        targets.growth(costs),
         targets.small(costs),
     ]
     return {
@@ -132,8 +170,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     parser.add_argument("--rounds", type=int, default=1, help="runs of each command (1)")
-    parser.add_argument("--inputs", type=Path, help="keep the inputs here for next time (2 GB)")
+    parser.add_argument("--inputs", type=Path, help="keep the inputs here for next time (2.3 GB)")
     parser.add_argument("--nsys", help="the nsys to compare with")
+    parser.add_argument("--hta", metavar="PYTHON", help=f"a Python that has {targets.HTA}")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
@@ -141,9 +180,13 @@ def main() -> int:
         nsys = find_nsys(options.nsys)
     except NsysanError as error:
         parser.error(str(error))
+    if options.hta and not (
+        shutil.which(options.hta) and subprocess.call([options.hta, "-c", HTA_VERSION]) == 0
+    ):
+        parser.error(f"{options.hta} is not a Python that has HolisticTraceAnalysis")
     with tempfile.TemporaryDirectory(prefix="nsysan-speed-") as scratch:
         (folder := options.inputs or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        found = tables(Bench(folder, Path(scratch), nsys), options.rounds)
+        found = tables(Bench(folder, Path(scratch), nsys, options.hta), options.rounds)
     print("\n\n".join(found.values()))
     if options.write:
         DOC.write_text(rewrite(DOC.read_text(encoding="utf-8"), found), encoding="utf-8")

@@ -1,7 +1,7 @@
 """Run nsysan, and write the seconds spent in each stage as JSON: stages.py OUT.json ARGS...
 
 A thread looks at the main thread's stack every few milliseconds. The main thread waits for the
-threads that it starts, so the stages add up to the elapsed time.
+threads that it needs, so the stages add up to the elapsed time.
 """
 
 import json
@@ -16,10 +16,13 @@ from types import FrameType
 STAGES = {
     "importing libraries": ("importlib._bootstrap",),
     "reading SQLite": ("_formats/nsys/",),
+    "unpacking and parsing JSON": ("_formats/packing.py", "_formats/pytorch/document.py"),
+    "JSON's events to columns": ("_formats/pytorch/",),
     "sorting, and linking work to launches": ("_formats/",),
-    "writing the cache": ("_session/cache/",),
+    "the cache": ("_session/cache/",),
     "budget and steps": ("_analysis/measure/steps/", "_analysis/measure/scope.py"),
     "causes": ("_analysis/causes/",),
+    "kernels and opportunities": ("_analysis/measure/kernel", "_analysis/opportunities/"),
     "findings": ("_analysis/ledger/", "_analysis/findings/", "_analysis/diagnose/"),
     "replay for the plan": ("_analysis/replay/",),
     "the report's tables and page": ("nsysan/_render/", "_analysis/measure/ranges.py"),

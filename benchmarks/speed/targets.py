@@ -6,15 +6,19 @@ from measure import Cost
 from stages import OTHER, STAGES
 
 PEER = "nsys analyze"
-FIRST_RUNS = {"gaps": 3, "diagnose": 1, "report": 1}  # times faster than the peer, at least
+FIRST_RUNS = {"gaps": 3, "diagnose": 3, "report": 1}  # times faster than the peer, at least
 # After a first `gaps`, which leaves the events in the cache.
 LATER_RUNS = {"gaps": 8, "overlap": 8, "steps": 8}
 PEAK_BYTES = 1.2e9
+JSON_LOAD, HTA = "`json.load`", "Holistic Trace Analysis"
+JSON_PEERS = {JSON_LOAD: 2, HTA: 5}  # a first `diagnose` is so many times faster, at least
+JSON_PEAK_BYTES = 0.6e9
+JSON_REPEATS = 3
 GROWTH = 11  # for ten times the input
 # Command and input: seconds, at most.
 SMALL_RUNS = {
     ("--help", None): 0.3,
-    ("gaps", "three-steps"): 1.2,
+    ("gaps", "three-steps"): 0.27,
     ("gaps", "many-ranges"): 10,
     ("report", "many-ranges"): 10,
     ("gaps", "deep-ranges"): 10,
@@ -47,15 +51,34 @@ def against_peer(costs: Costs, inputs: list[str]) -> Iterator[str]:
             yield _row("", label, *_times(cost), *speed, _gigabytes(cost), small)
 
 
-def growth(costs: Costs, inputs: list[str]) -> Iterator[str]:
+def against_json_peers(costs: Costs) -> Iterator[str]:
+    yield "| input | command | seconds | CPU seconds | peak GB | `diagnose` is faster by | target |"
+    yield "|---|---|--:|--:|--:|--:|---|"
+    ours = costs["diagnose", "pytorch"]
+    small = _verdict(f"≤ {JSON_PEAK_BYTES / 1e9} GB", ours.peak_bytes <= JSON_PEAK_BYTES)
+    yield _row("pytorch", "`diagnose`, first run", *_times(ours), _gigabytes(ours), "", small)
+    for peer, wanted in JSON_PEERS.items():
+        if cost := costs.get((peer, "pytorch")):
+            ratio = cost.seconds / ours.seconds
+            verdict = _verdict(f"≥ {wanted}", ratio >= wanted)
+            yield _row("", peer, *_times(cost), _gigabytes(cost), f"{ratio:.1f}", verdict)
+        else:
+            yield _row("", peer, "", "", "", "", f"≥ {wanted}, not measured")
+    for name, label, cost in [
+        ("", "later", costs[later("diagnose"), "pytorch"]),
+        ("pytorch-gzip", "first run", costs["diagnose", "pytorch-gzip"]),
+    ]:
+        yield _row(name, f"`diagnose`, {label}", *_times(cost), _gigabytes(cost), "", "")
+
+
+def growth(costs: Costs) -> Iterator[str]:
     yield "| input | first run of | seconds at a tenth | times as long in full | target |"
     yield "|---|---|--:|--:|---|"
-    for name in inputs:
-        for command in FIRST_RUNS:
-            tenth = costs[command, f"{name}-tenth"].seconds
-            ratio = costs[command, name].seconds / tenth
+    for (command, name), full in costs.items():
+        if tenth := costs.get((command, f"{name}-tenth")):
+            ratio = full.seconds / tenth.seconds
             verdict = _verdict(f"≤ {GROWTH}", ratio <= GROWTH)
-            yield _row(name, f"`{command}`", f"{tenth:.2f}", f"{ratio:.1f}", verdict)
+            yield _row(name, f"`{command}`", f"{tenth.seconds:.2f}", f"{ratio:.1f}", verdict)
 
 
 def small(costs: Costs) -> Iterator[str]:
@@ -65,6 +88,7 @@ def small(costs: Costs) -> Iterator[str]:
         seconds = costs[command, name].seconds
         verdict = _verdict(f"≤ {most}", seconds <= most)
         yield _row(name or "", f"`{command}`", f"{seconds:.2f}", verdict)
+    yield _row("three-steps", f"`{PEER}`", f"{costs[PEER, 'three-steps'].seconds:.2f}", "")
 
 
 def profile(stages: dict[tuple[str, str], dict[str, float]]) -> Iterator[str]:

@@ -167,6 +167,14 @@ def test_values_that_kineto_writes_and_json_forbids(read, value):
 
 
 @pytest.mark.parametrize(
+    ("clean", "spare"), [("}", ",\n}"), ("]", ", ]"), (",\n", ",,"), ('"args": {', '"args": { ,')]
+)
+def test_spare_commas(read, clean, spare):
+    text = document(*kineto.training(steps=1))
+    assert contents(read(text.replace(clean, spare))) == contents(read(text))
+
+
+@pytest.mark.parametrize(
     ("written", "name"),
     [
         (rb"C:\Users\me", "C:/Users/me"),

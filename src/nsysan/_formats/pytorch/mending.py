@@ -19,6 +19,7 @@ _BACKSLASH = re.compile(
 )
 _ESCAPES = {"lone": rb"\ufffd", "quote": rb"\u0022", "bare": b"/"}
 _NOT_A_VALUE = re.compile(rb":\s*(?:-?(?:inf|nan|NaN|Infinity)\b|N/A|undefined|(?=[,}]))")
+_SPARE_COMMA = re.compile(rb",(?=\s*[],}])|(?<={)\s*,")
 _NO_CONTROLS = bytes.maketrans(bytes(range(32)), b" " * 32)
 
 
@@ -28,7 +29,8 @@ def mend(text: bytes) -> bytes:
     text = _NAME_WITH_QUOTES.sub(lambda name: name[1] + _BARE_QUOTE.sub(rb'\\"', name[2]), text)
     text = _BACKSLASH.sub(lambda found: _ESCAPES.get(found.lastgroup or "", found[0]), text)
     parts = text.split(b'"')
-    parts[::2] = _NOT_A_VALUE.sub(b":null", b'"'.join(parts[::2])).split(b'"')
+    outside = _NOT_A_VALUE.sub(b":null", b'"'.join(parts[::2]))
+    parts[::2] = _SPARE_COMMA.sub(b"", outside).split(b'"')
     if len(parts) > 1:
         inside = b'"'.join(parts[1::2]).translate(_NO_CONTROLS)
         parts[1::2] = inside.replace(b"{", rb"\u007b").replace(b"}", rb"\u007d").split(b'"')
