@@ -136,9 +136,10 @@ def _iterated(draft: Draft, line: Line) -> ast.expr | None:
     source = draft.source(line)
     if calls := source.calls(line.number, ("iter", "enumerate").__contains__):
         return calls[0].args[0] if len(calls) == 1 and calls[0].args else None
-    block, index = source.blocks(line.number)[-1]
-    loop = block[index]
-    return loop.iter if isinstance(loop, ast.For) else None
+    loops = (node for node in ast.walk(source.tree) if isinstance(node, ast.For))
+    return next(
+        (each.iter for each in loops if line.number in (each.lineno, each.iter.lineno)), None
+    )
 
 
 def _device_in_loop(draft: Draft, loop: Line) -> str | None:

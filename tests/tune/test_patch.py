@@ -1,0 +1,150 @@
+"""Each edit, from what a survey would have found to the text that `git apply` leaves."""
+
+import codecs
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from nsysan._tune.draft import Choice, Job
+from nsysan._tune.inside.messages import Line, Loader, Model, Optimizer, Region, Survey, Upload
+from nsysan._tune.source import NoEdit
+from nsysan._tune.switches import make_draft
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def draft(text, *fixes, at=1, end=None, name="train.py", direct=True, **facts):
+    """All that the survey saw happened on line `at`."""
+    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
+    line = Line(str(Path(name).resolve()), at)
+    survey = {
+        "uploads": [Upload(line, facts.pop("from_loader", True), True, facts.pop("pinned", False))],
+        "regions": [Region(line, end)],
+        "models": [Model("net", line, True, True)],
+        "optimizers": [Optimizer(line, "Adam", True)],
+        "setup": line,
+        "whole_batch_uploaded": True,
+        "ampere": True,
+        "has_nsysan": True,
+    }
+    loader = Loader(line, direct, "DataLoader", pinned=True, iterated_at=line)
+    job = Job(Survey(**survey | facts), loader, [line], True, True)
+    return make_draft(job, Choice(frozenset(fixes), 4))
+
+
+def patched(text, *fixes, name="train.py", **facts):
+    diff, _ = draft(text, *fixes, name=name, **facts).diff()
+    subprocess.run(["git", "apply"], input=diff, check=True, capture_output=True)
+    found = Path(name).read_bytes()
+    return found.decode() if isinstance(text, str) else found
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("DataLoader(é, 8)", "DataLoader(é, 8, num_workers=4)"),
+        ("DataLoader(d, num_workers=args.j)  # j", "DataLoader(d, num_workers=4)  # j"),
+        ("DataLoader(d, **kw)", 'DataLoader(d, **{**kw, "num_workers": 4})'),
+        ("DataLoader((a + b))", "DataLoader((a + b), num_workers=4)"),
+        ("DL(d)", "DL(d, num_workers=4)"),
+        ("DataLoader(\n    d,\n)\n", "DataLoader(\n    d,\n    num_workers=4,\n)\n"),
+    ],
+)
+def test_an_argument_is_set_however_the_call_is_written(before, after):
+    assert patched(before, "loader_workers") == after
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: text.replace("utf-8", "latin-1").encode("latin-1"),
+        lambda text: text.replace("    ", "\t").rstrip().encode(),
+    ],
+)
+def test_a_file_keeps_the_form_that_it_was_saved_in(save):
+    before = '# coding: utf-8\nimport os\nif "é":\n    loss = net("é")\n    loss.backward()\n'
+    after = (
+        '# coding: utf-8\nimport os\nimport torch\nif "é":\n'
+        '    with torch.autocast("cuda", dtype=torch.bfloat16):\n'
+        '        loss = net("é")\n    loss.backward()\n'
+    )
+    assert patched(save(before), "mixed_precision", at=4, end=5, name='a "b" é.py') == save(after)
+
+
+def test_autocast_ends_with_the_loss_and_leaves_strings_alone():
+    before = 'import torch\ny = net("""a\nb""")\nloss = f(y)\nlog(y)\nloss.backward()\n'
+    assert patched(before, "mixed_precision", at=2, end=6) == (
+        'import torch\nwith torch.autocast("cuda", dtype=torch.bfloat16):\n'
+        '    y = net("""a\nb""")\n    loss = f(y)\nlog(y)\nloss.backward()\n'
+    )
+
+
+def test_autocast_never_holds_an_update():
+    before = "import torch\ny = net(x)\nother.step()\nloss = net(y)\nloss.backward()\n"
+    assert "\nother.step()" in patched(before, "mixed_precision", at=2, end=5)
+
+
+def test_settings_go_before_the_optimizer():
+    fixes = "tf32", "channels_last", "compile", "cuda_graph", "fused_optimizer"
+    assert patched('"""Doc."""\no = Adam(p, foreach=True)\n', *fixes, at=2) == (
+        '"""Doc."""\nimport torch\ntorch.set_float32_matmul_precision("high")\n'
+        "net.to(memory_format=torch.channels_last)\n"
+        'net.compile(mode="reduce-overhead")\no = Adam(p, foreach=False, fused=True)\n'
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("for x in tqdm(d): x.to(dev)", "for x in CudaPrefetcher(tqdm(d), dev): x.to(dev)"),
+        (
+            "for i, x in enumerate(d): x.cuda()",
+            "for i, x in enumerate(CudaPrefetcher(d)): x.cuda()",
+        ),
+    ],
+)
+def test_the_prefetcher_wraps_what_the_loop_iterates(before, after):
+    assert patched(before, "copy_stream") == f"from nsysan.torch import CudaPrefetcher\n{after}"
+
+
+def test_uploads_stop_blocking():
+    assert patched("x, y = x.to(d), y.cuda()", "pinned_async_copy") == (
+        "x, y = x.to(d, non_blocking=True), y.cuda(non_blocking=True)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "facts"),
+    [
+        ('x, y = x.to(d), y.to("cpu")', {}),
+        ('def move(x, d): return x.to(d)\nmove(out, "cpu")', {}),
+        ("x = buffer.to(d)", {"pinned": True, "from_loader": False}),
+    ],
+)
+def test_a_copy_that_could_race_goes_on_blocking(text, facts):
+    with pytest.raises(NoEdit):
+        draft(text, "pinned_async_copy", **facts)
+
+
+@pytest.mark.parametrize(
+    ("before", "at", "after"),
+    [
+        ("f()\ntorch.cuda.empty_cache()\n", 2, "f()\n"),
+        ("if n:\n    empty_cache()\n", 2, "if n:\n    pass\n"),
+    ],
+)
+def test_empty_cache_is_removed(before, at, after):
+    assert patched(before, "keep_allocator_cache", at=at) == after
+
+
+def test_a_loader_that_a_library_makes_is_switched_but_not_patched():
+    made = draft("trainer.train()", "loader_workers", direct=False)
+    assert made.order().loader_arguments == {"num_workers": 4}
+    assert made.diff()[0] == b""
+    assert [(each.location, each.in_patch) for each in made.changes] == [("train.py:1", False)]

@@ -1,0 +1,169 @@
+"""The search, on jobs whose speed under any choice of fixes is a formula."""
+
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from nsysan._tune import outcome
+from nsysan._tune.draft import Choice, Job
+from nsysan._tune.inside.messages import Line, Loader, Model, Region, Report, Survey, Upload
+from nsysan._tune.runs import RunFailed
+from nsysan._tune.search import Search
+from nsysan._tune.switches import permits
+from nsysan._tune.trials import OutOfBudget
+
+SCRIPT = """\
+import torch
+optimizer = torch.optim.Adagrad(model.parameters())
+for x in DataLoader(data):
+    loss = model(x.to(device))
+    loss.backward()
+"""
+FEEDING = {"loader_workers", "pinned_async_copy", "copy_stream"}
+
+
+class Machine:
+    """Stands in for Trials. `step` gives the ms of work and of waiting for a batch."""
+
+    def __init__(self, folder, step, named=FEEDING, noise=lambda run: 1, budget=50):
+        (folder / "train.py").write_text(SCRIPT)
+        line = [Line(str(folder / "train.py"), number) for number in range(6)]
+        survey = Survey(
+            uploads=[Upload(line[4], True, True, False)],
+            regions=[Region(line[4], 5)],
+            models=[Model("model", line[2], True, True)],
+            setup=line[2],
+            whole_batch_uploaded=True,
+            ampere=True,
+            has_nsysan=True,
+        )
+        loader = Loader(line[3], True, "DataLoader", iterated_at=line[3], epochs=1)
+        self.job = Job(survey, loader, [], True, True)
+        self.step, self.named, self.noise, self.budget = step, named, noise, budget
+        self.timed, self.profiled = [], []
+
+    def begin(self):
+        return self.time(Choice())
+
+    def time(self, choice):
+        if len(self.timed) >= self.budget:
+            raise OutOfBudget
+        self.timed.append(choice)
+        work, wait = (ms * self.noise(len(self.timed)) for ms in self.step(choice))
+        pinned = "pinned_async_copy" in choice.fixes
+        loader = replace(self.job.loader, workers=choice.workers or 0, pinned=pinned)
+        return Report(cuda=True, steps=1000, seconds=work + wait, fetch_seconds=wait, loader=loader)
+
+    def profile(self, choice, steps_per_s):
+        self.profiled.append(choice)
+        named = self.named(choice) if callable(self.named) else self.named
+        return SimpleNamespace(named=named - choice.fixes, ceiling=None, predict=lambda *_: 1.0)
+
+    def most_workers(self):
+        return 16
+
+
+def ladder(choice):
+    fixes = choice.fixes
+    work = 60 + (0 if "copy_stream" in fixes else 5 if "pinned_async_copy" in fixes else 40)
+    return work, max(300 / choice.workers - work, 0) if choice.workers else 300
+
+
+def tuned(machine, allow=()):
+    search = Search(machine, permits(allow))
+    search.run()
+    return search
+
+
+def kept(search):
+    return [rung.fixes for rung in outcome.rungs(search) if rung.kept]
+
+
+def test_climbs_the_ladder_and_profiles_what_is_left(tmp_path):
+    search = tuned(machine := Machine(tmp_path, ladder))
+    assert kept(search) == [[], ["loader_workers"], ["pinned_async_copy"], ["copy_stream"]]
+    assert search.rate(search.best) == pytest.approx(1000 / 60)
+    assert machine.profiled == [Choice(), search.best]
+    assert len(machine.timed) <= 9
+
+
+def test_takes_a_fix_that_only_a_later_profile_shows(tmp_path):
+    machine = Machine(tmp_path, ladder, named=lambda choice: FEEDING if choice.fixes else set())
+    assert tuned(machine).best.fixes == FEEDING
+    assert len(machine.profiled) == 3
+
+
+def test_a_host_that_speeds_up_is_no_gain(tmp_path):
+    machine = Machine(tmp_path, lambda _: (60, 0), noise=lambda run: 2 if run == 1 else 1)
+    assert kept(tuned(machine, ["all"])) == [[]]
+
+
+def test_noise_alone_is_seldom_kept(tmp_path):
+    false = 0
+    for seed in range(60):
+        draw = random.Random(seed).lognormvariate
+        machine = Machine(tmp_path, lambda _: (60, 0), {"pinned_async_copy"})
+        machine.noise = lambda _, draw=draw: draw(0, 0.1)
+        false += bool(tuned(machine).best.fixes)
+    assert false <= 4
+
+
+def test_partners_are_tried_together(tmp_path):
+    def step(choice):
+        return 50 if {"mixed_precision", "channels_last"} <= choice.fixes else 100, 0
+
+    search = tuned(Machine(tmp_path, step, named=set()), ["mixed_precision", "channels_last"])
+    assert kept(search) == [[], ["channels_last", "mixed_precision"]]
+
+
+def test_a_faster_model_gets_the_workers_that_it_then_needs(tmp_path):
+    def step(choice):
+        work = 20 if "tf32" in choice.fixes else 100
+        return work, max(400 / choice.workers - work, 0) if choice.workers else 400
+
+    search = tuned(Machine(tmp_path, step, named=set()), ["tf32"])
+    assert search.best == Choice(frozenset({"loader_workers", "tf32"}), 16)
+
+
+def test_a_failed_trial_is_dropped_and_the_rest_go_on(tmp_path):
+    def step(choice):
+        if "channels_last" in choice.fixes:
+            raise RunFailed("ran out of memory.")
+        return 50 if "mixed_precision" in choice.fixes else 100, 0
+
+    search = tuned(Machine(tmp_path, step, named=set()), ["mixed_precision,channels_last"])
+    failed = outcome.rungs(search)[1]
+    assert (failed.reason, failed.steps_per_s) == ("It ran out of memory.", None)
+    assert search.best.fixes == {"mixed_precision"}
+
+
+def test_numerics_are_left_alone_unless_allowed(tmp_path):
+    machine = Machine(tmp_path, lambda _: (60, 0), named={"tf32", "compile", "cuda_graph"})
+    tuned(machine)
+    assert set(machine.timed) == {Choice()}
+
+
+def test_a_search_that_is_cut_short_keeps_only_what_was_decided(tmp_path):
+    search = Search(Machine(tmp_path, ladder, budget=4), frozenset())
+    with pytest.raises(OutOfBudget):
+        search.run()
+    assert kept(search) == [[], ["loader_workers"]]
+    assert "before it was decided" in outcome.rungs(search)[-1].reason
+
+
+@pytest.mark.parametrize(
+    ("owner", "fact", "refused", "why"),
+    [
+        ("loader", "iterable", {"loader_workers"}, "IterableDataset"),
+        ("survey", "buffer_reused", FEEDING, "share a buffer"),
+        ("survey", "changed_after_upload", FEEDING - {"loader_workers"}, "changed in place"),
+    ],
+)
+def test_a_fix_that_would_change_the_data_is_never_run(tmp_path, owner, fact, refused, why):
+    machine = Machine(tmp_path, ladder)
+    setattr(getattr(machine.job, owner), fact, True)
+    search = tuned(machine)
+    assert {fix for choice in machine.timed for fix in choice.fixes} == FEEDING - refused
+    assert all(why in search.obstacles[fix] for fix in refused)

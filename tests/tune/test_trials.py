@@ -1,0 +1,138 @@
+"""Real processes. Those with torch are few, as each costs seconds."""
+
+import ast
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+from nsysan._tune import inside
+from nsysan._tune.draft import Choice, Job
+from nsysan._tune.inside.messages import Order
+from nsysan._tune.judge import WorkCheck
+from nsysan._tune.runs import RunFailed, Runner, TimedOut
+from nsysan._tune.switches import make_draft
+
+TUNE = [sys.executable, "-m", "nsysan", "tune", "--python", sys.executable, "train.py"]
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_program(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).parent / "programs" / "train.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def runner(*arguments):
+    return Runner([sys.executable, *arguments], Path.cwd() / "runs")
+
+
+def survivors():
+    pids = [int(pid) for pid in Path("pids").read_text().split()]
+    assert pids
+    alive = [each for each in psutil.process_iter(["status"]) if each.pid in pids]
+    return [each for each in alive if each.info["status"] != psutil.STATUS_ZOMBIE]
+
+
+def test_a_trial_needs_only_the_standard_library_and_the_grammar_of_python_3_9():
+    imported = set()
+    for file in Path(inside.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(), feature_version=(3, 9))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
+    assert "pickle" in imported
+    assert imported <= sys.stdlib_module_names
+
+
+def test_edits_run_as_if_they_were_on_disk():
+    script = (
+        "import inspect, sys, part\n"
+        "seen = __name__, __file__, __spec__, sys.argv, sys.path, inspect.getsource(part.f)\n"
+        "open('seen', 'w').write(repr(seen))\n"
+    )
+    edited = {"job.py": script, "part.py": "\ndef f(): return 2\n"}
+    for name in edited:
+        Path(name).write_text("raise SystemExit(3)\n")
+    job = runner("job.py", "--flag")
+    sources = {str(Path(name).resolve()): text.encode() for name, text in edited.items()}
+    job.complete(job.command, Order(sources=sources), 30)
+    overlaid = Path("seen").read_text()
+    assert Path("part.py").read_text() == "raise SystemExit(3)\n"
+    assert not Path("__pycache__").exists()
+    for name, text in edited.items():
+        Path(name).write_text(text)
+    subprocess.run(job.command, check=True)
+    assert overlaid == Path("seen").read_text()
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("raise ValueError('no data')", "crashed: ValueError: no data"),
+        ("raise RuntimeError('CUDA out of memory. Tried')", "ran out of memory"),
+        ("import os; os.abort()", "killed by signal 6"),
+        ("pass", "ended without a step"),
+        ("import time; time.sleep(60)", "hung"),
+    ],
+)
+def test_a_run_that_fails_says_how(code, said):
+    with pytest.raises(RunFailed, match=said) as failure:
+        runner("-c", code).time(Order(), 0.5 if said == "hung" else 30)
+    assert isinstance(failure.value, TimedOut) == (said == "hung")
+
+
+@pytest.mark.slow
+def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung():
+    before = Path("train.py").read_text()
+    done = subprocess.run([*TUNE, "--json"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    first, *_, last = (rung for rung in result["rungs"] if rung["kept"])
+    assert (first["fixes"], last["fixes"]) == ([], ["loader_workers"])
+    assert first["steps_per_s"] < 25 < last["steps_per_s"]  # two samples sleep for 40 ms
+    assert "random_stream" in [warning["id"] for warning in result["warnings"]]
+    assert Path("train.py").read_text() == before
+    assert not survivors()
+
+    subprocess.run(["git", "apply", result["patch"]], check=True)
+    report = runner("train.py").time(Order(steps=40), 120)
+    assert f"num_workers={report.loader.workers}" in result["diff"]
+    assert report.rate > 25
+
+
+@pytest.mark.slow
+def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it():
+    job = runner("train.py", "stateful")
+    first = job.time(Order(surveyed=True), 120)
+    known, check = Job(first.survey, first.loader, [], False, True), WorkCheck([first])
+
+    def trial(*fixes):
+        order = make_draft(known, Choice(frozenset(fixes), 2)).order()
+        return job.time(replace(order, steps=2), 120)
+
+    assert "batches differ" in check.fault(trial("loader_workers"), numerics=False)
+    rounded = trial("mixed_precision", "fused_optimizer")
+    assert rounded.losses != first.losses
+    assert check.fault(rounded, numerics=True) is None
+
+
+@pytest.mark.slow
+def test_ctrl_c_reports_what_is_known_and_leaves_nothing_running():
+    pipe = subprocess.PIPE
+    with subprocess.Popen([*TUNE, "--", "hang"], stdout=pipe, stderr=pipe, text=True) as tune:
+        next(line for line in tune.stderr if "as it is" in line)
+        with pytest.raises(subprocess.TimeoutExpired):
+            tune.wait(3)
+        tune.send_signal(signal.SIGINT)
+        shown = tune.communicate(timeout=60)[0]
+    assert tune.returncode == 130
+    assert "interrupted" in shown and "as it is" in shown
+    assert not survivors()
+    assert not Path("train.patch").exists()
