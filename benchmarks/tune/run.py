@@ -47,8 +47,6 @@ def main(target: Path) -> None:
         save(patched_steps_per_s=ours, prefetch_steps_per_s=by_hand)
         print(results["baseline"]["summary"])
         print(f"Patched: {fmean(ours):.2f} steps/s. prefetch.py: {fmean(by_hand):.2f}.")
-        save(prefetch=tune(plain, "prefetch.py"))
-        print("prefetch.py:", results["prefetch"]["summary"])
 
 
 if __name__ == "__main__":

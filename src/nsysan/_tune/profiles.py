@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nsysan._analysis.diagnose.predict import PREDICTABLE, Request
+from nsysan._analysis.ledger.ownership import Owner
 from nsysan._base.errors import NsysanError
 from nsysan._capture.locate import find_nsys
 from nsysan._model.options import Options
@@ -32,6 +33,9 @@ class Profile:
         #: The fixes that it points to.
         self.named = {step.fix for step in found.plan} | {each.id for each in found.opportunities}
         self.named |= {fix for finding in found.findings for fix in finding.fixes}
+        # What forbids a graph of the whole step, such as a sync, allows one of the model.
+        if any(finding.id == Owner.LAUNCH_BOUND.id for finding in found.findings):
+            self.named.add("cuda_graph")
 
     def predict(self, fixes: Iterable[str], workers: int | None = None) -> float | None:
         new = {"loader_workers" if fix == "persistent_workers" else fix for fix in fixes}

@@ -21,7 +21,7 @@ from nsysan._tune.inside.messages import Order, Report
 
 _POLL_S = 0.05
 _LOG_TAIL = 1 << 16
-_ERROR = re.compile(r"^[\w.]*(?:Error|Exception|Unsupported)\b.*", re.MULTILINE)
+_ERROR = re.compile(r"^(?:error:|[\w.]*(?:Error|Exception|Unsupported)\b).*", re.MULTILINE)
 
 
 class RunFailed(Exception):
