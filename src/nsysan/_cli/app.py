@@ -20,6 +20,7 @@ from nsysan._cli.profile import ProfileCommand, profile
 from nsysan._cli.ranks import ranks
 from nsysan._cli.report import report
 from nsysan._cli.steps import steps
+from nsysan._cli.tune import TuneCommand, tune
 from nsysan._version import VERSION
 
 app = typer.Typer(
@@ -30,9 +31,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_CLASSES: dict[object, Any] = {profile: ProfileCommand, predict: PredictCommand}
+_CLASSES: dict[object, Any] = {profile: ProfileCommand, tune: TuneCommand, predict: PredictCommand}
 _ANALYSES = (diagnose, report, predict, compare, ranks, kernels, gaps, overlap, steps)
-for _command in (demo, profile, *_ANALYSES, export, doctor):
+for _command in (demo, profile, tune, *_ANALYSES, export, doctor):
     app.command(cls=_CLASSES.get(_command))(_command)
 
 
