@@ -40,7 +40,8 @@ class Profile:
     def predict(self, fixes: Iterable[str], workers: int | None = None) -> float | None:
         new = {"loader_workers" if fix == "persistent_workers" else fix for fix in fixes}
         new = (new - self._fixes) & PREDICTABLE.keys()
-        if not new:
+        # The replay's graph holds the whole step, and tune's only the model.
+        if not new or "cuda_graph" in new:
             return None
         count = workers if "loader_workers" in new else None
         return self._session.predict(Request(tuple(sorted(new)), count)).steps_per_s.expected

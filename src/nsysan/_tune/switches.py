@@ -30,7 +30,7 @@ _SWITCHES = (
     Switch("channels_last", "channels_last", compute.channels_last, "channels_last"),
     Switch("fused_optimizer", "fused optimizer", compute.fused_optimizer, "fused_optimizer"),
     Switch("compile", "torch.compile", compute.compile_model, "compile"),
-    Switch("cuda_graph", "CUDA graphs", compute.cuda_graph, "compile"),
+    Switch("cuda_graph", "CUDA graphs of the model", compute.cuda_graph, "compile"),
     Switch("mixed_precision", "bfloat16 autocast", compute.mixed_precision, "mixed_precision"),
 )
 SWITCHES = {switch.id: switch for switch in _SWITCHES}
