@@ -93,6 +93,18 @@ class Runner:
             _end(process, folder)
 
 
+@contextmanager
+def ending_as_interrupt() -> Iterator[None]:
+    """A trial has a session of its own, and would outlive a signal that ended us at once."""
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 def _install(site: Path) -> Path:
     """The same folders as here, so that the relative imports hold."""
     package = site / "_nsysan_trial"

@@ -3,11 +3,9 @@
 import itertools
 import os
 import shlex
-import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from nsysan._base.errors import NsysanError, ProgramError
@@ -15,7 +13,7 @@ from nsysan._base.files import atomic
 from nsysan._model.events import Notice
 from nsysan._results.tuning import Tuning
 from nsysan._tune import outcome
-from nsysan._tune.runs import Runner
+from nsysan._tune.runs import Runner, ending_as_interrupt
 from nsysan._tune.search import Search, Unsteady
 from nsysan._tune.switches import changes_numerics, make_draft
 from nsysan._tune.trials import OutOfBudget, Trials
@@ -54,7 +52,7 @@ def tune(
         trials = Trials(Runner(command, Path(folder)), budget_s, nsys, say)
         search = Search(trials, allowed)
         try:
-            with _ending_as_interrupt():
+            with ending_as_interrupt():
                 search.run()
         except OutOfBudget:
             stopped = "budget"
@@ -93,15 +91,3 @@ def tune(
         seconds=time.monotonic() - began,
         warnings=outcome.warnings(search, trials, root),
     )
-
-
-@contextmanager
-def _ending_as_interrupt() -> Iterator[None]:
-    """A trial has a session of its own, and would outlive a signal that ended us at once."""
-    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
-    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
