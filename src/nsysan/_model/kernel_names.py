@@ -27,7 +27,7 @@ _WORKS = (
         r"flash_?(fwd|bwd|attn)|fmha|sdpa|attention|(^|_)attn_|^compute_dot_do_o|^convert_dq_to"
         r"|Batch(Prefill|Decode)With|_mla_",
     ),
-    (Work.LAYOUT, r"^(ncd?hw|nd?hwc)(To|2)n|^tensorTransform|^batched_transpose"),
+    (Work.LAYOUT, r"^(ncd?hw|nd?hwc)(To|2)n|^tensorTransform|^genericTranspose|^batched_transpose"),
     (Work.COPY, r"AddPadding|^convertTensor|^(wrapped|input|loop)_(transpose|concatenate|copy)"),
     (
         Work.BATCH_NORM_NHWC,

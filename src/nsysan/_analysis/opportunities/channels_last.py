@@ -12,8 +12,11 @@ _FACTORS = {
     Work.CONVOLUTION: Factor(1.1, 1.0, 0.9),
     Work.DEPTHWISE: Factor(1.0, 0.6, 0.3),
 }
-_LAYOUT = Factor(0.15, 0.03, 0)
+_LAYOUT = Factor(1.0, 0.05, 0)  # grouped convolutions still convert
 _LAYOUT_WITH_GROUP_NORM = Factor(3.0, 2.0, 1.0)  # which copies its input back to channels first
+# The host gains little: cuDNN launches conversions cheaply, and batch norm gains kernels.
+_LAYOUT_LAUNCHES = Factor(1.0, 0.6, 0.1)
+_NORM_LAUNCHES = Factor(1.6, 1.3, 1.0)
 
 
 def _find(mix: Mix) -> dict[str, Array]:
@@ -32,7 +35,8 @@ def _shorten(mix: Mix) -> None:
     for work, factor in _FACTORS.items():
         mix.speed_up(mix.of(work), factor)
     left = _LAYOUT_WITH_GROUP_NORM if mix.of(Work.GROUP_NORM).any() else _LAYOUT
-    mix.fuse(mix.of(Work.LAYOUT), left, left)
+    mix.fuse(mix.of(Work.LAYOUT), left, _LAYOUT_LAUNCHES)
+    mix.launches[mix.of(*_BATCH_NORMS)] *= _NORM_LAUNCHES[mix.scenario]
     mix.work[mix.of(Work.DEPTHWISE)] = Work.DEPTHWISE_NHWC
     mix.work[mix.of(*_BATCH_NORMS)] = Work.BATCH_NORM_NHWC
 
