@@ -69,7 +69,7 @@ def without_profiler(forecaster: Forecaster, scope: Scope) -> Forecaster:
     chains = quickened((low + high) / 2)
     for (chain, _), (recorded, _) in zip(chains, forecaster.chains, strict=True):
         chain.measured_ns = round(chain.measured_ns * step_time(chain) / step_time(recorded))
-    return replace(forecaster, chains=chains, _outcomes={})
+    return replace(forecaster, chains=chains, calibrated=True, _outcomes={})
 
 
 def _slowdown_ns(scope: Scope) -> float:

@@ -135,7 +135,9 @@ def list_assumptions(forecaster: Forecaster, change: WhatIf) -> list[str]:
             "A GPU that is kept busier may reach its power limit. The low end allows for kernels "
             f"{percent(_BAD.throttle - 1)} slower."
         )
-    if outcome.bottleneck == Owner.LAUNCH_BOUND.id:
+    if forecaster.calibrated:
+        lines.append("The host is as fast as it was when the job was timed without a profiler.")
+    elif outcome.bottleneck == Owner.LAUNCH_BOUND.id:
         lines.append("This is the speed under the profiler, which slows every launch.")
     steps = sum(chain.steps for chain, _ in forecaster.chains)
     few = " So few steps widen the range." if forecaster.recorded_steps < MANY_STEPS else ""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nsysan._analysis.diagnose.calibration import without_profiler
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE, scope_notices
@@ -45,7 +46,8 @@ def prepare(found: Findings) -> Forecaster | Refusal:
         )
         return Refusal(reason, error)
     link = find_link(scope.events, scope.events.devices[scope.main_device].name)
-    return Forecaster(chains, _supply(found, chains), link, setup, error, len(series))
+    recorded = Forecaster(chains, _supply(found, chains), link, setup, error, len(series))
+    return without_profiler(recorded, scope)
 
 
 def _hangs_on_peers(found: Findings) -> bool:

@@ -73,6 +73,7 @@ class Forecaster:
     setup: JobSetup
     replay_error: float
     recorded_steps: int
+    calibrated: bool = False  # the profiler's share of the host's time is taken out
     _outcomes: dict[tuple[WhatIf, int, Fix | None], Outcome] = field(default_factory=dict)
 
     def outcome(self, change: WhatIf, scenario: int = USUAL, only: Fix | None = None) -> Outcome:
