@@ -7,12 +7,12 @@ from nsysan._model.kernels import Work
 
 _BATCH_NORMS = (Work.BATCH_NORM_CUDNN, Work.BATCH_NORM_ATEN)
 _FACTORS = {
-    Work.BATCH_NORM_CUDNN: Factor(0.95, 0.75, 0.55),
-    Work.BATCH_NORM_ATEN: Factor(0.6, 0.42, 0.28),
+    Work.BATCH_NORM_CUDNN: Factor(0.7, 0.5, 0.33),
+    Work.BATCH_NORM_ATEN: Factor(0.55, 0.38, 0.22),
     Work.CONVOLUTION: Factor(1.1, 1.0, 0.9),
-    Work.DEPTHWISE: Factor(1.0, 0.6, 0.3),
+    Work.DEPTHWISE: Factor(0.9, 0.45, 0.25),
 }
-_LAYOUT = Factor(1.0, 0.05, 0)  # grouped convolutions still convert
+_LAYOUT = Factor(0.8, 0.05, 0)  # grouped convolutions still convert
 _LAYOUT_WITH_GROUP_NORM = Factor(3.0, 2.0, 1.0)  # which copies its input back to channels first
 # The host gains little: cuDNN launches conversions cheaply, and batch norm gains kernels.
 _LAYOUT_LAUNCHES = Factor(1.0, 0.6, 0.1)

@@ -7,8 +7,8 @@ from nsysan._model.kernels import Precision, Work
 
 # The fused kernel against the products that it replaces. It skips half the work if causal.
 _FLASH = Factor(1.3, 0.75, 0.45)
-_FROM_TF32 = Factor(3.6, 2.6, 1.5)  # float32 has no flash attention, and its stand-in no TF32
-_FROM_FLOAT32 = Factor(1.35, 1.0, 0.6)
+_FROM_TF32 = Factor(4.3, 3.0, 1.6)  # float32 has no flash attention, and its stand-in no TF32
+_FROM_FLOAT32 = Factor(1.65, 1.15, 0.6)
 _BEFORE_AMPERE = Factor(1.6, 1.4, 1.2)
 _SCORES = Factor(0.1, 0.02, 0)
 _COPIES = Factor(0.9, 0.5, 0.3)  # it reads q, k and v where they lie

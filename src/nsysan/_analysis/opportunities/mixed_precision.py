@@ -16,11 +16,11 @@ _FACTORS = {
     Work.ATTENTION_MATMUL: Factor(0.7, 0.6, 0.5),
     Work.CONVOLUTION: Factor(0.72, 0.55, 0.45),
     Work.DEPTHWISE: Factor(1.1, 0.85, 0.6),
-    Work.DEPTHWISE_NHWC: Factor(0.9, 0.65, 0.45),
+    Work.DEPTHWISE_NHWC: Factor(0.9, 0.5, 0.15),
     Work.FUSED_ATTENTION: Factor(0.35, 0.2, 0.12),
     Work.ATTENTION_SCORES: Factor(1.65, 1.35, 0.9),  # softmax stays float32, between two casts
-    Work.BATCH_NORM_CUDNN: Factor(1.6, 1.35, 0.75),  # bfloat16 falls back on ATen's slower kernels
-    Work.BATCH_NORM_NHWC: Factor(0.9, 0.75, 0.6),
+    Work.BATCH_NORM_CUDNN: Factor(1.8, 1.4, 0.85),  # bfloat16 falls back on ATen's slower kernels
+    Work.BATCH_NORM_NHWC: Factor(1.25, 1.05, 0.7),
     Work.LAYOUT: Factor(0.95, 0.85, 0.6),
     Work.COPY: Factor(1.0, 0.85, 0.6),
 }
