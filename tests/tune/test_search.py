@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from nsysan._tune import outcome
 from nsysan._tune.draft import Choice, Job
 from nsysan._tune.inside.messages import Line, Loader, Model, Region, Report, Survey, Upload
+from nsysan._tune.profiles import Profile
 from nsysan._tune.runs import RunFailed
 from nsysan._tune.search import Search
 from nsysan._tune.switches import permits
@@ -167,3 +169,13 @@ def test_a_fix_that_would_change_the_data_is_never_run(tmp_path, owner, fact, re
     search = tuned(machine)
     assert {fix for choice in machine.timed for fix in choice.fixes} == FEEDING - refused
     assert all(why in search.obstacles[fix] for fix in refused)
+
+
+def test_what_is_not_allowed_is_predicted_from_a_real_profile(tmp_path):
+    trace = Path(__file__).parents[1] / "data" / "resnet-fp32.sqlite.xz"
+    machine = Machine(tmp_path, lambda _: (118, 0))
+    machine.profile = lambda choice, rate: Profile(trace, choice.fixes, rate)
+    untried = {each.fix: each for each in outcome.untried(tuned(machine), frozenset())}
+    assert "--allow mixed_precision" in untried["mixed_precision"].reason
+    both = max(untried[fix].predicted for fix in ("mixed_precision", "channels_last"))
+    assert both == pytest.approx(16.75, rel=0.25)  # as recorded with both
