@@ -41,7 +41,7 @@ def assemble(draft: Draft) -> Events:
     with ThreadPoolExecutor(1) as pool:
         sorting = pool.submit(_sort_ops, events)
         if (order := _sort_spans(events.calls, events)) is not None:
-            draft.correlation = gather(draft.correlation, order)
+            draft.correlation = _gather(draft.correlation, order)
         del order
         sorting.result()
     link(events, draft.correlation)
@@ -150,7 +150,20 @@ def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> 
 def _reorder(table: Table, order: Array | None) -> None:
     if order is not None:
         for column in fields(table):
-            setattr(table, column.name, gather(getattr(table, column.name), order))
+            setattr(table, column.name, _gather(getattr(table, column.name), order))
+
+
+def _gather(values: Array, order: Array) -> Array:
+    found = np.empty(len(order), values.dtype)
+    _by_chunks(len(order), lambda part: values.take(order[part], out=found[part], mode="clip"))
+    return found
+
+
+def _by_chunks(size: int, work: Callable[[slice], object]) -> None:
+    """On two threads, since numpy gives up the GIL."""
+    parts = [slice(first, first + _CHUNK) for first in range(0, size, _CHUNK)]
+    with ThreadPoolExecutor(2) as pool:
+        list((pool.map if len(parts) > 1 else map)(work, parts))
 
 
 def link(events: Events, correlation: Array) -> None:
@@ -189,11 +202,14 @@ class _Calls:
         if not self._threads:
             return found
         earliest = min(int(ids[0]) for ids, _ in self._threads)
-        for first in range(0, len(wanted), _CHUNK):
-            ids, rows = wanted[first : first + _CHUNK], found[first : first + _CHUNK]
+
+        def find_part(part: slice) -> None:
+            ids, rows = wanted[part], found[part]
             rows[ids > 0] = BEFORE_CAPTURE
             if (recorded := ids >= earliest).any():
                 rows[recorded] = self._rows(ids[recorded])
+
+        _by_chunks(len(wanted), find_part)
         return found
 
     def _rows(self, wanted: Array) -> Array:
