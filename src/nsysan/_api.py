@@ -28,13 +28,14 @@ class _View(TypedDict, total=False):
     window: str | None
     step_name: str | None
     input_name: str | None
+    comm_name: str | None
 
 
 class Trace:
     """A recording, from `nsysan.open`.
 
-    Every method takes `gpu`, `window`, `step_name` and `input_name`, which override those given
-    to `open`, and raises `NsysanError` if they or the file are unusable.
+    Every method takes `gpu`, `window`, `step_name`, `input_name` and `comm_name`, which override
+    those given to `open`, and raises `NsysanError` if they or the file are unusable.
     """
 
     def __init__(self, _session: Session) -> None:

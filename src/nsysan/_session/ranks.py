@@ -6,9 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from nsysan._analysis.ranks.diagnosis import with_ranks
 from nsysan._analysis.ranks.job import compare_ranks
-from nsysan._analysis.ranks.processes import find_placements
 from nsysan._analysis.ranks.summary import RankSummary, summarise_ranks
 from nsysan._base.errors import NsysanError
 from nsysan._base.memory import available
@@ -17,9 +15,7 @@ from nsysan._base.progress import advance, expect, stage
 from nsysan._formats.folders import rank_files
 from nsysan._formats.format import Ending
 from nsysan._formats.registry import ending_of
-from nsysan._model.events import OpKind
 from nsysan._model.options import Options
-from nsysan._results.diagnosis import Diagnosis
 from nsysan._results.ranks import Ranks, Unreadable
 from nsysan._session.session import Session
 
@@ -27,23 +23,7 @@ _WORKER_BYTES = 200 * 2**20
 
 
 def ranks_of(session: Session) -> Ranks | None:
-    """For a trace that is already open. None if it holds a single rank."""
-    if len(session.events.processes) == len(session.events.devices) == 1:
-        return None
-    placements, _ = find_placements(session.events)
-    nccl = bool((session.events.ops.kind == OpKind.COLLECTIVE).any())
-    # One process with several GPUs is a distributed job only if they communicate.
-    if len({placement if nccl else placement.process for placement in placements}) < 2:
-        return None
-    file = session.scope.file
-    summaries = summarise_ranks(session.events, session.options, file)
-    return compare_ranks([(file, summaries)]) if len(summaries) > 1 else None
-
-
-def among_ranks(session: Session, diagnosis: Diagnosis) -> Diagnosis:
-    """The diagnosis of a trace of several ranks says who waits for whom."""
-    job = ranks_of(session)
-    return with_ranks(diagnosis, job) if job else diagnosis
+    return session.ranks
 
 
 def ranks_in_files(

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.causes.gaps import find_gaps
+from nsysan._analysis.measure.collectives import with_collectives
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.progress import stage
 from nsysan._model.events import Events
 from nsysan._model.options import Options
 from nsysan._results.diagnosis import Diagnosis, Prediction
 from nsysan._results.measures import Gaps
+from nsysan._results.ranks import Ranks
 from nsysan._session.loading import Source
 
 # Findings and the replay are imported when needed: they would add a tenth to a short `gaps`.
@@ -44,11 +46,14 @@ class Session:
         serves = (span is None and self._events) or span == self._source.part_for(options.span)
         return Session(self.path, options, self if serves else None)
 
-    @property
-    def events(self) -> Events:
+    def _read(self) -> Events:
         if self._events is None:
-            self._events = self._lender.events if self._lender else self._source.load()
+            self._events = self._lender._read() if self._lender else self._source.load()
         return self._events
+
+    @cached_property
+    def events(self) -> Events:
+        return with_collectives(self._read(), self.options)
 
     @cached_property
     def scope(self) -> Scope:
@@ -74,11 +79,20 @@ class Session:
             return prepare(self.findings)
 
     @cached_property
+    def ranks(self) -> Ranks | None:
+        """None if the trace holds a single rank."""
+        from nsysan._analysis.ranks.diagnosis import ranks_within
+
+        return ranks_within(self.scope)
+
+    @cached_property
     def diagnosis(self) -> Diagnosis:
         from nsysan._analysis.diagnose.diagnosis import diagnose
+        from nsysan._analysis.ranks.diagnosis import with_ranks
 
         with stage("Planning the fixes"):
-            return diagnose(self.findings, lambda: self.forecaster)
+            alone = diagnose(self.findings, lambda: self.forecaster)
+            return with_ranks(alone, self.ranks) if self.ranks else alone
 
     def summary(self) -> RunSummary:
         """All that a comparison needs. It holds no events."""

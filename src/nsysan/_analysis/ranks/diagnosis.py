@@ -2,10 +2,28 @@
 
 from dataclasses import replace
 
+from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.ranks.explain import WAITING
-from nsysan._model.events import Notice
+from nsysan._analysis.ranks.job import compare_ranks
+from nsysan._analysis.ranks.processes import find_placements
+from nsysan._analysis.ranks.summary import summarise_ranks
+from nsysan._model.events import Notice, OpKind
 from nsysan._results.diagnosis import Diagnosis, Finding
 from nsysan._results.ranks import Ranks
+
+
+def ranks_within(scope: Scope) -> Ranks | None:
+    """None if the trace holds a single rank."""
+    events = scope.events
+    if len(events.processes) == len(events.devices) == 1:
+        return None
+    placements, _ = find_placements(events)
+    nccl = bool((events.ops.kind == OpKind.COLLECTIVE).any())
+    # One process with several GPUs is a distributed job only if they communicate.
+    if len({placement if nccl else placement.process for placement in placements}) < 2:
+        return None
+    summaries = summarise_ranks(events, scope.options, scope.file)
+    return compare_ranks([(scope.file, summaries)]) if len(summaries) > 1 else None
 
 
 def with_ranks(diagnosis: Diagnosis, job: Ranks) -> Diagnosis:
