@@ -30,6 +30,7 @@ def compare(
     from nsysan._render.markdown import comparison
     from nsysan._render.terminal.compare import show
 
+    view["shared"] = form == "markdown"
     result = nsysan.compare(*traces, max_slowdown=max_slowdown, **view)
     then = output.command("report", *traces)
     output.emit(result, form, lambda: show(result), lambda: comparison(result), then)

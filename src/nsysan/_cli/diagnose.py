@@ -8,6 +8,7 @@ def diagnose(trace: flags.TraceFile, *, form: output.Form, view: flags.View) -> 
     from nsysan._render.markdown import diagnosis
     from nsysan._render.terminal.diagnose import show
 
+    view["shared"] = form == "markdown"
     result = nsysan.open(trace, **view).diagnose()
     then = output.command("report", trace)
     output.emit(result, form, lambda: show(result), lambda: diagnosis(result), then)

@@ -37,6 +37,7 @@ def ranks(
         from nsysan._session.report import check_target, write_ranks_report
 
         check_target(report)  # now, not after the analysis
+        view["shared"] = True
     result = nsysan.ranks(*traces, jobs=jobs, scheduler=scheduler, **view)
     output.emit(result, form, lambda: show(result), then=_next(result, traces))
     if report is not None:

@@ -18,6 +18,7 @@ class Options:
     nsys: str | None = None  # the program that converts a report
     cache: bool = True
     comm_name: str | None = None
+    shared: bool = False  # the result is meant for others, so the trace's texts are redacted
 
     def __post_init__(self) -> None:
         _ = self.span, self.step_pattern, self.input_pattern, self.comm_pattern

@@ -18,7 +18,7 @@ _KINDS = 4
 
 def compute_line(compute: list[Compute]) -> str:
     if [kind for kind, _ in shares(compute, "kind")] == ["graph"]:
-        return "All in CUDA graphs, whose kernels only --cuda-graph-trace=node records."
+        return "All in CUDA graphs, whose kernels only --nsys-arg=--cuda-graph-trace=node records."
     return f"{describe_kinds(compute, _KINDS)}. {describe_tensor_cores(compute)}"
 
 

@@ -1,5 +1,6 @@
 """The sides of a comparison: each a trace, or a folder of repeated runs."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +20,10 @@ class Side(NamedTuple):
 
 def find_sides(paths: Sequence[Path]) -> list[Side]:
     names = [path.name or str(path) for path in paths]
+    # Equal names get only the folders that tell them apart: the rest may name a user.
+    common = os.path.commonpath([path.absolute().parent for path in paths] or [Path()])
     return [
-        Side(name if names.count(name) == 1 else str(path), repeats(path))
+        Side(name if names.count(name) == 1 else os.path.relpath(path, common), repeats(path))
         for name, path in zip(names, paths, strict=True)
     ]
 

@@ -19,6 +19,7 @@ from nsysan._results.diagnosis import Diagnosis, Prediction
 from nsysan._results.measures import Gaps
 from nsysan._results.ranks import Ranks
 from nsysan._session.loading import Source
+from nsysan._session.sharing import redacted
 
 # Findings and the replay are imported when needed: they would add a tenth to a short `gaps`.
 if TYPE_CHECKING:
@@ -48,7 +49,13 @@ class Session:
 
     def _read(self) -> Events:
         if self._events is None:
+<<<<<<< Updated upstream
             self._events = self._lender._read() if self._lender else self._source.load()
+=======
+            self._events = self._lender.events if self._lender else self._source.load()
+            if self.options.shared:
+                self._events = redacted(self._events)
+>>>>>>> Stashed changes
         return self._events
 
     @cached_property

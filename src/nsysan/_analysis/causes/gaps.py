@@ -148,7 +148,7 @@ def cause_notices(
     if share("unknown") >= _WORTH_SAYING:
         message = (
             f"For {percent(share('unknown'))} of the window, the launch of the next operation was "
-            "not recorded. Record with `-t cuda`, and export all tables."
+            "not recorded. Record with `nsysan profile`, or export all tables."
         )
         notices.append(Notice("unknown_launches", message))
     if share("cuda_init") >= _WORTH_SAYING:

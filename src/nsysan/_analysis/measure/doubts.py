@@ -68,7 +68,7 @@ def find_doubts(scope: Scope) -> list[Doubt]:
     if scope.steps and lacks_launches(scope.events, scope.steps.launcher):
         message = (
             "The trace lacks the CUDA calls, so GPU work cannot be tied to steps or to causes. "
-            "Record with `-t cuda`, and export CUPTI_ACTIVITY_KIND_RUNTIME too."
+            "Record with `nsysan profile`, or export CUPTI_ACTIVITY_KIND_RUNTIME too."
         )
         whole = union(np.array([window.start_ns]), np.array([window.end_ns]))
         reason = "the CUDA calls went unrecorded."

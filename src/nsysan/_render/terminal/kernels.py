@@ -55,7 +55,7 @@ def show(result: Kernels, top: int) -> None:
         console.print("\nWhat limits the top kernel inside is a question for Nsight Compute:")
         parts.code(console, 2, words.ncu_command(kernels[0]))
     elif kernels:
-        console.print("\nTo see the kernels of a graph, record with --cuda-graph-trace=node.")
+        console.print("\nTo see a graph's kernels, record with --nsys-arg=--cuda-graph-trace=node.")
 
 
 def compute(console: Console, rows: list[Compute]) -> None:
