@@ -49,18 +49,13 @@ class Session:
 
     def _read(self) -> Events:
         if self._events is None:
-<<<<<<< Updated upstream
             self._events = self._lender._read() if self._lender else self._source.load()
-=======
-            self._events = self._lender.events if self._lender else self._source.load()
-            if self.options.shared:
-                self._events = redacted(self._events)
->>>>>>> Stashed changes
         return self._events
 
     @cached_property
     def events(self) -> Events:
-        return with_collectives(self._read(), self.options)
+        read = self._read()
+        return with_collectives(redacted(read) if self.options.shared else read, self.options)
 
     @cached_property
     def scope(self) -> Scope:
