@@ -6,7 +6,8 @@ In training a step is one update of the weights with all its batches, validation
     ^ the first fetch from a training loader after an update begins a step
 
 Without a DataLoader it runs from one update to the next; without an optimizer, from one fetch to
-the next. A program that names its steps in NVTX ranges is taken at its word.
+the next, as also while an optimizer is not stepped. A program that names its steps in NVTX
+ranges is taken at its word.
 """
 
 from __future__ import annotations
@@ -14,6 +15,9 @@ from __future__ import annotations
 from typing import Protocol
 
 _LEARNING = 2
+# After this many backward passes without an update, the weights may be updated by hand.
+_MOST_ACCUMULATED = 8
+_MOST_GROUPS = 256
 
 
 class Listener(Protocol):
@@ -30,8 +34,11 @@ class StepCounter:
         self._listener = listener
         self.source = "dataloader"
         self.has_optimizer = False
-        self.backwards = self.updates = 0
+        self.backwards = self.updates = self._idle_fetches = 0
         self._training = False
+        #: Whether batches are being counted in a loop that seemed to train, until it updates.
+        self.provisional = False
+        self._repeatable: tuple[int | None, int] = (None, 0)  # an optimizer, and how often
         self._n = -1
         self._open = False
         self._stepped: set[int] = set()  # optimizers, since this step began
@@ -46,18 +53,23 @@ class StepCounter:
     def catch_up(self) -> None:
         optimizer, self.compiled = self.compiled, None
         if optimizer is not None:
+            self.gradients_changed()  # perhaps in the same graph
             self.update(id(optimizer))
 
     def fetch(self, loader: int, *, batch: bool, grad: bool) -> None:
         """About to ask a loader for a batch or, with `batch` false, to start its epoch."""
         self.catch_up()
-        self._last_loader = loader
+        self._last_loader, self._repeatable = loader, (None, 0)
         if self.source != "dataloader":
             return
-        if not self._training:
-            if batch and grad and self.has_optimizer:
+        if self._training and batch and not self.updates:
+            self._idle_fetches += 1
+            if self._idle_fetches > _MOST_ACCUMULATED and not self.backwards:
+                self._count_batches()  # an evaluation without `no_grad` around its loop
+        elif not self._training:
+            if batch and grad and self._may_train():
                 self._train()
-            elif batch and not self.has_optimizer:
+            elif batch:
                 self._begin()
         elif self._stepped and loader in self._training_loaders:
             self._begin()
@@ -82,19 +94,31 @@ class StepCounter:
     def backward(self) -> None:
         self.catch_up()
         self.backwards += 1
+        self.gradients_changed()
         if self.source == "ranges":
             return
-        if not self._training and self.has_optimizer:
+        if not self._training and self._may_train():
             self._train()
+        elif self._never_updates():
+            self._count_batches()
+        elif self.provisional and self._last_loader is None:
+            self._begin()
         elif self.source == "dataloader" and self._stepped and self._strange_fetch:
             self._begin()  # late: that was a new training loader, not validation
         if self._last_loader is not None:
             self._training_loaders.add(self._last_loader)
 
+    def gradients_changed(self) -> None:
+        self._repeatable = (None, _MOST_GROUPS)
+
     def update(self, optimizer: int) -> None:
         self.catch_up()
         self.updates += 1
         if self.source == "ranges":
+            return
+        latest, left = self._repeatable
+        self._repeatable = (optimizer, max(left - 1, 0))
+        if latest == optimizer and left:  # DeepSpeed steps once for each group of parameters.
             return
         if not self._training:
             self._train()
@@ -116,7 +140,7 @@ class StepCounter:
     def own_range(self, family: str) -> None:
         """About to open one of the program's ranges named like `Batch 7`."""
         if self._family is None and self._listener.accepts_own_ranges(self._n):
-            self._family, self.source = family, "ranges"
+            self._family, self.source, self.provisional = family, "ranges", False
             self._restart()
         if family == self._family:
             self._begin()
@@ -129,7 +153,20 @@ class StepCounter:
 
     def _train(self) -> None:
         """Whatever was counted so far came before the training."""
-        self._training = True
+        self._training, self.provisional = True, False
+        self._restart()
+        self._begin()
+
+    def _may_train(self) -> bool:
+        return self.has_optimizer and not self.provisional
+
+    def _never_updates(self) -> bool:
+        if self.provisional or self.updates or not (self._training or self._last_loader is None):
+            return False
+        return self.backwards > _MOST_ACCUMULATED
+
+    def _count_batches(self) -> None:
+        self._training, self.provisional = False, True
         self._restart()
         self._begin()
 

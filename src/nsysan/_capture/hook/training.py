@@ -87,6 +87,7 @@ class _Training:
 
     def replay(self, args: tuple[Any, ...], _: object) -> After | None:
         """Once an update has been captured in a CUDA graph, replays are the updates."""
+        self._hook.steps.gradients_changed()
         if not self._graphed or not self._hook.on_loop_thread():
             return None
         return lambda: self._hook.steps.update(id(args[0]))
