@@ -7,12 +7,24 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+_made_later: list[CodeType] = []
+_skip = _made_later.append
+
+
+def hide(code: CodeType) -> None:
+    """Code that the hook makes as it runs."""
+    _skip(code)
+
 
 def hide_hook(dynamo: Any) -> None:
+    global _skip
+    _skip = dynamo.eval_frame.skip_code
+    for code in _made_later:
+        _skip(code)
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == __name__.partition(".")[0]:  # a trial adds its own
             for code in _codes(vars(module), name):
-                dynamo.eval_frame.skip_code(code)
+                _skip(code)
 
 
 def _codes(namespace: Any, module: str) -> Iterator[CodeType]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from threading import get_ident
-from types import FrameType, MethodType
+from types import FrameType, FunctionType, MethodType
 from typing import Any
 
+from . import dynamo
 from .marks import Event
 from .places import USER, Place
 from .runtime import Hook
@@ -29,6 +30,8 @@ def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) ->
     torch, capture, is_compiling = hook.torch, hook.capture, hook.is_compiling
     push, pop, frame_at = hook.marks.push, hook.marks.pop, sys._getframe
     plain, cuda = (torch.Tensor, torch.nn.Parameter), torch.cuda
+
+    callers: dict[tuple[str, int], Any] = {}
 
     class Method:
         """Stands in for a method on plain tensors only.
@@ -85,19 +88,20 @@ def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) ->
         def stand_in(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_compiling() or not hook.alive or (inside and get_ident() in inside):
                 return original(tensor, *args, **kwargs)
-            mark = None
+            mark, run = None, _call
             try:
+                caller = frame_at().f_back or frame_at()
+                line = caller.f_code.co_filename, caller.f_lineno
+                run = callers.get(line) or callers.setdefault(line, _as_if_from(caller))
                 if capture.marking and (blocks is None or blocks(tensor, args, kwargs)):
-                    caller = frame_at(1)
-                    line = caller.f_code.co_filename, caller.f_lineno
                     mark = at_line.get(line) or find(tensor, caller)
             except Exception as error:
                 hook.fail(error, stand_in)
             if mark is None:
-                return original(tensor, *args, **kwargs)
+                return run(original, tensor, args, kwargs)
             push(mark)
             try:
-                return original(tensor, *args, **kwargs)
+                return run(original, tensor, args, kwargs)
             finally:
                 pop()
 
@@ -122,6 +126,19 @@ def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) ->
 
     capture.on_marking = switch
     switch(True)
+
+
+_call: Any = lambda method, tensor, args, kwargs: method(tensor, *args, **kwargs)  # noqa: E731
+
+
+def _as_if_from(caller: FrameType) -> Any:
+    """`_call` with the caller's file, line and module, which a warning from C++ is put down to."""
+    where = caller.f_code
+    code = _call.__code__.replace(
+        co_filename=where.co_filename, co_name=where.co_name, co_firstlineno=caller.f_lineno or 1
+    )
+    dynamo.hide(code)
+    return FunctionType(code, caller.f_globals)
 
 
 def _is_blocking(rest: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
