@@ -10,13 +10,14 @@ import time
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import psutil
 
 PROGRAMS = Path(__file__).parent / "programs"
 TRAIN = PROGRAMS / "train.py"
-PATIENCE_S = 300
-# Naming the functions of libtorch takes nsys longer than all the rest of a test.
+PATIENCE_S = 120
+# A job that may have ranks gets libtorch's functions named, which takes longer than all the rest.
 QUICK = "--nsys-arg=--resolve-symbols=false"
 
 
@@ -28,13 +29,20 @@ class Mark(NamedTuple):
     pid: int
 
 
+def _heed_signals():
+    """A shell has its background jobs ignore some."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Profile:
     """`nsysan profile` in a process of its own, with its output in files."""
 
     def __init__(self, folder, nsys, *arguments, env=None, stdin=""):
         self.folder = folder
         self._logs = [folder.with_name(f"{folder.name}.{name}") for name in ("out", "err")]
-        command = [sys.executable, "-m", "nsysan", "profile", "--nsys", nsys, QUICK, *arguments]
+        quick = () if "torch" in arguments else (QUICK,)
+        command = [sys.executable, "-m", "nsysan", "profile", "--nsys", nsys, *quick, *arguments]
         with self._logs[0].open("w") as out, self._logs[1].open("w") as err:
             self.process = subprocess.Popen(
                 command,
@@ -43,8 +51,8 @@ class Profile:
                 stdin=subprocess.PIPE,
                 stdout=out,
                 stderr=err,
-                # A shell has its background jobs ignore SIGINT.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                preexec_fn=_heed_signals,
+                start_new_session=True,
             )
         with self.process.stdin as pipe:
             pipe.write(stdin.encode())
@@ -78,7 +86,7 @@ class Profile:
             self.process.wait()
 
     def marks(self, kind=None):
-        traces = list(self.folder.glob("*.sqlite"))
+        traces = [*self.folder.glob("*.sqlite"), *self.folder.glob("*.json")]
         assert len(traces) == 1, self.out + self.err
         return [mark for mark in read_marks(traces[0]) if kind in (None, mark.kind)]
 
@@ -93,16 +101,28 @@ class Profile:
 
 
 def read_marks(trace):
-    rows = query(
-        trace,
-        "SELECT coalesce(e.text, s.value), e.start, e.end, e.globalTid >> 24 & 0xFFFFFF "
-        "FROM NVTX_EVENTS e LEFT JOIN StringIds s ON s.id = e.textId "
-        "WHERE e.eventType IN (34, 59, 60) AND (e.domainId, e.globalTid >> 24) IN "
-        "(SELECT domainId, globalTid >> 24 FROM NVTX_EVENTS WHERE text = 'nsysan.v1') "
-        "ORDER BY e.start",
+    rows = (
+        _annotations(trace)
+        if trace.suffix == ".json"
+        else query(
+            trace,
+            "SELECT coalesce(e.text, s.value), e.start, e.end, e.globalTid >> 24 & 0xFFFFFF "
+            "FROM NVTX_EVENTS e LEFT JOIN StringIds s ON s.id = e.textId "
+            "WHERE e.eventType IN (34, 59, 60) AND (e.domainId, e.globalTid >> 24) IN "
+            "(SELECT domainId, globalTid >> 24 FROM NVTX_EVENTS WHERE text = 'nsysan.v1') "
+            "ORDER BY e.start",
+        )
     )
     parts = [(text.partition(" "), rest) for text, *rest in rows]
     return [Mark(kind, json.loads(fields or "{}"), *rest) for (kind, _, fields), rest in parts]
+
+
+def _annotations(trace):
+    for event in sorted(json.loads(trace.read_text())["traceEvents"], key=lambda e: e.get("ts", 0)):
+        domain, _, text = event["name"].partition(" ")
+        if event.get("cat") == "user_annotation" and domain in ("nsysan.v1", "nsysan.v1!"):
+            end = None if domain.endswith("!") else event["ts"] + event["dur"]
+            yield unquote(text), event["ts"], end, event["pid"]
 
 
 def query(trace, sql):

@@ -87,7 +87,7 @@ def test_perfetto_is_written_under_its_own_ending(cli, gpu_export, here):
         ("{}", [], "neither an nsys report nor its SQLite export"),
         ("SQLite format 3\0".ljust(512, "\0"), [], "SQLite already"),
         ("SQLite format 3\0".ljust(512, "\0"), ["--scrub"], "Cannot scrub trace"),
-        ("BZh", [], "Unpack it with"),
+        ("PK\x03\x04", [], "Unpack it with"),
         ("SQLite format 3\0", ["--scrub"], "trace is truncated"),
         (REPORT, ["--scrub", "--to", "perfetto"], "Scrub first"),
         (REPORT, ["-o", "trace", "--force"], "is the trace itself"),

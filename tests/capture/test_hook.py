@@ -8,12 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from capture.running import PROGRAMS, TRAIN, line_of, query
+from capture.running import PROGRAMS, TRAIN, line_of, query, read_marks
 
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
 
 JOB = {name: (PROGRAMS / name).read_text() for name in ("train.py", "own_capture.py")}
-SCRIPT = ("--python", sys.executable, "train.py")
+PYTHON = ("--python", sys.executable)
+SCRIPT = (*PYTHON, "--steps", "20", "train.py")
 EVERYDAY = ("--workers", "2", "--start-method", "fork", "--stalls")
 DEFAULT_STEPS = list(range(10, 30))
 GRACEFUL = """
@@ -27,6 +28,16 @@ for n, _ in enumerate(torch.utils.data.DataLoader(range(40))):
             time.sleep(0.05)
 time.sleep(1)
 print("finished")
+"""
+
+
+EVALUATES = """
+import itertools, time, torch
+model = torch.nn.Linear(1, 1)
+optimizer = torch.optim.SGD(model.parameters())
+with torch.no_grad():
+    for batch in torch.utils.data.DataLoader(range(10**9)):
+        time.sleep(0.01)
 """
 
 
@@ -62,7 +73,8 @@ def other_python(tmp_path_factory):
         if not any(word in entry.name for word in ("nsysan", "nvtx", ".pth", "sitecustomize")):
             (site / entry.name).symlink_to(entry)
     (site / "sitecustomize.py").write_text(
-        "import importlib.util, sys\n"
+        "import importlib.util, os, sys\n"
+        "sys.path[:] = [p for p in sys.path if not os.path.isdir(p + '/nsysan')]  # PYTHONPATH\n"
         "print('theirs ran:', *map(importlib.util.find_spec, ('nsysan', 'nvtx')), file=sys.stderr)"
     )
     return folder / "bin" / "python"
@@ -70,7 +82,7 @@ def other_python(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def everyday(start, other_python):
-    run = start("--python", other_python, "train.py", "--", *EVERYDAY, files=JOB)
+    run = start("--python", other_python, "--steps", "20", "train.py", "--", *EVERYDAY, files=JOB)
     run.expected = alone(*EVERYDAY)
     return run.finish()
 
@@ -178,6 +190,49 @@ def test_stop_after_capture_ends_a_long_job_without_calling_it_a_failure(module_
     assert module_run.code != 1, module_run.err
 
 
+def test_optimizer_that_is_never_stepped_leaves_fetches_as_steps_for_a_second(profile):
+    run = profile(*PYTHON, "--stop-after-capture", "job.py", files={"job.py": EVALUATES})
+    steps = run.marks("step")
+    assert "Ending the job in 5 s, unless it begins to train" in run.err
+    assert 20 <= len(steps) <= 100
+    assert steps[-1].end - steps[0].start > 0.99e9
+
+
+def test_torch_profiler_gives_the_same_steps_marks_and_lines(profile, everyday):
+    run = profile("--profiler", "torch", *SCRIPT, "--", *EVERYDAY, files=JOB)
+    assert run.out.startswith(everyday.expected)
+    assert run.captured() == everyday.captured()
+    for kind in ("loader", "capture", "sync", "save"):
+        ours, theirs = ({str(mark.fields) for mark in each.marks(kind)} for each in (run, everyday))
+        assert ours == theirs != set()
+    assert "nsys costs less, and adds" in run.err
+
+
+def test_torch_profiler_writes_a_file_for_each_rank_and_ends_the_job(profile):
+    launch = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone")
+    job = ("--local-addr=127.0.0.1", "train.py", "--epochs", "10000000")
+    options = ("--profiler", "torch", "--stop-after-capture")
+    run = profile(*options, "--", *launch, *job, files=JOB, env={"GLOO_SOCKET_IFNAME": "lo"})
+    for name in ("train.pt.trace.json", "train.rank1.pt.trace.json"):
+        steps = [mark for mark in read_marks(run.folder / name) if mark.kind == "step"]
+        assert [step.fields["n"] for step in steps] == DEFAULT_STEPS
+
+
+def test_torch_profiler_stands_aside_for_the_programs_own(profile):
+    job = (
+        "import torch\n"
+        "for n, x in enumerate(torch.utils.data.DataLoader(range(40))):\n"
+        "    if n == 15:\n"
+        "        with torch.profiler.profile() as theirs:\n"
+        "            x + 1\n"
+        "print('aten::add' in str(theirs.events()))"
+    )
+    run = profile("--profiler", "torch", *SCRIPT, files={"train.py": job})
+    assert run.out.startswith("True\n")
+    assert "stands aside" in run.err
+    assert list(run.captured()) == list(range(10, 16))
+
+
 def test_each_rank_under_torchrun_has_all_its_steps(profile):
     launch = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone")
     env = {"GLOO_SOCKET_IFNAME": "lo"}
@@ -229,7 +284,7 @@ def test_too_few_optimizer_steps_still_yield_a_trace_and_a_note(profile):
 
 
 def test_whole_records_from_the_start_and_fetches_are_steps_without_an_optimizer(profile):
-    run = profile("--whole", *SCRIPT, "--", "--no-optimizer", files=JOB)
+    run = profile("--whole", *PYTHON, "train.py", "--", "--no-optimizer", files=JOB)
     assert list(run.captured()) == list(range(40))
     assert len(run.marks("startup")) == 1
     assert recorded_the_end(run)
@@ -251,11 +306,13 @@ def test_program_that_starts_the_profiler_keeps_control_and_gets_no_second_steps
     assert not recorded_the_end(run)
 
 
-def test_long_job_outlives_the_writing_of_its_trace_and_ctrl_c_keeps_that(start):
+def test_long_job_outlives_the_writing_of_its_trace_which_survives_a_wipe_and_ctrl_c(start):
     run = start(*SCRIPT, "--", "--linger", files=JOB)
-    run.wait_for(lambda: any(name.endswith("capture.4.nsys-rep") for name in run.files))
+    run.wait_for(lambda: "train.sqlite" in run.files)
     lines = run.out.count("still here")
     run.wait_for(lambda: run.out.count("still here") > lines + 10)
+    for name in ("train.sqlite", "train.nsys-rep"):
+        (run.folder / name).unlink()
     run.process.send_signal(signal.SIGINT)
     assert list(run.finish().captured()) == DEFAULT_STEPS
     assert "KeyboardInterrupt" in run.err

@@ -142,6 +142,14 @@ def test_environment_is_discarded_where_nsys_can(profile, no_page, stand_in):
     assert "tokens" not in err
 
 
+def test_symbols_are_resolved_only_for_a_job_that_may_have_ranks(profile, no_page, stand_in):
+    stand_in("can-discard")
+    Path("other.py").write_text("backend = 'gloo'")
+    profile("job.py", "other.py")
+    assert {"--resolve-symbols=false", "--python-sampling=true"} <= {*nsys_call("job.nsys-rep")[1]}
+    assert "--resolve-symbols=false" not in nsys_call("other.nsys-rep")[1]
+
+
 def test_report_that_nsys_left_in_tmpdir_is_rescued(profile, no_page, stand_in):
     stand_in("stray")
     assert (profile("job.py").code, written()) == (0, RUN)
@@ -165,7 +173,7 @@ def test_fault_of_nsys_is_explained_and_what_exists_is_kept(profile, stand_in, f
 def test_little_temporary_space_is_warned_of_first(profile, no_page, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=150 << 20))
     err = profile("job.py").err
-    assert err.index("Only 150 MiB is free") < err.index("Exporting")
+    assert err.index("Only 150 MiB is free") < err.index("Wrote")
 
 
 @pytest.mark.parametrize(
@@ -182,6 +190,9 @@ def test_little_temporary_space_is_warned_of_first(profile, no_page, monkeypatch
         (["job.py", "--nsys-arg=--duration=5"], "nsysan decides --duration"),
         (["job.py", "--nsys-arg=-oelsewhere"], "nsysan decides --output"),
         (["job.py", "--nsys-arg=cuda"], "one whole option"),
+        (["job.py", "--epochs", "1"], "go after `--`: nsysan profile job.py -- --epochs 1"),
+        (["job.py", "--profiler", "torch", "--whole"], "need --profiler nsys"),
+        (["job.py", "--nsys", "no-such-nsys"], "Or record with PyTorch Profiler: --profiler torch"),
         (["job.py", "--nsys", "no-such-nsys"], "--nsys names no-such-nsys"),
         (["job.py", "-o", "job.py/out"], "Cannot write in job.py/out"),
     ],

@@ -127,7 +127,7 @@ def test_no_hook_leaves_python_and_the_trace_alone(profile):
     (trace,) = run.folder.glob("*.sqlite")
     tables = {name for (name,) in query(trace, "SELECT name FROM sqlite_master")}
     assert "OSRT_API" in tables
-    assert "NVTX_EVENTS" not in tables
+    assert b"nsysan.v1" not in trace.read_bytes()
 
 
 def test_child_left_behind_does_not_hold_up_the_result(profile):

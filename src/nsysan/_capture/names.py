@@ -2,13 +2,16 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from nsysan._base.errors import NsysanError
 
-ENDINGS = (".nsys-rep", ".qdstrm", ".sqlite", ".html")
+TORCH_ENDING = ".pt.trace.json"
+ENDINGS = (".nsys-rep", ".qdstrm", ".sqlite", ".html", TORCH_ENDING)
+_ENDING = rf"(\.rank\d+{re.escape(TORCH_ENDING)}|{'|'.join(map(re.escape, ENDINGS))})"
 
 
 def with_ending(stem: Path, ending: str) -> Path:
@@ -48,17 +51,19 @@ def reserve(folder: Path, name: str, *, force: bool, repeats: bool = False) -> I
             os.close(lock)
 
 
-def remove_run(stem: Path) -> None:
-    for ending in ENDINGS:
-        with_ending(stem, ending).unlink(missing_ok=True)
+def remove_run(stem: Path, *, but: list[Path]) -> None:
+    _remove(stem.parent, re.escape(stem.name), but)
 
 
-def remove_repeats(folder: Path) -> None:
+def remove_repeats(folder: Path, *, but: list[Path]) -> None:
     """Only what `profile --repeat` wrote there."""
-    for file in folder.glob("run-*"):
-        if file.stem.removeprefix("run-").isdecimal() and file.suffix in ENDINGS:
-            with suppress(FileNotFoundError):
-                file.unlink()
+    _remove(folder, r"run-\d+", but)
+
+
+def _remove(folder: Path, name: str, but: list[Path]) -> None:
+    for file in list(folder.iterdir()):
+        if re.fullmatch(name + _ENDING, file.name) and file not in but:
+            file.unlink(missing_ok=True)
 
 
 def _usable(stem: Path, *, force: bool, repeats: bool) -> bool:

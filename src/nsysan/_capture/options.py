@@ -1,4 +1,4 @@
-"""What to record, and the nsys command line that does it."""
+"""What to record, with which profiler, and the nsys command line that does it."""
 
 import re
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ _RESERVED = (
     "--duration",
     "--delay",
 )
+_OF_DESCENDANTS = ("--sample", "--cpuctxsw", "--run-as")
 _WHERE_OFFERED = {
     "--discard-environment": "true",
     "--python-sampling": "true",
@@ -34,6 +35,7 @@ class RecordOptions:
     steps: int | None = None
     stop_after_capture: bool = False
     nsys_args: tuple[str, ...] = ()
+    profiler: str = "nsys"
 
     def __post_init__(self) -> None:
         counted = self.warmup is not None or self.steps is not None or self.stop_after_capture
@@ -42,6 +44,8 @@ class RecordOptions:
                 "--warmup, --steps and --stop-after-capture need the hook to choose the steps: "
                 "they do not go with --whole or --no-hook."
             )
+        if self.profiler != "nsys" and (self.whole or not self.hook or self.nsys_args):
+            raise NsysanError("--whole, --no-hook and --nsys-arg need --profiler nsys.")
         for argument in self.nsys_args:
             if not argument.startswith("-"):
                 raise NsysanError(f"--nsys-arg takes one whole option, as --name=value: {argument}")
@@ -51,8 +55,18 @@ class RecordOptions:
                     "or run nsys yourself and pass its report to `nsysan diagnose`."
                 )
 
+    @property
+    def follows_process_tree(self) -> bool:
+        """Whether nsys was asked for something that it does only for its own descendants."""
+        return any(
+            _name(argument) in _OF_DESCENDANTS and not argument.endswith("none")
+            for argument in self.nsys_args
+        )
 
-def profile_arguments(options: RecordOptions, output: Path, offered: frozenset[str]) -> list[str]:
+
+def profile_arguments(
+    options: RecordOptions, output: Path, offered: frozenset[str], has_ranks: bool
+) -> list[str]:
     """`offered`: the flags that this nsys has."""
     flags = {
         "--trace": "cuda,nvtx,osrt",
@@ -61,6 +75,10 @@ def profile_arguments(options: RecordOptions, output: Path, offered: frozenset[s
         "--wait": "primary",  # The default waits for ever for a child left behind.
     }
     flags |= {name: value for name, value in _WHERE_OFFERED.items() if name in offered}
+    # Names in stacks take longer than all else. They tell a wait for another rank, and code's cost.
+    named = has_ranks or options.follows_process_tree or "backtrace" in str(options.nsys_args)
+    if "--resolve-symbols" in offered and not named:
+        flags["--resolve-symbols"] = "false"
     if options.hook and not options.whole:
         flags["--capture-range"] = "nvtx"
         flags["--nvtx-capture"] = f"{TRIGGER}@{DOMAIN}"

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +15,25 @@ _RANK_VARIABLES = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_LAUNCHERS = re.compile(
+    r"\b(torchrun|torch\.distributed|deepspeed|accelerate launch|mpi(run|exec))\b"
+)
 
 
 @dataclass(frozen=True)
 class Program:
     name: str
     command: list[str]
+
+    @property
+    def has_ranks(self) -> bool:
+        """As far as can be told before it runs."""
+        if _own_rank() is not None or _LAUNCHERS.search(" ".join(self.command)):
+            return True
+        scripts = [word for word in self.command if word.endswith(".py") and os.path.isfile(word)]
+        with suppress(OSError):
+            return any(b"gloo" in Path(script).read_bytes() for script in scripts[:1])
+        return False
 
 
 def find_python(given: str | None) -> str:
@@ -78,7 +92,11 @@ def _subject(command: list[str]) -> str:
 def _name(stem: str) -> str:
     """Started once per rank, each copy of nsysan names its files after its rank."""
     name = re.sub(r"[/\x00-\x1f\x7f]", "_", stem).lstrip(".-")[:100] or "trace"
+    return name if (rank := _own_rank()) is None else f"{name}-rank{rank}"
+
+
+def _own_rank() -> str | None:
     for rank, size in _RANK_VARIABLES:
         if os.environ.get(rank, "").isdecimal() and os.environ.get(size, "1") != "1":
-            return f"{name}-rank{os.environ[rank]}"
-    return name
+            return os.environ[rank]
+    return None

@@ -2,110 +2,135 @@
 
 import os
 import shutil
-import signal
-import sys
 import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from nsysan._base.errors import NsysanError
 from nsysan._capture import hook
 from nsysan._capture.hook.state import State, StateFile
-from nsysan._capture.options import RecordOptions, profile_arguments
-from nsysan._capture.supervise import Say, program_streams, supervise
-from nsysan._capture.tool import temp_space_fault
+from nsysan._capture.job import Job
+from nsysan._capture.options import RecordOptions
+from nsysan._capture.profilers import Files, ProfilerRun
+from nsysan._capture.signals import Relay
 
+Say = Callable[[str], None]
 DEFAULT_WARMUP, DEFAULT_STEPS = 10, 20
+_POLL_S = 0.05
+# The source gave no hint that the program starts the profiler itself, but it still may.
+_LATE_START_S = 2
 
 
 @dataclass(frozen=True)
-class Recording:
-    #: A report, a raw .qdstrm that nsys failed to import, or nothing.
-    file: Path | None
-    started: bool
+class Outcome:
     #: How the program failed, as in "exited with code 3".
     failure: str | None
     interrupted: bool
-    nsys_output: str
+
+
+@contextmanager
+def run_folder(name: str, options: RecordOptions, say: Say) -> Iterator[StateFile]:
+    """Holds the hook, the shared state and the recording. It stays if a recording would go too."""
+    folder = Path(tempfile.mkdtemp(prefix="nsysan-"))
+    try:
+        _install_hook(folder)
+        shared = StateFile(str(folder))
+        shared.write(_initial_state(name, options))
+        yield shared
+    finally:
+        endings = (".nsys-rep", ".qdstrm", ".trace")
+        if left := [str(file) for file in folder.iterdir() if file.suffix in endings]:
+            say(f"The recording could not be put in place. It is kept as {', '.join(left)}")
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def record(
-    nsys: Path,
+    profiler: ProfilerRun,
     command: list[str],
-    options: RecordOptions,
-    staging: Path,
+    shared: StateFile,
     say: Say,
-    offered: frozenset[str],
-) -> Recording:
-    """`staging` is new and empty, so whatever is found there comes from this run."""
-    if fault := temp_space_fault():
-        say(fault)
-    # Every run has its own TMPDIR: two nsys versions that share one lose all NVTX events.
-    with tempfile.TemporaryDirectory(prefix="nsysan-", ignore_cleanup_errors=True) as name:
-        temp = Path(name)
-        shared, log = StateFile(name), temp / "nsys.log"
-        arguments = profile_arguments(options, staging.absolute() / "capture", offered)
-        launcher = [sys.executable, "-E", "-S", str(_install_hook(temp))]
-        with program_streams(temp) as streams:
-            shared.write(_initial_state(options, streams))
-            code, interrupted = supervise(
-                [str(nsys), *arguments, "--", *launcher, *command], temp, log, shared, say
-            )
-        state = shared.read()
-        if state.launch_error:
-            raise NsysanError(state.launch_error)
-        file = _result(staging, temp, state)
-        return Recording(
-            file=file,
-            started=state.program is not None or file is not None or code == 0,
-            failure=None if state.stopped else _failure(state.returncode, code),
-            interrupted=interrupted,
-            nsys_output=log.read_text(errors="replace"),
-        )
+    keep: Callable[[Files], None],
+    meanwhile: Callable[[Job], None],
+) -> Outcome:
+    """`keep` gets the files at the end. If they can be had while the job runs, it gets them then
+    too, and `meanwhile` is called. No signal ends this before the files are kept."""
+    job, taken, said = Job(command, shared), Files(), 0
+
+    def attend() -> bool:
+        nonlocal said
+        messages = shared.read().messages[said:]
+        said += len(messages)
+        for message in messages:
+            say(message)
+        relay.tell()
+        return not relay.given_up
+
+    with Relay(job, say) as relay:
+        try:
+            environment = profiler.start()
+            if not relay.interrupted:
+                job.start(environment)
+                if _await_capture(job, shared, attend):
+                    taken = profiler.take()
+                if taken and job.runs():
+                    keep(taken)
+                    meanwhile(job)
+        finally:
+            # Whatever went wrong here, the job is left to finish.
+            while job.started and job.runs(_POLL_S):
+                attend()
+            job.see_out()
+            files = profiler.finish(attend)
+        attend()
+        keep(taken or files)
+        return Outcome(job.failure, relay.interrupted)
 
 
-def _install_hook(temp: Path) -> Path:
+def _await_capture(job: Job, shared: StateFile, attend: Callable[[], object]) -> bool:
+    """Until the capture is final or the job ends. Whether there is a closed capture."""
+    sealed_at = float("inf")
+    while True:
+        runs = job.runs(_POLL_S)
+        attend()
+        state, now = shared.read(), time.monotonic()
+        sealed_at = min(sealed_at, now) if state.sealed else float("inf")
+        stop = state.stop_at is not None and now >= state.stop_at
+        if not runs or stop or now > sealed_at + _LATE_START_S:
+            with shared.edit() as state:
+                state.closed = state.ranges > 0 and not state.recording
+            if stop and state.closed:
+                job.stop()
+            if state.closed or not runs:
+                return state.closed
+
+
+def _install_hook(folder: Path) -> None:
     """A copy, so that the program's path gains the hook and nothing else of nsysan's."""
-    source, site = Path(hook.__file__).parent, temp / "site"
+    source, site = Path(hook.__file__).parent, folder / "site"
     package = site / "_nsysan_hook"
     package.mkdir(parents=True)
     for file in source.glob("*.py"):
         shutil.copyfile(file, package / file.name)
     for name in ("sitecustomize.py", "_nsysan_launch.py"):
         shutil.copyfile(source / "entry" / name, site / name)
-    return site / "_nsysan_launch.py"
 
 
-def _initial_state(options: RecordOptions, streams: list[str]) -> State:
+def _initial_state(name: str, options: RecordOptions) -> State:
     return State(
+        name=name,
+        profiler=options.profiler,
         hook=options.hook,
         whole=options.whole,
         warmup=DEFAULT_WARMUP if options.warmup is None else options.warmup,
         steps=DEFAULT_STEPS if options.steps is None else options.steps,
+        exact=options.steps is not None,
         counts_given=options.warmup is not None or options.steps is not None,
         stop_after_capture=options.stop_after_capture,
+        under_nsys=options.follows_process_tree,
         cwd=os.getcwd(),
-        streams=streams,
+        owner=os.getpid(),
         tmpdir=os.environ.get("TMPDIR"),
     )
-
-
-def _result(staging: Path, temp: Path, state: State) -> Path | None:
-    for ending in (".nsys-rep", ".qdstrm"):
-        for stem in (f"capture.{state.chosen or 1}", "capture"):
-            file = staging / f"{stem}{ending}"
-            if file.exists():
-                return file
-    # Where nsys cannot write the output, it leaves it in TMPDIR, under a name of its own.
-    for ending in (".nsys-rep", ".qdstrm"):
-        strays = sorted(temp.glob(f"*{ending}"), key=lambda path: path.stat().st_mtime_ns)
-        if len(strays) == max(state.ranges, 1):
-            return Path(shutil.move(strays[max(state.chosen, 1) - 1], staging / f"capture{ending}"))
-    return None
-
-
-def _failure(program_code: int | None, nsys_code: int) -> str | None:
-    code = nsys_code if program_code is None else program_code
-    if code >= 0:
-        return f"exited with code {code}" if code else None
-    return f"was killed by signal {-code} ({signal.strsignal(-code)})"

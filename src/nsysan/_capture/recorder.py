@@ -2,100 +2,199 @@
 
 import os
 import shlex
+import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from nsysan._base import progress
 from nsysan._base.errors import NsysanError, ProgramError
+from nsysan._base.files import atomic
 from nsysan._capture.export import export_sqlite
+from nsysan._capture.hook.state import StateFile
+from nsysan._capture.job import Job
 from nsysan._capture.locate import import_command, importer_fault
 from nsysan._capture.names import remove_repeats, remove_run, with_ending
-from nsysan._capture.options import RecordOptions
+from nsysan._capture.options import RecordOptions, profile_arguments
+from nsysan._capture.profilers import Files, NsysRun, ProfilerRun, TorchRun, launcher
 from nsysan._capture.programs import Program
-from nsysan._capture.record import Recording, record
-from nsysan._capture.tool import last_words, nsys_flags
+from nsysan._capture.record import Outcome, Say, record, run_folder
+from nsysan._capture.tool import nsys_flags, temp_space_fault
 
 
 @dataclass
 class Recorder:
-    nsys: Path
+    #: None for PyTorch Profiler.
+    nsys: Path | None
     options: RecordOptions
-    say: Callable[[str], None]
-    #: The .sqlite files written so far.
+    say: Say
+    #: Called if a trace is ready while its job still runs, with whether the job is being ended.
+    on_early_trace: Callable[[Path, bool], None] = lambda trace, ending: None
+    #: The traces written so far.
     traces: list[Path] = field(default_factory=list)
-    offered: frozenset[str] = field(init=False)
+    #: Whether the user has been told what such traces hold.
+    warned: bool = False
 
-    def __post_init__(self) -> None:
-        self.offered = nsys_flags(self.nsys, "profile")
+    @cached_property
+    def offered(self) -> frozenset[str]:
+        return nsys_flags(self.nsys, "profile") if self.nsys else frozenset()
 
     def run(self, program: Program, stem: Path, repeat: int | None = None) -> None:
         """Write STEM.nsys-rep and .sqlite, or STEM/run-N.*. A failed run's trace is kept too."""
-        target = stem if repeat is None else stem / f"run-{repeat}"
-        with tempfile.TemporaryDirectory(prefix=".nsysan-", dir=stem.parent) as staging:
-            recording = record(
-                self.nsys,
-                program.command,
-                self.options,
-                Path(staging),
-                self.say,
-                self.offered,
-            )
-            if recording.file is None:
-                raise self._nothing_recorded(program, recording)
-            # Only now may --force cost the earlier run its files.
-            if repeat == 1:
-                stem.mkdir(exist_ok=True)
-                remove_repeats(stem)
-                with_ending(stem, ".html").unlink(missing_ok=True)
-            remove_run(target)
-            kept = with_ending(target, recording.file.suffix)
-            os.replace(recording.file, kept)
+        if fault := temp_space_fault():
+            self.say(fault)
+        keeper = _Keeper(stem, repeat, self.say)
+
+        def meanwhile(job: Job) -> None:
+            shown = progress.SHOWN.is_set()
+            if not job.stopped:  # The terminal is the job's.
+                progress.SHOWN.clear()
+            with suppress(NsysanError):  # It is tried again, and told, once the job has ended.
+                self.on_early_trace(self._trace(keeper), job.stopped)
+            if shown:
+                progress.SHOWN.set()
+
+        with run_folder(program.name, self.options, self.say) as shared:
+            profiler = self._profiler(program, shared)
+            outcome = record(profiler, program.command, shared, self.say, keeper.keep, meanwhile)
+            if not keeper.files:
+                raise self._nothing_recorded(program, outcome, profiler, shared)
+            _discard_recordings(Path(shared.folder))
+        failure = _failure(program, outcome)
         try:
-            self._export(kept, with_ending(target, ".sqlite"))
+            self.traces.append(self._trace(keeper))
         except NsysanError as error:
-            if failure := _failure(program, recording):
+            if failure:
                 raise ProgramError(f"{failure}\n{error}") from error
             raise
-        if failure := _failure(program, recording):
+        if failure:
             trace = str(self.traces[-1])
             raise ProgramError(
                 f"{failure} What was recorded is in {trace}.\n"
                 f"Next: nsysan diagnose {shlex.quote(trace)}"
             )
 
-    def _export(self, kept: Path, trace: Path) -> None:
+    def _profiler(self, program: Program, shared: StateFile) -> ProfilerRun:
+        if self.nsys is None:
+            return TorchRun(shared)
+        output = Path(shared.folder, "capture")
+        arguments = profile_arguments(self.options, output, self.offered, program.has_ranks)
+        command = [str(self.nsys), *arguments, "--", *launcher(shared), *program.command]
+        return NsysRun(command, shared)
+
+    def _trace(self, keeper: "_Keeper") -> Path:
+        """The file to analyse, which for nsys has to be exported first."""
+        kept = keeper.files[0]
         if kept.suffix == ".qdstrm":
             raise NsysanError(
                 "nsys recorded the run but could not import it. "
-                f"{importer_fault(self.nsys) or 'Its importer failed.'}\n"
+                f"{(self.nsys and importer_fault(self.nsys)) or 'Its importer failed.'}\n"
                 f"The raw recording is kept as {kept}. Once the importer works, convert it:\n"
                 f"  {import_command(kept, self.nsys)}"
             )
-        self.say(f"Exporting {kept}")
-        try:
-            export_sqlite(kept, trace, self.nsys)
-        except NsysanError as error:
-            raise NsysanError(f"{error}\nThe report is kept as {kept}.") from error
-        self.traces.append(trace)
-        self.say(f"Wrote {kept} and {trace}")
+        if keeper.trace is None or not keeper.trace.exists():
+            trace = kept if self.nsys is None else kept.with_suffix(".sqlite")
+            if self.nsys:
+                try:
+                    with progress.stage("Exporting the report"):
+                        export_sqlite(kept, trace, self.nsys)
+                except NsysanError as error:
+                    raise NsysanError(f"{error}\nThe report is kept as {kept}.") from error
+            keeper.trace = trace
+            written = [str(file) for file in dict.fromkeys([*keeper.files, trace])]
+            self.say(f"Wrote {' and '.join(written)}")
+            if len(keeper.files) > 1:
+                self.say(f"For all its ranks: nsysan ranks {shlex.join(written)}")
+        return keeper.trace
 
-    def _nothing_recorded(self, program: Program, recording: Recording) -> NsysanError:
-        said = last_words(recording.nsys_output)
-        said = f" nsys said:{said}" if said else ""
-        if not recording.started and not recording.interrupted:
-            return NsysanError(f"nsys could not start {program.name}. Try `nsysan doctor`.{said}")
-        if failure := _failure(program, recording):
+    def _nothing_recorded(
+        self, program: Program, outcome: Outcome, profiler: ProfilerRun, shared: StateFile
+    ) -> NsysanError:
+        if failure := _failure(program, outcome):
             return ProgramError(f"{failure} No trace was written.")
+        if self.nsys is None:
+            state = shared.read()
+            why = (
+                "did not import torch in a Python 3.9+ that reads PYTHONPATH"
+                if not state.saw_torch
+                else "ended before its warm-up did, or has a profiler of its own"
+                if state.saw_steps
+                else "has no DataLoader fetches or optimizer steps"
+            )
+            return NsysanError(
+                f"PyTorch Profiler recorded nothing: {program.name} {why}. "
+                "With nsys, `profile` records such a program whole."
+            )
         if not self.options.hook and not self.options.whole:
             return NsysanError(
                 f"nsys wrote no report: with --no-hook, {program.name} has to call "
                 "cudaProfilerStart itself. Add --whole to record all of it."
             )
-        return NsysanError(f"nsys wrote no report. Try `nsysan doctor`, or --whole.{said}")
+        return NsysanError(
+            f"nsys wrote no report. Try `nsysan doctor`, or --whole.{profiler.said()}"
+        )
 
 
-def _failure(program: Program, recording: Recording) -> str | None:
-    if recording.interrupted:
+class _Keeper:
+    """Puts a recording where it was asked for, or else wherever there is room."""
+
+    def __init__(self, stem: Path, repeat: int | None, say: Say) -> None:
+        self._stem, self._repeat, self._say = stem, repeat, say
+        self.files: list[Path] = []
+        self.trace: Path | None = None
+
+    def keep(self, files: Files) -> None:
+        """Again after the job's end, since it may have wiped the folder."""
+        if not files or (self.files and all(map(os.path.exists, self.files))):
+            return
+        stem, repeat, self.trace = self._stem, self._repeat, None
+        target = stem if repeat is None else stem / f"run-{repeat}"
+        try:
+            self._copy(files, target)
+        except NsysanError as error:
+            self._keep_elsewhere(files, error.__cause__)
+            return
+        # Only now may --force cost the earlier run its files.
+        remove_run(target, but=self.files)
+        if repeat == 1:
+            remove_repeats(stem, but=self.files)
+            with_ending(stem, ".html").unlink(missing_ok=True)
+
+    def _keep_elsewhere(self, files: Files, cause: BaseException | None) -> None:
+        problem = f"Cannot write in {self._stem.parent}: {getattr(cause, 'strerror', cause)}."
+        for place in (os.curdir, None):
+            folder = None
+            try:
+                folder = Path(tempfile.mkdtemp(prefix="nsysan-kept-", dir=place))
+                self._copy(files, folder / self._stem.name)
+            except (OSError, NsysanError):
+                if folder:
+                    shutil.rmtree(folder, ignore_errors=True)
+            else:
+                self._say(f"{problem} The recording is kept in {folder}.")
+                return
+        raise NsysanError(problem)
+
+    def _copy(self, files: Files, target: Path) -> None:
+        for ending, source in files.items():
+            with atomic(with_ending(target, ending)) as draft:
+                try:
+                    os.link(source, draft)  # needs no room
+                except OSError:
+                    shutil.copyfile(source, draft)
+        self.files = [with_ending(target, ending) for ending in files]
+
+
+def _discard_recordings(folder: Path) -> None:
+    for pattern in ("*.nsys-rep", "*.qdstrm", "*.trace"):
+        for file in folder.glob(pattern):
+            file.unlink()
+
+
+def _failure(program: Program, outcome: Outcome) -> str | None:
+    if outcome.interrupted:
         return f"{program.name} was interrupted."
-    return recording.failure and f"{program.name} {recording.failure}."
+    return outcome.failure and f"{program.name} {outcome.failure}."

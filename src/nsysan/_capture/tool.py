@@ -28,6 +28,7 @@ def run_tool(*command: str | Path, timeout: float | None = None) -> tuple[int, s
                 stderr=subprocess.STDOUT,
                 env={**os.environ, "TMPDIR": temp},
                 timeout=timeout,
+                start_new_session=True,  # A signal for the job is not for it.
             )
         except OSError as error:
             raise NsysanError(f"Cannot run {command[0]}: {error.strerror}.") from error

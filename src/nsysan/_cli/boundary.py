@@ -111,7 +111,7 @@ def _silence(stream: TextIO) -> None:
 def _signals_unwind() -> Iterator[None]:
     """As an exception, a signal removes half-written files on its way."""
     with ExitStack() as stack:
-        for name in ("SIGTERM", "SIGHUP"):
+        for name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
             number = getattr(signal, name, None)
             on_main = threading.current_thread() is threading.main_thread()
             if number and on_main and signal.getsignal(number) == signal.SIG_DFL:

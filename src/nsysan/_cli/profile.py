@@ -1,5 +1,6 @@
 """Register as `app.command(cls=ProfileCommand)(profile)`: the class keeps what follows `--`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,14 +13,36 @@ if TYPE_CHECKING:
 _REST = "nsysan.rest"
 
 
+class Profiler(StrEnum):
+    nsys = "nsys"
+    torch = "torch"
+
+
 class ProfileCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         ctx.meta[_REST] = args[cut + 1 :]
-        return super().parse_args(ctx, args[:cut])
+        try:
+            return super().parse_args(ctx, args[:cut])
+        except Exception as error:
+            unknown = getattr(error, "option_name", None)  # typer does not export the class
+            if unknown and hasattr(error, "possibilities") and hasattr(error, "message"):
+                error.possibilities = None
+                error.message += _where_arguments_go(ctx.command_path, args[:cut], unknown)
+            raise
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS] SCRIPT.py... [-- ARGS] | -- COMMAND"]
+
+
+def _where_arguments_go(command: str, args: list[str], unknown: str) -> str:
+    import shlex
+
+    at = next((n for n, word in enumerate(args) if word.startswith(unknown)), len(args))
+    if not any(word.endswith(".py") for word in args[:at]):
+        return ". A whole command goes after `--`."
+    line = shlex.join([*args[:at], "--", *args[at:]])
+    return f". The script's own arguments go after `--`: {command} {line}"
 
 
 def profile(
@@ -38,7 +61,12 @@ def profile(
         int | None, typer.Option(min=0, metavar="N", help="Steps to skip.  [default: 10]")
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Steps to capture.  [default: 20]")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Steps to capture.  [default: 20 or more, for a second and three loader queues]",
+        ),
     ] = None,
     stop_after_capture: Annotated[
         bool, typer.Option("--stop-after-capture", help="End the job once the trace is safe.")
@@ -61,6 +89,9 @@ def profile(
         str | None,
         typer.Option(metavar="PATH", help="Runs the scripts.  [default: python on PATH]"),
     ] = None,
+    profiler: Annotated[
+        Profiler, typer.Option(help="torch is PyTorch Profiler, for a machine without nsys.")
+    ] = Profiler.nsys,
     nsys: Annotated[str | None, typer.Option(metavar="PATH", help="The nsys to use.")] = None,
     nsys_arg: Annotated[
         list[str] | None,
@@ -77,7 +108,6 @@ def profile(
     if sys.platform != "linux":
         raise NsysanError("Recording needs Linux. Run nsys yourself, then `nsysan diagnose`.")
 
-    from nsysan._capture.locate import find_nsys
     from nsysan._capture.names import reserve, with_ending
     from nsysan._capture.options import RecordOptions
     from nsysan._capture.programs import programs
@@ -85,16 +115,33 @@ def profile(
     from nsysan._render.console import say
 
     options = RecordOptions(
-        not no_hook, whole, warmup, steps, stop_after_capture, tuple(nsys_arg or ())
+        not no_hook, whole, warmup, steps, stop_after_capture, tuple(nsys_arg or ()), profiler.value
     )
     todo = programs(scripts or [], context.meta[_REST], python)
-    recorder = Recorder(find_nsys(nsys), options, say)
+    recorder = Recorder(_find_nsys(nsys) if profiler is Profiler.nsys else None, options, say)
     with ExitStack() as held:
         stems = [
             held.enter_context(reserve(output, program.name, force=force, repeats=bool(repeat)))
             for program in todo
         ]
-        page = stems[0]
+        page, concluded = stems[0], []
+
+        def conclude(traces: list[Path]) -> None:
+            # The page goes where the trace went, if that could not be where it was asked for.
+            moved = not repeat and traces[0].parent != page.parent
+            stem = traces[0].parent / page.name if moved else page
+            _caution(recorder, traces[0] if not recorder.traces else recorder.traces[0])
+            _conclude(traces, with_ending(stem, ".html"), open_browser=open_browser)
+            concluded.append(with_ending(stem, ".html"))
+
+        def conclude_early(trace: Path, ending: bool) -> None:
+            # In a file or a pipe, a verdict would break into the job's own output.
+            if ending or sys.stdout.isatty():
+                conclude([trace])
+                sys.stdout.flush()
+
+        if len(todo) == 1 and not repeat:
+            recorder.on_early_trace = conclude_early
         if len(todo) > 1:
             page = held.enter_context(reserve(output, "comparison", force=force))
         try:
@@ -104,28 +151,50 @@ def profile(
                     count = f" (run {number} of {repeat})" if repeat else ""
                     say(f"Recording {shlex.join(program.command)}{count}")
                     recorder.run(program, stem, number)
-        finally:
-            _warn_of_secrets(recorder)
-        traces = stems if repeat and len(todo) > 1 else recorder.traces
-        _conclude(traces, with_ending(page, ".html"), open_browser=open_browser)
+        except NsysanError:
+            if recorder.traces:
+                _caution(recorder, recorder.traces[0])
+            raise
+        if not (concluded and concluded[0].exists()):
+            conclude(stems if repeat and len(todo) > 1 else recorder.traces)
+        elif not stop_after_capture:
+            say(f"The job has ended. The verdict is above, and in {concluded[0]}")
 
 
-def _warn_of_secrets(recorder: "Recorder") -> None:
+def _find_nsys(given: str | None) -> Path:
+    from nsysan._base.errors import NsysanError
+    from nsysan._capture.locate import find_nsys
+
+    try:
+        return find_nsys(given)
+    except NsysanError as error:
+        raise NsysanError(f"{error}\nOr record with PyTorch Profiler: --profiler torch") from error
+
+
+def _caution(recorder: "Recorder", trace: Path) -> None:
     import shlex
 
     from nsysan._render.console import say
 
-    if recorder.traces:
-        secrets = (
-            "the command line, paths and host names"
-            if "--discard-environment" in recorder.offered
-            else "the program's whole environment, tokens included"
-        )
+    if recorder.warned:
+        return
+    recorder.warned = True
+    if recorder.nsys is None:
         say(
-            f"These files hold {secrets}.\n"
-            f"To share a trace: nsysan export --scrub {shlex.quote(str(recorder.traces[0]))}",
-            "yellow",
+            "PyTorch Profiler slows each operator, so the host looks slower than it is. nsys costs "
+            "less, and adds the Python lines and system calls behind host time."
         )
+        return
+    secrets = (
+        "the command line, paths and host names"
+        if "--discard-environment" in recorder.offered
+        else "the program's whole environment, tokens included"
+    )
+    say(
+        f"These files hold {secrets}.\n"
+        f"To share a trace: nsysan export --scrub {shlex.quote(str(trace))}",
+        "yellow",
+    )
 
 
 def _conclude(traces: list[Path], page: Path, *, open_browser: bool) -> None:

@@ -41,6 +41,7 @@ def export():
 if arguments == ["--version"]:
     print("NVIDIA Nsight Systems version 2025.3.1.0-1")
 elif arguments[1:] == ["--help"]:
-    print("--trace", "--discard-environment" if fault == "can-discard" else "")
+    newer = "--discard-environment --resolve-symbols --python-sampling"
+    print("--trace", newer if fault == "can-discard" else "")
 else:
     sys.exit({"profile": profile, "export": export}[arguments[0]]())

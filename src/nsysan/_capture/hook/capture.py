@@ -1,33 +1,34 @@
-"""Mark the steps, and have nsys record the ones asked for."""
+"""Mark the steps, and have the profiler record the ones asked for."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from . import ranges, sources, workers
-from .marks import MarkWriter, Numbered, RangeId, event
-from .membership import Membership
-from .places import Places
-from .state import State, StateFile
+from .length import Length
+from .marks import Numbered, RangeId, event
+from .state import State
+
+if TYPE_CHECKING:
+    from .runtime import Hook
 
 # Starting afresh takes nsys about a second, in which loader workers fill their queues and a slow
 # loader looks fast. So it is done some steps ahead, yet after the first two, which are huge.
 _LEAD_STEPS, _FIRST_STEPS = 8, 2
+# How long --stop-after-capture waits for training to begin, if the source hints at it or does not.
+_LIKELY_S, _UNLIKELY_S = 60, 5
 _STEP, _WARMUP_STEP = Numbered("step"), Numbered("warmup_step")
 
 
 class CaptureControl:
-    def __init__(
-        self,
-        settings: State,
-        shared: StateFile,
-        marks: MarkWriter,
-        places: Places,
-        synchronize: Callable[[], None],
-    ) -> None:
-        self._settings, self._shared, self._marks, self._places = settings, shared, marks, places
-        self._synchronize = synchronize
-        self._membership = Membership(shared)
+    def __init__(self, settings: State, hook: Hook) -> None:
+        self._settings, self._hook, self._synchronize = settings, hook, hook.synchronize
+        self._shared, self._marks, self._places = hook.shared, hook.marks, hook.places
+        self._membership = hook.membership
+        self.length = Length(settings.warmup, settings.steps, exact=settings.exact)
+        # Only nsys sees the program's own NVTX ranges.
+        self._sees_own_steps = settings.profiler == "nsys"
         self._claim = ranges.BATCHES
         self._counting = True
         self._joined = self._announced = self._lead = False
@@ -40,13 +41,19 @@ class CaptureControl:
         self.in_loop = False
 
     def restart(self) -> None:
-        """Training has begun, which outranks the batches counted until now."""
+        """Training has begun, which outranks the batches counted until now, or seemed to have."""
         self._close_range()
-        if self._claim == ranges.BATCHES:
+        if self._claim == ranges.PROGRAM:
+            return
+        if self._hook.steps.provisional and not self._joined:
+            self._claim = ranges.BATCHES
+        elif self._claim == ranges.BATCHES:
             self._claim, self._counting, self._joined = ranges.UPDATES, True, False
             self._set_marking(True)
 
     def begin(self, n: int, source: str) -> None:
+        if self._claim == ranges.PROGRAM and self._joined and not self._sees_own_steps:
+            self._range = self._marks.start(_STEP.at(n))
         if not self._counting:
             return
         warmup, whole = self._settings.warmup, self._settings.whole
@@ -55,18 +62,17 @@ class CaptureControl:
             self._announce()
         if not whole and n <= warmup:
             self._prepare(n, source)
-        if self._counting and source != "ranges":
+        if self._counting and not (source == "ranges" and self._sees_own_steps):
             kind = _STEP if whole or n >= warmup else _WARMUP_STEP
             self._range = self._marks.start(kind.at(n))
 
     def end(self, n: int) -> None:
         self._close_range()
         if self.is_last(n):
-            self._finish()
+            self._finish(n + 1 - self._settings.warmup)
 
     def is_last(self, n: int) -> bool:
-        last = self._settings.warmup + self._settings.steps - 1
-        return self._counting and not self._settings.whole and n == last
+        return self._counting and not self._settings.whole and self.length.is_last(n)
 
     def accepts_own_ranges(self, n: int) -> bool:
         return n < _FIRST_STEPS and not (self._joined and self._claim == ranges.UPDATES)
@@ -85,8 +91,8 @@ class CaptureControl:
         if self._settings.whole:
             return
         self._synchronize()
-        if not self.is_last(complete):
-            count, warmup = complete + 1, self._settings.warmup
+        count, warmup = complete + 1, self._settings.warmup
+        if count < warmup + self._settings.steps:
             self.note(
                 "too_few_steps",
                 f"The program ended after {count} step{'s' * (count != 1)}, short of {warmup} to "
@@ -114,18 +120,20 @@ class CaptureControl:
     def program_stops(self) -> None:
         if self._claim == ranges.PROGRAM and self._joined:
             self._joined = False
+            self._close_range()
             self._set_marking(False)
             self._mark_workers()
-            self._membership.finish(
-                ranges.PROGRAM, seal=True, stop=self._settings.stop_after_capture
-            )
+            stop_in = 0 if self._settings.stop_after_capture else None
+            self._membership.finish(ranges.PROGRAM, seal=True, stop_in=stop_in)
 
     def abandon(self) -> None:
         """Do not let a broken hook record the rest of a long job."""
         self._close_range()
+        self._counting = False
         self._set_marking(False)
-        if self._joined and self._claim != ranges.PROGRAM:
-            self._membership.finish(self._claim, seal=False, stop=False)
+        if self._joined and not (self._claim == ranges.PROGRAM and self._sees_own_steps):
+            self._joined = False
+            self._membership.finish(self._claim, seal=False, stop_in=None)
 
     def note(self, id_: str, message: str) -> None:
         self._shared.say(message)
@@ -144,35 +152,38 @@ class CaptureControl:
             self._synchronize()  # Work launched before the capture would look like idle time.
             self._joined = self._counting = self._membership.join(self._claim)
             self.generation += 1
+            if self._joined:
+                self._shared.say(f"Capturing from step {warmup}.")
         if n == warmup and self._joined:
+            self.length.begin(has_ranks=self._hook.has_ranks())
             steps = self._settings.steps
             self._marks.mark(event("capture", warmup=warmup, steps=steps, source=source))
 
-    def _finish(self) -> None:
-        settings = self._settings
+    def _finish(self, count: int) -> None:
+        settings, places = self._settings, self._places
         self._counting = False
         self._set_marking(False)
         self._synchronize()
         self._mark_workers()
         if not self._membership.await_others(self._claim):
             return
-        if self._claim == ranges.BATCHES and (file := sources.trains(self._places)):
-            later, wait = f"{file} may train later", True
-        elif file := sources.starts_profiler(self._places):
-            later, wait = f"{file} may start the profiler itself", not settings.counts_given
+        stop, patience, note = settings.stop_after_capture, 0, ""
+        has_optimizer = self._hook.steps.has_optimizer
+        if self._claim == ranges.BATCHES and (file := sources.trains(places, has_optimizer)):
+            patience, note = _LIKELY_S, f", unless {file} begins to train"
+        elif self._claim == ranges.BATCHES and has_optimizer:
+            patience, note = _UNLIKELY_S, ", unless it begins to train"
+        elif file := sources.starts_profiler(places):
+            stop = stop and settings.counts_given
+            note = f", as {file} may start the profiler itself (give --steps to stop all the same)"
+        seal = not note and (stop or not sources.library_starts_profiler(places))
+        if not stop:
+            note = note if settings.stop_after_capture else ""
+            then = f"The job runs on{note}; Ctrl-C ends it and keeps the trace."
         else:
-            later, wait = "", False
-        stop = settings.stop_after_capture and not wait
-        seal = not later and not sources.library_starts_profiler(self._places)
-        self._membership.finish(self._claim, seal=seal, stop=stop)
-        done = f"Captured {settings.steps} step{'s' * (settings.steps != 1)}."
-        if stop:
-            self._shared.say(f"{done} Ending the job once the trace is written.")
-        else:
-            reason = f", as {later}" if later and settings.stop_after_capture else ""
-            if reason and self._claim != ranges.BATCHES:
-                reason += " (give --steps to stop it all the same)"
-            self._shared.say(f"{done} The job runs on{reason}; Ctrl-C ends it and keeps the trace.")
+            then = f"Ending the job in {patience} s{note}." if patience else "Ending the job."
+        self._shared.say(f"Captured {count} step{'s' * (count != 1)}. {then}")
+        self._membership.finish(self._claim, seal=seal, stop_in=patience if stop else None)
 
     def _mark_workers(self) -> None:
         workers.mark_samples(self._shared.folder, self._marks, self._places)

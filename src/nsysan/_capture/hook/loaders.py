@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import weakref
 from contextlib import suppress
 from typing import Any
 
 from .marks import event
-from .places import Place
+from .places import USER, Place
 from .runtime import After, Hook
 
 _SETTINGS = ("num_workers", "pin_memory", "prefetch_factor", "batch_size", "persistent_workers")
@@ -22,7 +23,7 @@ class _Loader:
         self.settings: dict[str, object] = {}
         self.described_in = -1
         self.length: int | None = None
-        self.fetched = self.backwards_at_start = 0
+        self.fetched = self.backwards_at_start = self.queue = 0
 
 
 class _Loaders:
@@ -36,9 +37,19 @@ class _Loaders:
         self._worker = hook.torch.utils.data.get_worker_info
         self._grad_enabled = hook.torch.is_grad_enabled
 
-    def create(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        loader, dataset = args[0], args[1] if len(args) > 1 else kwargs.get("dataset")
-        place = self._hook.places.here()
+    def create(self, args: tuple[Any, ...], _: object) -> None:
+        """Every DataLoader sets its `dataset`, even one that has an `__init__` of its own."""
+        loader, name, dataset = args
+        if name != "dataset" or id(loader) in self._known:
+            return
+        places, frame = self._hook.places, sys._getframe(2)
+        while frame.f_back and frame.f_code.co_name in ("__init__", "__setattr__"):
+            code = frame.f_code
+            own = code.co_argcount and frame.f_locals.get(code.co_varnames[0]) is loader
+            if not own or places.owner(code.co_filename) == USER:
+                break
+            frame = frame.f_back
+        place = places.here(frame)
         if place.via:  # accelerate and Lightning rebuild the user's loader around its dataset
             place = self._made_for.get(id(dataset), place)
         else:
@@ -66,6 +77,7 @@ class _Loaders:
         if known.length is not None and known.fetched == known.length:
             used = steps.backwards - known.backwards_at_start
             steps.exhausted(known.number, unused=known.fetched - used)
+            known.fetched = -1  # A subclass may begin its next epoch unseen.
         else:
             steps.fetch(known.number, batch=True, grad=self._grad_enabled())
         known.fetched += 1
@@ -86,6 +98,7 @@ class _Loaders:
             for name in _SETTINGS
             if isinstance(values.get(name), (int, type(None)))
         }
+        known.queue = (values.get("num_workers") or 0) * (values.get("prefetch_factor") or 0)
         size = getattr(values.get("batch_sampler"), "batch_size", None)
         if isinstance(size, int):
             known.settings["batch_size"] = size
@@ -105,6 +118,8 @@ class _Loaders:
             known.described_in = hook.capture.generation
             place = hook.places.fields(known.place) if known.place else {}
             hook.marks.mark(event("loader", id=known.number, **place, **known.settings))
+        if not start:
+            hook.capture.length.fetched(known.queue)
         hook.marks.push(known.start if start else known.fetch)
         return self._pop
 
@@ -129,7 +144,7 @@ def _length(sized: Any) -> int | None:
 
 def patch(hook: Hook) -> None:
     module, loaders = hook.torch.utils.data.dataloader, _Loaders(hook)
-    hook.wrap(module.DataLoader, "__init__", loaders.create)
+    hook.wrap(module.DataLoader, "__setattr__", loaders.create)
     hook.wrap(module.DataLoader, "__iter__", loaders.start)
     hook.wrap(module._BaseDataLoaderIter, "__init__", loaders.create_iterator)
     hook.wrap(module._BaseDataLoaderIter, "__next__", loaders.fetch)

@@ -48,6 +48,11 @@ def event(kind: str, **fields: object) -> Event:
     return ctypes.byref(_attributes(text.encode("ascii")))
 
 
+def text_of(event: Any) -> bytes:
+    text: bytes = event._obj.message
+    return text
+
+
 class Numbered:
     """The events `KIND {"n":N}`, without the cost of building one for each step."""
 

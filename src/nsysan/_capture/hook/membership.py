@@ -27,9 +27,8 @@ class Membership:
     def join(self, claim: int) -> bool:
         """The first to arrive starts afresh. False if too late, or if another claim is better."""
         with self._shared.edit() as state:
-            if state.claim < claim and state.ranges < ranges.RANGES:
+            if state.claim < claim and not state.closed:
                 ranges.begin(state, self._switch, claim)
-                state.sealed = state.stop_now = False
                 time.sleep(_SETTLE_S)  # under the lock, so that other ranks wait too
             if state.claim != claim or not state.recording:
                 return False
@@ -59,9 +58,10 @@ class Membership:
             time.sleep(0.01)
         return False
 
-    def finish(self, claim: int, *, seal: bool, stop: bool) -> None:
-        """`seal`: no better claim is expected, so the reports can be written."""
+    def finish(self, claim: int, *, seal: bool, stop_in: float | None) -> None:
+        """`seal`: no better claim is expected, so the trace can be taken."""
         with self._shared.edit() as state:
             if state.claim == claim:
                 ranges.end(state, self._switch)
-                state.sealed, state.stop_now = seal, stop
+                state.sealed = seal
+                state.stop_at = None if stop_in is None else time.monotonic() + stop_in

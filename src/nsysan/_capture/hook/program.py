@@ -8,6 +8,7 @@ from typing import Any
 
 from .runtime import After, Before, Hook
 from .step_names import names_step
+from .torch_profiler import TorchMembership
 
 _NUMBERED = re.compile(r"((?:\w*[ _])?[a-z]+)[ _:#=-]*\d+", re.IGNORECASE)
 
@@ -29,6 +30,18 @@ def patch(hook: Hook) -> None:
     hook.wrap(runtime, "cudaProfilerStop", stop)
     for name in ("range_push", "range_start"):
         hook.wrap(torch.cuda.nvtx, name, _watch(hook, 0, "msg"))
+    if isinstance(membership := hook.membership, TorchMembership):
+
+        def stand_aside(*_: object) -> None:
+            if membership.displace():
+                hook.capture.abandon()
+
+        hook.wrap(torch.autograd.profiler.profile, "_prepare_trace", stand_aside)
+        hook.wrap(torch.autograd.profiler.emit_nvtx, "__enter__", _if_enabled(stand_aside))
+
+
+def _if_enabled(before: Before) -> Before:
+    return lambda args, _: before() if args[0].enabled else None
 
 
 def patch_nvtx(hook: Hook, nvtx: ModuleType) -> None:

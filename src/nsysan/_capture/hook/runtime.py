@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import inspect
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,10 +12,13 @@ from threading import get_ident, main_thread
 from typing import Any
 
 from .capture import CaptureControl
+from .importlib_bootstrap_like import wrapper_of
 from .marks import MarkWriter
+from .membership import Membership
 from .places import Places
 from .state import StateFile
 from .steps import StepCounter
+from .torch_profiler import Annotations, TorchMembership
 
 After = Callable[[], object]
 Before = Callable[..., "After | None"]
@@ -27,9 +31,16 @@ class Hook:
         self.alive = True
         with shared.edit() as state:
             state.saw_torch = True
-        self.marks = MarkWriter()
+        self.marks: MarkWriter
+        self.membership: Membership | TorchMembership
+        if state.profiler == "torch":
+            self.marks = writer = Annotations(torch)
+            self.membership = TorchMembership(torch, shared, writer)
+            atexit.register(self.safely, self.membership.leave)
+        else:
+            self.marks, self.membership = MarkWriter(), Membership(shared)
         self.places = Places(state.cwd, os.path.dirname(torch.__file__))
-        self.capture = CaptureControl(state, shared, self.marks, self.places, self._synchronize)
+        self.capture = CaptureControl(state, self)
         self.steps = StepCounter(self.capture)
         self._thread = main_thread().ident
         self.is_compiling: Callable[[], bool] = getattr(
@@ -61,27 +72,12 @@ class Hook:
         original = getattr(owner, name, None)
         if original is None:
             return
-        is_compiling = self.is_compiling
-
-        # `safely` is written out: in a real step the caches are cold, and each call takes 2 µs.
-        @functools.wraps(original)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if is_compiling() or not self.alive:
-                return original(*args, **kwargs)
-            after = None
-            try:
-                after = before(args, kwargs)
-            except Exception as error:
-                self.fail(error, before)
-            try:
-                return original(*args, **kwargs)
-            finally:
-                if after is not None and self.alive:
-                    try:
-                        after()
-                    except Exception as error:
-                        self.fail(error, after)
-
+        wrapper: Any = functools.wraps(original)(wrapper_of(original, before, self))
+        with suppress(ValueError, TypeError):  # `getfullargspec` does not look through `wraps`.
+            wrapper.__signature__ = inspect.signature(original)
+        builtins = self.torch.jit._builtins  # TorchScript knows them by their identity.
+        if operator := builtins._find_builtin(original):
+            builtins._register_builtin(wrapper, operator)
         for holder in (owner, *aliases):
             if getattr(holder, name, None) is original:
                 setattr(holder, name, wrapper)
@@ -98,7 +94,12 @@ class Hook:
     def forked(self) -> None:
         self.alive = False
 
-    def _synchronize(self) -> None:
+    def has_ranks(self) -> bool:
+        distributed = self.torch.distributed
+        joined = distributed.is_available() and distributed.is_initialized()
+        return bool(joined and distributed.get_world_size() > 1)
+
+    def synchronize(self) -> None:
         cuda = self.torch.cuda
         if cuda.is_initialized() and not cuda.is_current_stream_capturing():
             self.torch._C._cuda_synchronize()

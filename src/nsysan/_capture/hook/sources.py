@@ -9,7 +9,11 @@ from contextlib import suppress
 from .places import LIBRARY, USER, Places
 
 _PROFILER = re.compile(rb"cudaProfilerStart|cuda\.profiler\b|torch\.cuda import [^\n]*profiler")
-_TRAINING = re.compile(rb"torch\.optim|import optim|Trainer\(|\.fit\(")
+_UPDATES = rb"\.step\(|Trainer\(|\.fit\("
+_TRAINING = {
+    True: re.compile(_UPDATES),
+    False: re.compile(_UPDATES + rb"|torch\.optim|import optim"),
+}
 
 
 def starts_profiler(places: Places) -> str | None:
@@ -20,8 +24,8 @@ def library_starts_profiler(places: Places) -> bool:
     return _first_with(_PROFILER, places, LIBRARY) is not None
 
 
-def trains(places: Places) -> str | None:
-    return _first_with(_TRAINING, places, USER)
+def trains(places: Places, has_optimizer: bool) -> str | None:
+    return _first_with(_TRAINING[has_optimizer], places, USER)
 
 
 def _first_with(pattern: re.Pattern[bytes], places: Places, owner: int) -> str | None:

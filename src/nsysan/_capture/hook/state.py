@@ -13,28 +13,39 @@ from dataclasses import asdict, dataclass, field
 @dataclass
 class State:
     # Set by nsysan before the run.
+    name: str
+    profiler: str
     hook: bool
     whole: bool
     warmup: int
     steps: int
+    #: Whether `steps` is the number to capture, or only the least.
+    exact: bool
     counts_given: bool
     stop_after_capture: bool
+    #: Whether the launcher starts the program, rather than nsysan, whose pid is `owner`.
+    under_nsys: bool
+    owner: int
     cwd: str
-    streams: list[str]
     tmpdir: str | None
-    # Set by the launcher.
+    #: Whether a range's recording is deleted when the next begins.
+    discards: bool = False
+    # Set by the launcher, or by whoever starts the program.
+    environment: dict[str, str] | None = None
     program: int | None = None
     launch_error: str | None = None
     returncode: int | None = None
-    stopped: bool = False
     # Set by whoever starts or ends a capture range.
     ranges: int = 0
     recording: bool = False
-    chosen: int = 0
     claim: int = 0
     members: list[int] = field(default_factory=list)
+    #: No better claim is expected.
     sealed: bool = False
-    stop_now: bool = False
+    #: When to end the job, by `time.monotonic`.
+    stop_at: float | None = None
+    #: Set by nsysan as it takes the trace. No range can begin after that.
+    closed: bool = False
     saw_torch: bool = False
     saw_steps: bool = False
     messages: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ one ends what another began, that other can never begin again, and dies if it en
 
 from __future__ import annotations
 
+import glob
 import os
 import socket
 import threading
@@ -31,12 +32,14 @@ class Switch:
             if connection.recv(1) != _DONE:
                 raise OSError("the launcher is gone")
 
-    def serve(self, marks: MarkWriter) -> None:
+    def serve(self, marks: MarkWriter, *, discard: bool) -> None:
+        """`discard`: delete each recording once another replaces it, to spare its import."""
         server = socket.socket(socket.AF_UNIX)
         with self._address() as address:
             server.bind(address)
         server.listen()
-        threading.Thread(target=_obey, args=(server, marks), daemon=True).start()
+        streams = os.path.join(glob.escape(self._folder), "*.qdstrm") if discard else ""
+        threading.Thread(target=_obey, args=(server, marks, streams), daemon=True).start()
 
     @contextmanager
     def _address(self) -> Iterator[str]:
@@ -48,13 +51,17 @@ class Switch:
             os.close(folder)
 
 
-def _obey(server: socket.socket, marks: MarkWriter) -> None:
+def _obey(server: socket.socket, marks: MarkWriter, streams: str) -> None:
     trigger = None
     while True:
         with suppress(OSError), server.accept()[0] as connection:
             wish = connection.recv(1)
             if wish == _ON and trigger is None:
+                replaced = glob.glob(streams)
                 trigger = marks.start_recording()
+                for stream in replaced:
+                    with suppress(OSError):
+                        os.unlink(stream)
             elif wish == _OFF and trigger is not None:
                 marks.stop_recording(trigger)
                 trigger = None

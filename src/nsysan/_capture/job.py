@@ -1,0 +1,106 @@
+"""The profiled program. It is nsysan's own child, with its terminal, group and descriptors."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+
+from nsysan._base.errors import NsysanError
+from nsysan._capture.hook.launcher import program_environment
+from nsysan._capture.hook.state import StateFile
+
+_GRACE_S = 20
+
+
+class Job:
+    def __init__(self, command: list[str], shared: StateFile) -> None:
+        self._command, self._shared = command, shared
+        self._child: subprocess.Popen[bytes] | None = None
+        self._main: psutil.Process | None = None
+        self._ending: list[psutil.Process] = []
+        self._kill_at = float("inf")
+        #: Whether nsysan ended it, which is no failure.
+        self.stopped = False
+        self.returncode: int | None = None
+
+    def start(self, environment: dict[str, str]) -> None:
+        state = self._shared.read()
+        if not state.under_nsys:
+            env = program_environment(environment, state, self._shared.folder)
+            try:
+                self._child = subprocess.Popen(self._command, env=env, close_fds=False)
+            except OSError as error:
+                raise NsysanError(f"Cannot run {self._command[0]}: {error.strerror}.") from error
+            with self._shared.edit() as state:
+                state.program = self._child.pid
+        elif state.launch_error:
+            raise NsysanError(state.launch_error)
+        with self._shared.edit() as state:
+            state.environment = None  # The hook reads this file often.
+        with suppress(psutil.Error):
+            self._main = psutil.Process(state.program)
+
+    @property
+    def started(self) -> bool:
+        return bool(self._child or self._main)
+
+    def runs(self, wait_s: float = 0) -> bool:
+        if time.monotonic() > self._kill_at:
+            self.kill()
+        if self._child:
+            with suppress(subprocess.TimeoutExpired):
+                self.returncode = self._child.wait(wait_s)
+            return self.returncode is None
+        # Its parent, the launcher, notes the code a moment after the end.
+        alive = bool(self._main and self._main.is_running())
+        time.sleep(wait_s if alive else 0.2)
+        self.returncode = self._shared.read().returncode
+        return alive and self.returncode is None
+
+    def relay(self, number: int, *, to_group: bool) -> None:
+        """Pass on a signal that nsysan got, alone or with its whole group."""
+        with suppress(psutil.Error, ProcessLookupError):
+            if self._main and not to_group:
+                self._main.send_signal(number)
+            elif self._main and not self._child:  # under nsys, in another group
+                os.killpg(os.getpgid(self._main.pid), number)
+
+    def stop(self) -> None:
+        if self.runs():
+            self.stopped, self._kill_at = True, time.monotonic() + _GRACE_S
+            self._signal_all(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._signal_all(signal.SIGKILL)
+
+    def see_out(self) -> None:
+        """What was told to stop may outlast the main process, as under a shell script."""
+        while self.stopped and any(map(_lives, self._ending)):
+            self.runs()
+            time.sleep(0.05)
+
+    @property
+    def failure(self) -> str | None:
+        code = self.returncode
+        if self.stopped or not code:
+            return None
+        if code > 0:
+            return f"exited with code {code}"
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+
+    def _signal_all(self, number: int) -> None:
+        with suppress(psutil.Error):
+            if self._main:
+                self._ending = [self._main, *self._main.children(recursive=True)]
+        for process in self._ending:
+            with suppress(psutil.Error):
+                process.send_signal(number)
+
+
+def _lives(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    return False

@@ -1,0 +1,143 @@
+"""What nsysan does for each profiler around a job. Their files are written in the run's folder."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from nsysan._base.errors import NsysanError
+from nsysan._base.progress import stage
+from nsysan._capture.hook.state import StateFile
+from nsysan._capture.locate import find_importer
+from nsysan._capture.names import TORCH_ENDING
+from nsysan._capture.signals import blocked
+from nsysan._capture.tool import last_words, run_tool
+
+#: Recorded files, by the ending that each is kept with. The first is the one to diagnose.
+Files = dict[str, Path]
+# A scheduler sends these to every process, and they would kill nsys.
+_NOT_FOR_NSYS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
+
+
+class ProfilerRun(Protocol):
+    def start(self) -> dict[str, str]:
+        """The environment in which a program is recorded."""
+
+    def take(self) -> Files:
+        """The closed capture, if it can be had while the job runs."""
+
+    def finish(self, keep_waiting: Callable[[], bool]) -> Files:
+        """What there is, now that the job has ended."""
+
+    def said(self) -> str:
+        """The profiler's last words, to follow an error."""
+
+
+class NsysRun:
+    def __init__(self, command: list[str], shared: StateFile) -> None:
+        self._command, self._shared, self._folder = command, shared, Path(shared.folder)
+        self._log = self._folder / "nsys.log"
+        self._importer = find_importer(Path(command[0]))
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> dict[str, str]:
+        with self._shared.edit() as state:
+            state.discards = self._importer is not None
+        try:
+            with self._log.open("wb") as log, blocked(_NOT_FOR_NSYS):
+                self._process = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.PIPE,  # The launcher stays until this is closed.
+                    stdout=log,
+                    stderr=log,
+                    # Two nsys versions that share a TMPDIR lose all NVTX events.
+                    env={**os.environ, "TMPDIR": str(self._folder)},
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise NsysanError(f"Cannot run {self._command[0]}: {error.strerror}.") from error
+        while (environment := self._shared.read().environment) is None:
+            if self._has_ended(0.02):
+                raise NsysanError(
+                    f"nsys could not start {self._shared.read().name}. "
+                    f"Try `nsysan doctor`.{self.said()}"
+                )
+        return environment
+
+    def take(self) -> Files:
+        """nsys itself imports only once the job has ended."""
+        streams = list(self._folder.rglob("*.qdstrm"))
+        if not self._importer or len(streams) != 1:
+            return {}
+        report = self._folder / "imported.nsys-rep"
+        with stage("Importing the recording"), suppress(NsysanError):
+            if run_tool(self._importer, "-i", streams[0], "-o", report)[0] == 0 and report.exists():
+                streams[0].unlink()  # or nsys would do it all again
+                return {".nsys-rep": report}
+        report.unlink(missing_ok=True)
+        return {}
+
+    def finish(self, keep_waiting: Callable[[], bool]) -> Files:
+        if self._process is None or self._process.stdin is None:
+            return {}
+        self._process.stdin.close()
+        with stage("Waiting for nsys to finish"):
+            while not self._has_ended(0.05):
+                if not keep_waiting():
+                    with suppress(ProcessLookupError):
+                        os.killpg(self._process.pid, signal.SIGKILL)
+        return (
+            self._newest(".nsys-rep") or (keep_waiting() and self.take()) or self._newest(".qdstrm")
+        )
+
+    def said(self) -> str:
+        said = last_words(self._log.read_text(errors="replace"))
+        return f" nsys said:{said}" if said else ""
+
+    def _newest(self, ending: str) -> Files:
+        """Of several ranges the last is the chosen one."""
+        files = [file for file in self._folder.rglob(f"*{ending}") if file.stat().st_size]
+        files.sort(key=lambda file: (file.stat().st_mtime_ns, file.name))
+        return {ending: files[-1]} if files else {}
+
+    def _has_ended(self, wait_s: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            return not self._process or self._process.wait(wait_s) is not None
+        return False
+
+
+class TorchRun:
+    """The hook does the recording: each process writes a file, named CLAIM-RANK-PID."""
+
+    def __init__(self, shared: StateFile) -> None:
+        self._shared = shared
+
+    def start(self) -> dict[str, str]:
+        return dict(os.environ)
+
+    def take(self) -> Files:
+        found = sorted(
+            ([int(number) for number in file.stem.split("-")], file)
+            for file in Path(self._shared.folder).glob("*.trace")
+        )
+        chosen = [(rank, file) for (claim, rank, _), file in found if claim == found[-1][0][0]]
+        files: Files = {}
+        for rank, file in chosen:
+            while (ending := f".rank{rank}{TORCH_ENDING}" if files else TORCH_ENDING) in files:
+                rank += 1  # processes that are not ranks of one job
+            files[ending] = file
+        return files
+
+    def finish(self, keep_waiting: Callable[[], bool]) -> Files:
+        return self.take()
+
+    def said(self) -> str:
+        return ""
+
+
+def launcher(shared: StateFile) -> list[str]:
+    return [sys.executable, "-E", "-S", os.path.join(shared.folder, "site", "_nsysan_launch.py")]

@@ -1,0 +1,166 @@
+"""A job behaves as it does without nsysan, and its recording outlives whatever happens."""
+
+import errno
+import os
+import pty
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+import pytest
+from capture.running import PATIENCE_S, PROGRAMS, line_of, listing, query
+
+PYTHON = ("--python", sys.executable)
+LISTENS = """
+import os, signal, sys, time
+for name in "USR1 USR2 HUP QUIT TERM ALRM XCPU".split():
+    signal.signal(getattr(signal, "SIG" + name), lambda n, _: os.write(1, b"heard %d\\n" % n))
+print("ready", flush=True)
+while not os.path.exists("done"):
+    time.sleep(0.02)
+"""
+AT_A_TERMINAL = """
+import os, sys, time
+print("config", open(sys.argv[1]).read(), "pid", os.getpid(), flush=True)
+with open("/dev/tty", "w") as terminal, open("/dev/tty") as keys:
+    print("password?", file=terminal, flush=True)
+    print("got", keys.readline().strip(), "end", flush=True)
+"""
+
+
+@pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
+@pytest.mark.parametrize("profiler", ["nsys", "torch"])
+def test_awkward_program_prints_warns_and_exits_as_it_does_alone(start, profiler):
+    script = PROGRAMS / "awkward.py"
+    counts = ("--warmup", "3", "--steps", "5")
+    run = start(*PYTHON, "--profiler", profiler, *counts, script)
+    alone = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert alone.returncode == 3
+    assert alone.stdout.count("warned: awkward.py") >= 3 * 4
+    assert run.finish().out == alone.stdout
+    assert set(alone.stderr.splitlines()) <= set(run.err.splitlines())
+    assert "_nsysan_" not in run.err
+    assert "awkward exited with code 3" in run.err
+    steps = run.captured()
+    assert list(steps) == [3, 4, 5, 6, 7]
+    assert steps[6] == ["fetch", "backward", "optimizer", "optimizer"]
+    assert run.marks("loader")[0].fields["line"] == line_of("own loader", script)
+
+
+def test_each_signal_reaches_the_job_once_whoever_else_gets_it(start):
+    run = start(*PYTHON, "job.py", files={"job.py": LISTENS}).until("ready")
+    nsysan, sent = psutil.Process(run.process.pid), []
+
+    def to_all(number):
+        for process in (nsysan, *nsysan.children(recursive=True)):
+            process.send_signal(number)
+
+    def to_group(number):
+        os.killpg(nsysan.pid, number)
+
+    names = ("USR1", "USR2", "XCPU", "ALRM", "HUP", "QUIT", "TERM")
+    every = [getattr(signal, f"SIG{name}") for name in names]
+    for send, numbers in ((nsysan.send_signal, every), (to_group, every), (to_all, every[:3])):
+        for number in numbers:
+            send(number)
+            sent.append(f"heard {number}")
+            run.wait_for(lambda: run.out.count("heard") >= len(sent))
+    nsysan.send_signal(signal.SIGALRM)  # Signals are answered in turn: a double would come first.
+    run.wait_for(lambda: run.out.endswith(f"heard {signal.SIGALRM}\n"))
+    (run.folder / "done").touch()
+    assert run.finish().out.splitlines()[1:-1] == sent
+    assert "job.sqlite" in run.files
+
+
+def test_warning_of_a_scheduler_is_no_failure(start):
+    run = start(*PYTHON, "job.py", files={"job.py": LISTENS}).until("ready")
+    run.process.send_signal(signal.SIGUSR1)
+    (run.until("heard").folder / "done").touch()
+    assert "No GPU activity" in run.finish().err
+    assert "interrupted" not in run.err
+
+
+def test_shell_gives_the_job_its_descriptors_its_terminal_and_ctrl_z(nsys, tmp_path):
+    (tmp_path / "job.py").write_text(AT_A_TERMINAL)
+    ours, theirs = pty.openpty()
+    line = f"{sys.executable} -m nsysan profile --nsys {nsys} -- {sys.executable} job.py"
+
+    def answer(keys, until, seen=b""):
+        os.write(ours, keys.encode())
+        while until not in seen:
+            assert select.select([ours], [], [], PATIENCE_S)[0], seen
+            seen += os.read(ours, 4096)
+        return seen
+
+    shell = ["bash", "--norc", "-i", "+o", "history"]
+    with subprocess.Popen(shell, cwd=tmp_path, preexec_fn=lambda: os.login_tty(theirs)) as process:
+        try:
+            os.close(theirs)
+            seen = answer(f"{line} <(printf lr=%d 1)\n", b"password?")
+            assert b"config lr=1 pid" in seen
+            job = psutil.Process(int(seen.partition(b" pid ")[2].split()[0]))
+            answer("\x1a", b"Stopped")
+            assert job.status() == psutil.STATUS_STOPPED
+            answer("fg\n", b"job.py")
+            assert b"got sesame end" in answer("sesame\n", b"The recording is kept")
+        finally:
+            process.kill()
+    os.close(ours)
+
+
+def test_job_is_started_under_nsys_where_sampling_needs_that(profile):
+    look = "import psutil; print(input(), psutil.Process().parent().cmdline()[3])"
+    run = profile("--nsys-arg=--sample=process-tree", "--", sys.executable, "-c", look, stdin="a")
+    assert run.out.startswith("a ")
+    assert run.out.endswith("_nsysan_launch.py\n")
+    assert "No GPU activity" in run.err
+
+
+def test_script_that_wipes_the_output_folder_loses_no_recording(profile):
+    run = profile("-o", "out", "--", "sh", "-c", "rm -r out; sleep 0.1")
+    assert run.files == ["out/sh.nsys-rep", "out/sh.sqlite"]
+    assert query(run.folder / "out/sh.sqlite", "SELECT count(*) FROM OSRT_API") > [(0,)]
+
+
+@pytest.fixture
+def full_disk(monkeypatch, tmp_path_factory):
+    """Makes copies fail, in the folders whose paths `is_full` picks."""
+    monkeypatch.setattr("tempfile.tempdir", str(temp := tmp_path_factory.mktemp("temp")))
+
+    def fill(is_full):
+        def failing(copy):
+            def attempt(source, target):
+                if str(target).endswith(".partial") and is_full(Path(target).absolute()):
+                    raise OSError(errno.ENOSPC, "No space left on device")
+                return copy(source, target)
+
+            return attempt
+
+        monkeypatch.setattr(os, "link", failing(os.link))
+        monkeypatch.setattr(shutil, "copyfile", failing(shutil.copyfile))
+        return temp
+
+    return fill
+
+
+def test_recording_that_meets_a_full_disk_is_kept_elsewhere(cli, stand_in, full_disk, tmp_path):
+    temp = full_disk(lambda path: tmp_path in path.parents)
+    code, out, err = cli("profile", "-o", "out", "--", "true")
+    (kept,) = temp.iterdir()
+    assert (code, listing(tmp_path)) == (0, [])
+    assert listing(kept) == ["true.html", "true.nsys-rep", "true.sqlite"]
+    assert f"Cannot write in out: No space left on device. The recording is kept in {kept}" in err
+    assert "steps/s" in out
+
+
+def test_recording_that_can_go_nowhere_stays_where_it_is(cli, stand_in, full_disk):
+    temp = full_disk(lambda _: True)
+    code, _, err = cli("profile", "--", "true")
+    (report,) = temp.glob("*/*.nsys-rep")
+    assert code == 2
+    assert f"It is kept as {report}" in err
