@@ -8,6 +8,7 @@ import pytest
 from analysis import jobs
 from analysis.loop import COMPUTE, MS, Loop
 
+import nsysan
 from nsysan._analysis.replay.scenarios import find_link
 
 PYTORCH = re.compile(r"torch\.|DataLoader|PYTORCH_|loss\.item|CudaPrefetcher|nsysan\.torch")
@@ -100,6 +101,69 @@ def test_an_operator_is_on_the_cpu_only_if_it_launches_nothing(launches, play):
             loop.compute(0.1, kernels=int(launches))
 
     assert ("off the CPU" in advised(play(operates).diagnose())) != launches
+
+
+def test_many_views_are_dispatch_and_no_work_on_the_cpu(play):
+    def reshapes(loop, n):
+        loop.compute(1)
+        for _ in range(100):
+            with loop.range("aten::view"):
+                loop.work(0.05)
+
+    assert play(reshapes, 6).diagnose().findings[0].advice[0].text.startswith("Call fewer")
+
+
+@pytest.mark.parametrize(("woken_after", "verdict"), [(0.3, "host_sync"), (9, "host_bound")])
+def test_a_wait_that_the_gpu_ends_by_a_host_function_is_a_sync(woken_after, verdict, trace):
+    def awaits_result(loop, n):
+        loop.compute(2, kernels=2)
+        loop.cuda("cuLaunchHostFunc", 0.005)
+        loop.os("futex", 2 + woken_after)
+
+    result = Loop(trace.range("XlaModule", 0, 10), pytorch=False).run(awaits_result).open()
+    assert result.diagnose().verdict == verdict
+    assert ("block_until_ready" in advised(result.diagnose())) == (verdict == "host_sync")
+
+
+@pytest.mark.parametrize(("sleep", "first"), [(5, "Remove the sync"), (150, "Remove the sleep")])
+def test_without_a_plan_work_that_compute_cannot_hide_comes_first(sleep, first, play):
+    def naps(loop, n):
+        loop.compute(20)
+        loop.collective(0.01)
+        loop.item()
+        loop.os("clock_nanosleep", sleep)
+
+    result = play(naps).diagnose()
+    assert (result.plan, result.findings[0].advice[0].text[: len(first)]) == ([], first)
+
+
+def test_a_step_with_collectives_gets_no_graph_to_paste(play):
+    def reduces(loop, n):
+        jobs.tiny(loop, n)
+        loop.collective(0.01)
+
+    said = advised(play(reduces).diagnose())
+    assert ("CUDA graph" in said, "GraphedStep" in said) == (True, False)
+
+
+def test_the_plan_for_a_grad_scaler_counts_all_that_the_fused_optimizer_does(recorded, cli):
+    trace = nsysan.open(recorded("scaler"))
+    result = trace.diagnose()
+    assert [row.fix for row in result.plan] == ["fused_optimizer", "cuda_graph"]
+    assert result.plan[0].steps_per_s == trace.predict("fused_optimizer").steps_per_s.expected
+    assert 1.4 * result.trace.steps_per_s < result.plan[0].steps_per_s < result.plan[1].steps_per_s
+    assert result.plan[1].high <= result.ceiling_steps_per_s
+    assert "Fuse the optimizer" not in cli("diagnose", recorded("scaler")).out
+
+
+def test_without_kernels_there_is_no_share_of_compute_and_no_advice(play):
+    def copies(loop, n):
+        loop.upload(10)
+        loop.work(20)
+
+    result = play(copies).diagnose()
+    assert result.summary.startswith("Inconclusive: no kernel was recorded")
+    assert (bool(result.findings), advised(result)) == (True, "")
 
 
 def test_no_workers_are_added_once_the_cores_are_used_up(play):

@@ -11,9 +11,9 @@ class PredictCommand(TyperCommand):
     """Lists the fixes only when its help is shown, since they load numpy."""
 
     def get_help(self, ctx: Any) -> str:
-        from nsysan._analysis.diagnose.predict import PREDICTABLE
+        from nsysan._analysis.findings.registry import FIXES
 
-        self.epilog = f"Fixes: {', '.join(PREDICTABLE)}."
+        self.epilog = f"Fixes: {', '.join(FIXES)}."
         return super().get_help(ctx)
 
 

@@ -11,6 +11,7 @@ from nsysan._model.kernels import KIND_WORDS
 from nsysan._model.thresholds import WORTHWHILE
 from nsysan._render import phrases
 from nsysan._results.advice import Opportunity
+from nsysan._results.diagnosis import Diagnosis
 from nsysan._results.measures import Compute, Kernel, describe_kinds, describe_tensor_cores, shares
 
 _KINDS = 4
@@ -103,3 +104,9 @@ def in_vain(opportunities: list[Opportunity]) -> str | None:
 def basis(opportunities: list[Opportunity]) -> str:
     plan = "the plan and " * bool(opportunities[0].after)
     return f"each on top of {plan}those above it"
+
+
+def beyond_plan(result: Diagnosis) -> list[Opportunity]:
+    """A fused optimizer is in the plan already, where it ends a sync."""
+    planned = {row.fix for row in result.plan}
+    return [each for each in result.opportunities if each.id not in planned]

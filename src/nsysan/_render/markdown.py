@@ -7,6 +7,7 @@ from nsysan._base.units import duration, figure, percent
 from nsysan._model.events import Notice
 from nsysan._render import phrases
 from nsysan._render.console import printable
+from nsysan._render.kernel_phrases import beyond_plan
 from nsysan._render.markdown_kernels import kernel_blocks
 from nsysan._results.comparison import Comparison
 from nsysan._results.diagnosis import NO_FINDING, Advice, Diagnosis, Finding
@@ -47,7 +48,7 @@ def diagnosis(result: Diagnosis) -> str:
                 ["If only these kernels took time", f"{figure(result.ceiling_steps_per_s)} steps/s"]
             )
         blocks += ["#### Plan", _table(["each on top of the last", "predicted"], rows)]
-    blocks += kernel_blocks(result.compute, result.opportunities, _text, _table, _advice)
+    blocks += kernel_blocks(result.compute, beyond_plan(result), _text, _table, _advice)
     if result.verdict in NO_FINDING and result.top_kernels:
         rows = [[k.short_name, f"{k.count:,}", duration(k.total_ns)] for k in result.top_kernels]
         blocks += ["#### Where the time goes", _table(["kernel", "launches", "time"], rows)]

@@ -30,8 +30,9 @@ def grouped(findings: list[Finding]) -> tuple[list[list[Finding]], str | None]:
         key = finding.device, finding.locations[0] if finding.locations else finding.id
         groups.setdefault(key, []).append(finding)
     shown = [group for group in groups.values() if sum(f.share for f in group) >= VERDICT_SHARE]
+    several = len({finding.device for finding in findings}) > 1
     small = [
-        f"{f.id} ({percent(f.share)}{f', {f.locations[0]}' if f.locations else ''})"
+        f"{heading([f], several)} ({', '.join([percent(f.share), *f.locations[:1]])})"
         for group in groups.values()
         if group not in shown
         for f in group

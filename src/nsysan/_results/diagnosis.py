@@ -77,12 +77,13 @@ class Diagnosis(Result):
     devices: list[DeviceDiagnosis]
     findings: list[Finding]
     plan: list[PlanStep]
-    ceiling_steps_per_s: float | None  # if nothing but compute took time
+    ceiling_steps_per_s: float | None  # if only kernels took time, as the plan leaves them
     top_kernels: list[Kernel]
     framework: str | None = None
     samples_per_s: float | None = None
     compute: list[Compute] = field(default_factory=list)
     opportunities: list[Opportunity] = field(default_factory=list)
+    unprofiled_steps_per_s: float | None = None  # from `profile --calibrate`
 
     def _rows(self) -> list[dict[str, Any]]:
         return [

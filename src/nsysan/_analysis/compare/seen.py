@@ -56,7 +56,7 @@ def _shows(fix: str, before: RunSummary, after: RunSummary) -> bool:
             return falls(exposed("device_to_host")) or fewer_syncs
         case "merge_copies":
             return falls(lambda run: sum(group.count for group in run.device.copies))
-        case "remove_sync":
+        case "remove_sync" | "fused_optimizer":
             return fewer_syncs
         case "cuda_graph":
             return after.graph_replays / after.steps > before.graph_replays / before.steps + 0.5

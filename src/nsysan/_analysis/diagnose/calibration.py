@@ -14,11 +14,17 @@ _NOTICEABLE = 0.05  # Two runs of one job differ by this much.
 # A profiler slows the host's calls. That shows as a queue that runs dry or is slow to refill.
 _SLOWED = (Owner.LAUNCH_BOUND, Owner.HOST_SYNC, Owner.HOST_BOUND)
 _SLOWED_TIME = [Spent.DISPATCH, Spent.WORK]
+_MOST_SLOWING = 0.5  # of a step
 _FASTEST, _HALVINGS = 0.3, 6  # of the host's time under the profiler
 
 
 def unprofiled_rate(scope: Scope) -> float | None:
     return scope.events.capture.unprofiled_steps_per_s if scope.steps else None
+
+
+def could_be_profiler(scope: Scope, lost_share: float) -> bool:
+    """Without a calibration. A profiler has been seen to cost launch-bound jobs 40% and more."""
+    return unprofiled_rate(scope) is None and lost_share <= _MOST_SLOWING
 
 
 def profiler_costs(scope: Scope, device: int, ledger: Ledger) -> dict[Owner, int]:

@@ -1,13 +1,18 @@
 """One verdict."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
 from nsysan._analysis.causes.gaps import cause_notices, causes_by_id
+from nsysan._analysis.diagnose.calibration import (
+    both_speeds,
+    could_be_profiler,
+    profiler_costs,
+    unprofiled_rate,
+)
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.diagnose.plan import as_printed, in_plan_order, make_plan
-from nsysan._analysis.findings.registry import FIXES, KINDS
+from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.doubts import overrule
@@ -44,16 +49,18 @@ def diagnose(
     plan: list[PlanStep] = []
     ceiling, setup = _ceiling(scope), found.setups[scope.main_device]
     if forecaster and verdict not in NO_FINDING:
-        plan, why_not = _plan(found, forecaster(), ceiling)
-        warnings += [] if plan else [Notice("no_plan", f"There is no plan. {why_not}")]
+        model = forecaster()
+        if isinstance(model, Forecaster) and ceiling and found.listed[0].fixes:
+            plan, ceiling = make_plan(model, found.remedies, ceiling)
+        warnings += [] if plan else [Notice("no_plan", f"There is no plan. {_why(found, model)}")]
     findings = [in_plan_order(finding, plan) for finding in found.listed]
     if verdict == "inconclusive":  # what is in doubt is no ground for changing a program
         findings = [
-            replace(each, advice=[], fixes=[]) if overrule(scope, each, findings) else each
+            replace(each, advice=[], fixes=[])
+            if overrule(scope, each, findings) or not _has_kernels(devices)
+            else each
             for each in findings
         ]
-    compute = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices), 1)
-    who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
     uses, program = find_uses(scope, scope.devices), setup.program
     planned = as_printed(setup).plus(FIXES[row.fix] for row in plan)
     opportunities = find_opportunities(
@@ -62,12 +69,13 @@ def diagnose(
     ending = f". {reason}"
     if verdict == "healthy" and opportunities:
         ending = f", {but_clause(opportunities)}"
+    summary = _opening(found, devices, verdict) + ending if _has_kernels(devices) else reason
     return Diagnosis(
         scope.info,
         scope.window,
         warnings,
         verdict=verdict,
-        summary=f"{who} {percent(compute)} of the time{ending}",
+        summary=summary + both_speeds(scope, found.ledgers[scope.main_device]),
         devices=devices,
         findings=findings,
         plan=plan,
@@ -77,26 +85,44 @@ def diagnose(
         top_kernels=by_kernel(uses)[:_TOP_KERNELS],
         compute=by_kind(uses),
         opportunities=opportunities,
+        unprofiled_steps_per_s=unprofiled_rate(scope),
     )
 
 
-def _plan(
-    found: Findings, model: Forecaster | Refusal, ceiling: float | None
-) -> tuple[list[PlanStep], str]:
-    """And why there is none, if so."""
+def _why(found: Findings, model: Forecaster | Refusal) -> str:
     if isinstance(model, Refusal):
-        return [], model.reason
+        return model.reason
     if not found.listed[0].fixes:
-        return [], "nsysan cannot predict what mending the costliest finding would gain."
-    why_not = f"No fix that nsysan models gains {WORTHWHILE - 1:.0%}."
-    return make_plan(model, found.remedies, ceiling or math.inf), why_not
+        return "nsysan cannot predict what mending the costliest finding would gain."
+    return f"No fix that nsysan models gains {WORTHWHILE - 1:.0%}."
+
+
+def _opening(found: Findings, devices: list[DeviceDiagnosis], verdict: str) -> str:
+    """How much of the time is compute, and whether that is the profiler's doing."""
+    who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
+    own = sum(sum(profiler_costs(found.scope, *each).values()) for each in found.ledgers.items())
+    share = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices) - own, 1)
+    opening = f"{who} {percent(share)} of the time" + " without the profiler" * bool(own)
+    if verdict == Owner.LAUNCH_BOUND.id and could_be_profiler(found.scope, found.listed[0].share):
+        opening += (
+            " under the profiler, which could itself explain the rest: "
+            "`nsysan profile --calibrate` tells"
+        )
+    return opening
+
+
+def _has_kernels(devices: list[DeviceDiagnosis]) -> bool:
+    return any(d.compute_ns or d.communication_ns for d in devices)
 
 
 def _verdict(
     scope: Scope, findings: list[Finding], devices: list[DeviceDiagnosis]
 ) -> tuple[str, str]:
-    if not any(d.compute_ns or d.communication_ns for d in devices):
-        return "inconclusive", "Inconclusive: no kernel ran in this window."
+    if not _has_kernels(devices):
+        return "inconclusive", (
+            "Inconclusive: no kernel was recorded in this window. Either none ran, or the profiler "
+            "missed them, as it can those of CUDA graphs."
+        )
     top = next((finding for finding in findings if finding.share >= VERDICT_SHARE), None)
     if top and (doubt := overrule(scope, top, findings)):
         return "inconclusive", f"Inconclusive: {doubt}"
@@ -138,7 +164,12 @@ def _caveats(found: Findings) -> list[Notice]:
             "Check `nvidia-smi`, or record with --nsys-arg=--gpuctxsw=true."
         )
         notices.append(Notice("shared_gpu", message))
-    notices += [kind.warning for kind in KINDS if kind.warning and kind.id in costly]
+    if Owner.LAUNCH_BOUND.id in costly and unprofiled_rate(scope) is None:
+        message = (
+            "The profiler itself slows every launch, so without it the job runs faster than this. "
+            "`nsysan profile --calibrate` measures by how much."
+        )
+        notices.append(Notice("profiler_slows_launches", message))
     loader = found.setups[scope.main_device].loader
     if loader and loader.workers and scope.steps and Owner.INPUT_PIPELINE.id not in costly:
         depth = (loader.site and loader.site.prefetch_factor) or _DEFAULT_PREFETCH

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
+from nsysan._analysis.diagnose.calibration import profiler_costs
 from nsysan._analysis.diagnose.wording import Scale, evidence_lines, find_rhythm, summary
 from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording
 from nsysan._analysis.findings.registry import KINDS
@@ -45,8 +46,9 @@ def find_findings(attribution: Attribution) -> Findings:
     listed: list[Finding] = []
     offered: list[tuple[int, Remedy]] = []
     for device, ledger in ledgers.items():
+        profiler = profiler_costs(scope, device, ledger)
         for kind in sorted(KINDS, key=lambda kind: kind.owner):
-            is_listed = _is_listed(kind, ledger, scope.span(device))
+            is_listed = _is_listed(kind, ledger, scope.span(device), profiler.get(kind.owner, 0))
             if not is_listed and device != scope.main_device:
                 continue
             evidence = gather_evidence(
@@ -66,18 +68,20 @@ def find_findings(attribution: Attribution) -> Findings:
     )
 
 
-def _is_listed(kind: FindingKind, ledger: Ledger, span: tuple[int, int]) -> bool:
+def _is_listed(kind: FindingKind, ledger: Ledger, span: tuple[int, int], profiler_ns: int) -> bool:
     by_step = ledger.by_step[kind.owner]
     if kind.spares_first_step and len(by_step) > 2:
         by_step = by_step[1:]
-    return bool(by_step.sum() >= max(1, LISTED_SHARE * (span[1] - span[0])))
+    return bool(by_step.sum() - profiler_ns >= max(1, LISTED_SHARE * (span[1] - span[0])))
 
 
 def _finding(
     scope: Scope, device: int, ledger: Ledger, kind: FindingKind, evidence: Evidence, said: Wording
 ) -> Finding:
     owner, (start, end) = kind.owner, scope.span(device)
-    cost, scale = ledger.cost(owner), Scale(scope.step_count(device))
+    profiler, scale = profiler_costs(scope, device, ledger), Scale(scope.step_count(device))
+    cost = ledger.cost(owner) - profiler.get(owner, 0)
+    share = cost / (end - start - sum(profiler.values()))
     spent = said.functions or evidence.functions
     rhythm = find_rhythm(ledger.by_step[owner])
     worst_step = _worst_step(scope, device, ledger, owner)
@@ -92,15 +96,15 @@ def _finding(
         else ""
     )
     lines.append(f"{worst}Longest stall at {instant(look_at.start_ns)}")
-    cost_text = (
-        scale.time(cost) if scale.steps else f"{duration(cost)} ({percent(cost / (end - start))})"
-    )
+    if own := profiler.get(owner):
+        lines.append(f"These times include {scale.time(own)} that is the profiler's own")
+    cost_text = scale.time(cost) if scale.steps else f"{duration(cost)} ({percent(share)})"
     return Finding(
         id=owner.id,
         device=scope.events.devices[device].id,
         cost_ns=cost,
         cost_per_step_ns=cost // scale.steps if scale.steps else None,
-        share=cost / (end - start),
+        share=share,
         summary=summary(said, cost_text, rhythm),
         evidence=lines,
         locations=list(dict.fromkeys(site.location for site in evidence.sites + said.sites)),

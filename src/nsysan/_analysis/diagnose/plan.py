@@ -9,7 +9,7 @@ from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.fix import Fix
-from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
+from nsysan._analysis.replay.forecaster import Forecaster, KernelFix, WhatIf
 from nsysan._base.units import plural
 from nsysan._model.thresholds import WORTHWHILE
 from nsysan._results.diagnosis import Finding, PlanStep
@@ -19,11 +19,15 @@ _AS_GOOD = 0.95  # an easier fix wins if it reaches this much of the best one's 
 
 def make_plan(
     forecaster: Forecaster, remedies: Mapping[Fix, Remedy], ceiling: float
-) -> list[PlanStep]:
+) -> tuple[list[PlanStep], float]:
+    """And the `ceiling` on steps/s, which rises if a fix shortens kernels."""
     done, rows = as_printed(forecaster.setup), []
     while fixes := _next_fixes(forecaster, done, remedies):
         for fix in fixes:
             done, remedy = done.plus([fix]), remedies[fix]
+            if isinstance(fix, KernelFix):
+                before, after = map(forecaster.outcome, (done.minus(fix), done))
+                ceiling *= before.kernel_ns / after.kernel_ns
             rates = (min(rate, ceiling) for rate in forecaster.estimate(done))
             bottleneck, assumes = forecaster.outcome(done).bottleneck, remedy.assumes
             loads = any(each.adds_workers for each in done.fixes)
@@ -35,7 +39,7 @@ def make_plan(
                     fix.id, remedy.title, expected, low, high, bottleneck, remedy.advice, assumes
                 )
             )
-    return rows
+    return rows, ceiling
 
 
 def as_printed(setup: JobSetup) -> WhatIf:

@@ -6,7 +6,7 @@ from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.scope import Scope
-from nsysan._analysis.opportunities.registry import OPPORTUNITIES, OPPORTUNITY_BY_ID
+from nsysan._analysis.opportunities.registry import OPPORTUNITY_BY_ID
 from nsysan._analysis.replay.fix import Fix, in_order
 from nsysan._analysis.replay.forecaster import MANY_STEPS, Forecaster, Refusal, WhatIf
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL
@@ -14,7 +14,7 @@ from nsysan._base.errors import NsysanError
 from nsysan._base.units import duration, figure, percent, plural
 from nsysan._results.diagnosis import Estimate, FixEffect, Prediction, rate_range
 
-PREDICTABLE = FIXES | {kind.id: kind.fix for kind in OPPORTUNITIES}
+PREDICTABLE = FIXES
 _MOST = 10_000
 _NOTICEABLE = 0.005
 _ON_TENSOR_CORES = {"tf32", "mixed_precision"}
@@ -32,10 +32,8 @@ class Request:
 
     def __post_init__(self) -> None:
         for fix in self.fixes:
-            if fix not in PREDICTABLE:
-                raise NsysanError(
-                    f"There is no fix {fix!r}. Choose from: {', '.join(PREDICTABLE)}."
-                )
+            if fix not in FIXES:
+                raise NsysanError(f"There is no fix {fix!r}. Choose from: {', '.join(FIXES)}.")
         limits = [
             ("--workers", self.workers, 1),
             ("--pinned-bandwidth (in GB/s)", self.pinned_bandwidth, 0.01),
@@ -47,16 +45,14 @@ class Request:
         if not self.all_fixes and self.kernel_speedup == 1:
             raise NsysanError(
                 "Say what to change: --kernel-speedup X, or --fix with any of "
-                f"{', '.join(PREDICTABLE)}. `nsysan diagnose` chooses fixes itself."
+                f"{', '.join(FIXES)}. `nsysan diagnose` chooses fixes itself."
             )
 
     @property
     def all_fixes(self) -> list[Fix]:
         """A number of workers implies their fix."""
-        implied = [
-            fix for fix in PREDICTABLE.values() if fix.adds_workers and self.workers is not None
-        ]
-        return list(dict.fromkeys([*(PREDICTABLE[fix] for fix in self.fixes), *implied]))
+        implied = [fix for fix in FIXES.values() if fix.adds_workers and self.workers is not None]
+        return list(dict.fromkeys([*(FIXES[fix] for fix in self.fixes), *implied]))
 
 
 def predict(scope: Scope, forecaster: Forecaster | Refusal, request: Request) -> Prediction:

@@ -92,7 +92,7 @@ def evidence_lines(evidence: Evidence, spent: list[Function], scale: Scale) -> l
         what = (
             f"`{site.call}` is called"
             if site.call
-            else "The sync is made"
+            else "That call is made"
             if evidence.triggers
             else "The DataLoader is made"
         )

@@ -8,6 +8,12 @@ from nsysan._analysis.replay.chain import Chain, RowKind, Spent
 from nsysan._analysis.replay.fix import Fix, Setting, remove
 from nsysan._model.names import HOST_MEMORY_CALL
 
+_EMPTIES = "Remove `torch.cuda.empty_cache()` from the loop."
+_FREES = (
+    "Unset PYTORCH_NO_CUDA_MEMORY_CACHING. If that is not set, memory is short, and "
+    "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True helps."
+)
+
 
 def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     title, detail = "Allocate once, before the loop", "Or use a pool, as cudaMallocAsync does."
@@ -17,15 +23,11 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     elif setup.program.trainer == "transformers" and evidence.library_site:
         title, detail = "Keep the allocator's cache", "Leave `torch_empty_cache_steps` unset."
     elif setup.program.is_pytorch:
-        title, detail = (
-            "Keep the allocator's cache",
-            "Remove `torch.cuda.empty_cache()` from the loop.",
-        )
-        if not evidence.sites:
-            detail += (
-                " If there is none, unset PYTORCH_NO_CUDA_MEMORY_CACHING; or memory is short, and "
-                "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True helps."
-            )
+        title, detail = "Keep the allocator's cache", _EMPTIES
+        if not any("empty_cache" in (site.call or site.via or "") for site in evidence.sites):
+            # Autograd calls no Python, so only the allocator itself frees on its thread.
+            in_operators = any(host.in_autograd for host in evidence.host)
+            detail = _FREES if in_operators else f"{_EMPTIES} Is there none? {_FREES}"
     remedy = Remedy(title, detail, fix=KEEP_ALLOCATOR_CACHE, assumes="memory suffices")
     return Wording(at_site("Freeing and allocating CUDA memory", evidence), [remedy])
 

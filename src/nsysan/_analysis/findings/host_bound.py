@@ -11,6 +11,7 @@ from nsysan._analysis.replay.chain import Spent
 from nsysan._analysis.replay.fix import Fix, remove
 from nsysan._model.causes import Cause
 from nsysan._model.events import Wait
+from nsysan._model.names import CPU_OPERATOR
 
 _COLLECT = """\
 gc.freeze()  # before the loop
@@ -49,6 +50,9 @@ def advise_on_host_work(evidence: Evidence, setup: JobSetup) -> list[Remedy]:
     elif top.cpu_operator:
         detail = f"{top.call} launches no kernel. Give it tensors on the GPU, or call it less."
         remedy = Remedy("Move the operator off the CPU", detail)
+    elif CPU_OPERATOR.match(top.call or ""):
+        detail = "The time goes to dispatching them, which `model.compile()` or a CUDA graph cuts."
+        return [Remedy("Call fewer operators", detail)]
     elif spent and spent.frame.function != "<module>":
         remedy = Remedy(
             f"Take {called(spent.frame)} out of the loop", f"It is at {spent.frame.location}. {how}"

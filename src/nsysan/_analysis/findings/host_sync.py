@@ -4,13 +4,15 @@ import re
 from dataclasses import replace
 
 from nsysan._analysis.causes.drains import Drain
-from nsysan._analysis.findings.host_bound import advise_on_host_work
+from nsysan._analysis.findings.host_bound import REMOVE_HOST_WORK, advise_on_host_work
 from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site, in_function
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
+from nsysan._analysis.opportunities import fused_optimizer
 from nsysan._analysis.replay.chain import Chain, RowKind
 from nsysan._analysis.replay.fix import Fix, Setting
+from nsysan._model.causes import Cause
 
 _SUM = """\
 total += loss.detach().float()  # not loss.item(); float, or a bfloat16 sum stops growing
@@ -21,7 +23,6 @@ _FUSED = Remedy(
     "GradScaler reads a flag from the GPU in every step, unless the optimizer is fused. Adam, "
     "AdamW and SGD take the option; results change in their last bits.",
     "optimizer = torch.optim.AdamW(model.parameters(), fused=True, **other_options)",
-    assumes="only the sync goes; fewer launches add to that",
 )
 # By the library's file that makes the call.
 _LIBRARIES = {
@@ -49,8 +50,16 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
         subject = (
             f"Host work after {f'`{site.call}`' if site.call else 'a sync'} at {site.location}"
         )
-    remedy = replace(_without_sync(evidence, setup), fix=REMOVE_SYNC)
-    return Wording(subject, [remedy, *advise_on_host_work(evidence, setup)], in_function(evidence))
+    remedy = _without_sync(evidence, setup)
+    if not evidence.triggers and evidence.host and evidence.host[0].cause == Cause.HOST_WAIT:
+        # It waits in the OS, which to the replay is the host's own time.
+        return Wording("Waiting for the GPU's results", [replace(remedy, fix=REMOVE_HOST_WORK)])
+    fuses = remedy.code == _FUSED.code and setup.unfused_adam
+    remedy = replace(remedy, fix=fused_optimizer.KIND.fix if fuses else REMOVE_SYNC)
+    remedies = [remedy, *advise_on_host_work(evidence, setup)]
+    if sum(each.ns for each in evidence.host) > setup.compute_ns:  # too much to hide behind it
+        remedies.reverse()
+    return Wording(subject, remedies, in_function(evidence))
 
 
 def _without_sync(evidence: Evidence, setup: JobSetup) -> Remedy:

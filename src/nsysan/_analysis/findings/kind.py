@@ -8,7 +8,7 @@ from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.python import Function, called
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.fix import Fix
-from nsysan._model.events import Notice, Site
+from nsysan._model.events import Site
 from nsysan._results.diagnosis import Advice
 
 
@@ -54,7 +54,6 @@ class FindingKind:
     follows_drain: bool = True  # the call that emptied the queue is evidence
     has_line: bool = True
     spares_first_step: bool = False  # it is no finding if only the first step has it
-    warning: Notice | None = None  # if it costs enough for a verdict
 
     @property
     def id(self) -> str:

@@ -13,11 +13,11 @@ from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
+from nsysan._analysis.opportunities import fused_optimizer
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
 from nsysan._analysis.replay.fix import Fix, Setting
 from nsysan._analysis.replay.scenarios import SCENARIOS
 from nsysan._base.units import duration
-from nsysan._model.events import Notice
 
 _GRAPH_LAUNCH_NS = 50_000
 _GRAPH_NODE_NS = 200
@@ -37,7 +37,7 @@ from nsysan.torch import GraphedStep
 predict = GraphedStep(torch.no_grad()(model))
 outputs = predict(inputs)  # in the loop"""
 _UNDO = {
-    Drain.SYNC: (REMOVE_SYNC,),
+    Drain.SYNC: (REMOVE_SYNC, fused_optimizer.KIND.fix),
     Drain.UPLOAD: (PINNED_ASYNC_COPY, MERGE_COPIES),
     Drain.DOWNLOAD: (ASYNC_D2H_COPY,),
     Drain.FREE: (KEEP_ALLOCATOR_CACHE,),
@@ -57,6 +57,8 @@ def _remedies(setup: JobSetup) -> list[Remedy]:
             Remedy("Compile more of the step together", f"Put all of it under one `{jit}`."),
             _LARGER,
         ]
+    if program.trainer == "vllm" and not setup.uses_graphs:
+        return [Remedy("Let vLLM use its CUDA graphs", "Leave `enforce_eager` unset."), _LARGER]
     if program.trainer:  # it owns the step, so that cannot be captured whole
         return [_LARGER]
     graph = Remedy(
@@ -68,6 +70,8 @@ def _remedies(setup: JobSetup) -> list[Remedy]:
     )
     if setup.uses_graphs:
         graph = replace(graph, title="Bring more of the step into its CUDA graphs")
+    elif setup.communicates:
+        graph = replace(graph, detail=f"{graph.detail} Every rank must capture its collectives.")
     elif program.is_pytorch and setup.stepped:
         frozen = "Python in it runs only once, so a learning rate that changes must be a tensor."
         code = _TRAINING if program.training else _INFERENCE
@@ -120,9 +124,4 @@ KIND = FindingKind(
     follows_drain=False,
     has_line=False,
     spares_first_step=True,  # a capture opens on an empty queue
-    warning=Notice(
-        "profiler_slows_launches",
-        "The profiler itself slows every launch, so without it the job runs faster than "
-        "this. Time it unprofiled before and after a fix.",
-    ),
 )

@@ -15,6 +15,7 @@ from nsysan._analysis.findings import (
     unoverlapped_copy,
     waiting_on_peer,
 )
+from nsysan._analysis.opportunities.registry import OPPORTUNITIES
 
 # The easiest to fix first.
 KINDS = (
@@ -34,3 +35,4 @@ KINDS = (
 )
 KIND_BY_ID = {kind.id: kind for kind in KINDS}
 FIXES = {fix.id: fix for kind in KINDS for fix in kind.fixes}
+FIXES |= {kind.id: kind.fix for kind in OPPORTUNITIES}

@@ -19,6 +19,7 @@ from nsysan._model.events import NONE, Direction, Events, Memory, OpKind, Role, 
 from nsysan._model.names import CPU_OPERATOR, WRITING_CALL, without_numbers
 
 _WORTH_NAMING = 0.1  # of the finding's cost
+_WORKING_NS = 100_000  # a shorter operator, such as a view, does nothing but dispatch
 _GIL_WAIT = "pthread_cond_timedwait"
 
 
@@ -31,7 +32,8 @@ class HostTime:
     wait: Wait
     range: str | None
     thread: str  # with its article
-    cpu_operator: bool  # `call` is an operator that launches no kernel
+    in_autograd: bool
+    cpu_operator: bool  # `call` is an operator that does its work with no kernel
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,8 @@ def _is_cpu_operator(events: Events, name: int) -> bool:
     if name < 0 or not CPU_OPERATOR.match(events.strings[name]):
         return False
     ranges, launching = events.ranges[events.ranges.name == name][:100], launching_calls(events)
+    if np.mean(ranges.end - ranges.start) < _WORKING_NS:
+        return False
     for start, end, thread in zip(
         *(c.tolist() for c in (ranges.start, ranges.end, ranges.thread)), strict=True
     ):
@@ -178,6 +182,7 @@ def _host_time(attribution: Attribution, seen: Entries) -> list[HostTime]:
             Wait(wait),
             labels[label] or None if label >= 0 else None,
             "the " * events.is_main(thread) + events.thread_label(thread),
+            events.threads[thread].autograd,
             _is_cpu_operator(events, call),
         )
         for (cause, mechanism, call, wait, label, thread), ns in ranked(keys, seen.ns)[:3]

@@ -101,6 +101,7 @@ class Ownership:
         self.saving = saving_states(attribution, states)
         self.compiling = _compiling(events)
         self.launches_block = _launches_block(events, self.activity.rows)
+        self.calls_back = bool(events.names_where(names.HOST_FUNCTION_CALL.match).any())
         self.samples = sampled_times(events)
         # An autograd thread has no Python stack: that of the loop stands for it.
         self.python_thread = np.arange(len(events.threads))
@@ -115,6 +116,8 @@ class Ownership:
         cause, slow = pieces.cause, ~gaps.quick[pieces.gap]
         not_dispatch = np.isin(cause, BLOCKING) & slow
         owner[not_dispatch & (owner == Owner.LAUNCH_BOUND)] = Owner.HOST_BOUND
+        if self.calls_back:
+            owner[np.isin(pieces.gap, self._woken_gaps(chunk))] = Owner.HOST_SYNC
         unmap = np.flatnonzero(cause == Cause.MEMORY_UNMAP)
         owner[unmap[self.attribution.states.input[pieces.state[unmap]] >= 0]] = Owner.INPUT_PIPELINE
         owner[unmap[by_upload[pieces.gap[unmap]]]] = Owner.BLOCKING_H2D_COPY
@@ -183,6 +186,14 @@ class Ownership:
         slow = np.flatnonzero(~gaps.quick)
         by_upload[slow] |= self._owner_of_op(gaps.op[slow]) == Owner.BLOCKING_H2D_COPY
         return trigger, stall, by_upload
+
+    def _woken_gaps(self, chunk: Chunk) -> Array:
+        """JAX waits for the GPU in the OS, until a host function that it has queued wakes it."""
+        pieces, opened = chunk.host, chunk.gaps.start[chunk.host.gap]
+        states = self.attribution.states
+        waits = (pieces.cause == Cause.HOST_WAIT) & (states.wait[pieces.state] == Wait.UNKNOWN)
+        woken = (states.start[pieces.state] < opened) & (pieces.end - opened < _SHORTEST_WORK_NS)
+        return np.asarray(pieces.gap[waits & woken])
 
     def _io_stretches(self, chunk: Chunk) -> Array:
         """Stretches in which the host saves or reads a file. Serialising goes with that."""

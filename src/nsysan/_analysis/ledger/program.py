@@ -17,6 +17,7 @@ _FRAMEWORKS = {
 _TRAINERS = {
     "lightning": re.compile(r"(pytorch_)?lightning/"),
     "transformers": re.compile(r"transformers/trainer"),
+    "vllm": re.compile(r"vllm/"),
 }
 _TRAINING = re.compile(r"backward|wgrad|_bwd|\bbwd|Optimizer\.|adam|sgd|transpose\(jvp", re.I)
 _NAME_PART = 300  # what tells comes early

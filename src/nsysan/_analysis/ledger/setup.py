@@ -29,6 +29,7 @@ _MOST_MICRO_BATCHES = 32
 _INSIDE = 0.05  # of a step's launches, on each side
 _RESTARTING = 0.7  # of the time lost to input
 _LOSS_SCALING = re.compile("amp_update_scale|non_finite_check")
+_ADAM = re.compile("LerpFunctor|lerp_scalar_kernel")  # its running mean of the gradients
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ class JobSetup:
     blocking_uploads: Uploads | None
     uses_graphs: bool
     scales_loss: bool
+    unfused_adam: bool
+    communicates: bool
+    compute_ns: int
     drains_inside: set[Drain]  # between a step's kernels, where they forbid a graph
 
     @property
@@ -134,6 +138,9 @@ def find_setup(
         blocking_uploads=_uploads(events, rows[holding], count, most),
         uses_graphs=bool(graph_launch.any() or (events.ops.kind == OpKind.GRAPH).any()),
         scales_loss=bool(events.names_where(_LOSS_SCALING.search).any()),
+        unfused_adam=bool(events.names_where(_ADAM.search).any()),
+        communicates=bool(len(scope.activity[device].collectives)),
+        compute_ns=scope.budget(device).compute_ns,
         drains_inside=_drains_inside(attribution, steps) if steps else set(),
     )
 

@@ -74,6 +74,7 @@ def find_opportunities(
     cores = find_tensor_cores(scope.events.devices[device], (use.name for use in uses))
     totals, job = _Totals(uses, cores), Job(framework, training, cores)
     recorded, steps = totals.mix(), scope.step_count(device)
+    in_plan = sorted(fix.id for fix in planned.fixes)
     found: list[Opportunity] = []
     before: list[OpportunityKind] = []
     for kind in OPPORTUNITIES:
@@ -82,6 +83,7 @@ def find_opportunities(
         groups = kind.find(recorded)
         cost = round(sum(map(recorded.time, groups.values())))
         change = planned.plus(each.fix for each in (*before, kind))
+        earlier = dict.fromkeys([*in_plan, *(each.id for each in before)])
         speed, gain, bottleneck = Estimate(None, None, None), None, None
         if forecaster and isinstance(model := forecaster(), Forecaster):
             speed, bottleneck = Estimate(*model.estimate(change)), model.outcome(change).bottleneck
@@ -99,7 +101,7 @@ def find_opportunities(
                 changes_numerics=True,
                 numerics=kind.numerics,
                 advice=Advice(kind.id, *remedy),
-                after=[*sorted(fix.id for fix in planned.fixes), *(each.id for each in before)],
+                after=[each for each in earlier if each != kind.id],
                 compute_speedup=totals.speedup(before, kind),
                 steps_per_s=speed,
                 gain=gain,

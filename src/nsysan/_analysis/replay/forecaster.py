@@ -53,6 +53,7 @@ class Outcome:
     step_ns: float
     bottleneck: str
     applied: frozenset[Fix]
+    kernel_ns: float  # of a step
 
     @property
     def rate(self) -> float:
@@ -110,7 +111,7 @@ class Forecaster:
             input_named=bool(self.setup.loader and self.setup.loader.named),
         )
         applied: set[Fix] = set()
-        replays = []
+        replays, kernel_ns = [], 0.0
         for recorded, weight in self.chains:
             chain = recorded.copy()
             rows = chain.rows
@@ -128,6 +129,7 @@ class Forecaster:
             resting = recorded.rows.duration[kernels].sum() < _BUSY * chain.measured_ns
             slower = scenario.throttle if resting and applied else 1
             rows.duration[kernels] *= slower / change.kernel_speedup
+            kernel_ns += weight * rows.duration[kernels].sum() / chain.steps
             replays.append((weight, step_time(chain), chain))
         step_ns = sum(weight * ns for weight, ns, _ in replays)
         fixed = any(fix.adds_workers for fix in applied)
@@ -135,12 +137,12 @@ class Forecaster:
         if supply.starved:
             limit *= scenario.host
         if limit > step_ns:
-            return Outcome(limit, Owner.INPUT_PIPELINE.id, frozenset(applied))
+            return Outcome(limit, Owner.INPUT_PIPELINE.id, frozenset(applied), kernel_ns)
         fastest = min(ns for _, ns, _ in replays)
         _, ns, chain = max(
             replays, key=lambda each: each[0] * (each[1] - (1 - _NEGLIGIBLE) * fastest)
         )
-        return Outcome(step_ns, find_bottleneck(chain, ns), frozenset(applied))
+        return Outcome(step_ns, find_bottleneck(chain, ns), frozenset(applied), kernel_ns)
 
 
 def find_bottleneck(chain: Chain, step_ns: float) -> str:

@@ -3,6 +3,7 @@ from rich.text import Text
 
 from nsysan._base.units import duration, figure, percent
 from nsysan._render import phrases
+from nsysan._render.kernel_phrases import beyond_plan
 from nsysan._render.terminal import kernels, parts
 from nsysan._results.diagnosis import NO_FINDING, Advice, Diagnosis, Finding
 
@@ -24,7 +25,7 @@ def show(result: Diagnosis) -> None:
         parts.hanging(console, "", small)
     if result.plan:
         _plan(console, result, [a for group in groups for a in phrases.told(group)[3]])
-    kernels.opportunities(console, result.opportunities)
+    kernels.opportunities(console, beyond_plan(result))
     if result.verdict in NO_FINDING and result.top_kernels and not result.opportunities:
         _kernels(console, result)
 
