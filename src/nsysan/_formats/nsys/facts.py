@@ -58,7 +58,7 @@ def read_notices(db: Database) -> list[Notice]:
     if any(sign in text for text in diagnostics for sign in _LOSS):
         message = (
             "The profiler dropped CUDA events, and lost kernels look like idle time. "
-            "Capture fewer steps, or record with --cuda-flush-interval=100."
+            "Capture fewer steps, or record with --nsys-arg=--cuda-flush-interval=100."
         )
         notices.append(Notice("dropped_events", message))
     if any("is not supported by this build" in text for text in diagnostics):

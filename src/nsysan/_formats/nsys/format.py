@@ -19,9 +19,8 @@ NSYS = Profiler(
     "Nsight Systems",
     "NVTX ranges",
     "NVTX ranges",
-    how_to_add_ranges="Record with `nsysan profile`, whose hook adds them, "
-    "or with `-t cuda,nvtx,osrt`.",
-    how_to_add_os_calls="Add `osrt` to `-t` (Linux only).",
+    how_to_add_ranges="Record with `nsysan profile`, whose hook adds them.",
+    how_to_add_os_calls="`nsysan profile` records them, as `osrt` (Linux only).",
 )
 
 

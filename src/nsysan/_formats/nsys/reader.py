@@ -74,9 +74,9 @@ def _check_kind(db: Database) -> None:
         )
     if not any(db.row_span(t) for t in map(db.table, gpu.OP_TABLES.values()) if t is not None):
         advice = " ".join(notice.message for notice in facts.read_notices(db)) or (
-            "Record with `-t cuda` and check that the program used the GPU during the capture; "
-            "if it does so in forked children, add --trace-fork-before-exec=true "
-            "(to `nsysan profile`, --nsys-arg=--trace-fork-before-exec=true)."
+            "Record with `nsysan profile` and check that the program used the GPU during the "
+            "capture; if it does so in forked children, add "
+            "--nsys-arg=--trace-fork-before-exec=true."
         )
         raise NsysanError(f"No GPU activity was recorded in {db.path}. {advice}")
 

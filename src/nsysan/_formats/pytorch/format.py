@@ -13,7 +13,7 @@ PYTORCH = Profiler(
     "Ranges and operators",
     "Ranges, operators",
     how_to_add_ranges="Call `profiler.step()` in the loop, or use `record_function`.",
-    how_to_add_os_calls="Record with `nsysan profile`.",
+    how_to_add_os_calls="`nsysan profile` records them with nsys.",
 )
 
 
