@@ -91,6 +91,15 @@ def test_nothing_fits(recorded, large, monkeypatch):
         registry.read(recorded("long-workers"))
 
 
+def test_python_frames_give_way_where_memory_is_short(tmp_path, large, monkeypatch):
+    monkeypatch.setattr(memory, "available", lambda: 100_000)
+    frames = [kineto.event("python_function", "a.py(1): f", at, 1) for at in range(8000)]
+    path = kineto.write(tmp_path / "t.json", kineto.document(*frames, *kineto.training()))
+    events = registry.read(path)
+    assert (len(events.ops), len(events.samples)) == (12, 0)
+    assert [notice.id for notice in events.capture.notices] == ["frames_dropped"]
+
+
 def test_json_stops_before_memory_runs_out(tmp_path, large, monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 1000)
     path = kineto.write(tmp_path / "t.json", kineto.document(*kineto.training(steps=200)))

@@ -47,6 +47,10 @@ HOSTILE = {
     "bomb of empty events": (lambda: bomb(b"{},"), "not a PyTorch Profiler trace"),
     "bomb of an export": (lambda: bomb(b"\0", b"SQLite format 3\0"), "200 times"),
     "long string": (lambda: START + b'{"name": "' + b"x" * 20 * MIB + b'"}]}', "over 16 MiB"),
+    "long string after an event": (
+        lambda: START + b'{"ph": "s"}, {"name": "' + b"x" * 20 * MIB + b'"}]}',
+        "over 16 MiB",
+    ),
     "long string of commas": (lambda: START + b'"' + b"x," * 10 * MIB + b'"]}', "over 16 MiB"),
     "wide event": (lambda: START + b'{"args": [' + b"[]," * 8 * MIB + b"1]}]}", "over 16 MiB"),
     "wide metadata": (lambda: b'{"a": [' + b'"xxxxxxxxxxxxxxxxxx",' * MIB + b"1]}", "over 16 MiB"),

@@ -11,6 +11,7 @@ from support.kineto import PID, document, event, gpu_event, kernel, launch, thre
 from support.timelines import contents, spans
 
 from nsysan._formats import registry
+from nsysan._formats.pytorch import collecting
 from nsysan._formats.pytorch import document as splitting
 from nsysan._model.events import Direction, Memory, OpKind, Role
 
@@ -334,11 +335,36 @@ def test_the_hooks_marks(read):
     assert not [text for text in events.strings if "nsysan.v" in text]
 
 
+def test_stacks_of_a_loaders_workers(read):
+    stack = [["decode", "PIL/Image.py", 9, False], ["__getitem__", "data.py", 4, True]]
+    text = "worker_stack " + json.dumps({"samples": 30, "stack": stack})
+    mark = event("user_annotation", "nsysan.v1! " + quote(text), 0, 0)
+    events = read(document(kernel(0, 1), mark))
+    ((frame, count),) = events.worker_samples.items()
+    assert ([f.function for f in events.stack(frame)], count) == (["decode", "__getitem__"], 30)
+
+
 def test_secrets_in_names_are_not_kept(read):
     get = event("user_annotation", "GET https://me:hunter2@host/x?token=abc", 0, 1)
     events = read(document(kernel(0, 1), get, host_name="node17"))
     assert spans(events, events.ranges)[0][0] == "GET https://host/x?token=<removed>"
     assert events.capture.private_names == ("node17",)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("inner", [0, 200], ids=["cut between events", "cut inside them"])
+def test_shared_out_among_processes(tmp_path, monkeypatch, inner):
+    events = [*kineto.training(steps=400), event("python_function", "a.py(1): f", 1000, 9)]
+    events.append(kernel(None, 1, rate="INF"))
+    events += [kernel(1000, 1, f"k{n}", inner=[{"a": 1}] * inner) for n in range(400)]
+    text = document(*events, distributedInfo={"rank": 2}).replace('"INF"', "inf")
+    path = kineto.write(tmp_path / "t.json.gz", text)
+    alone = registry.read(path)
+    monkeypatch.setattr(collecting, "_SHARE_BYTES", 1)
+    monkeypatch.setattr(collecting.os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    assert (collecting._shared_out(path) is None) == bool(inner)
+    shared = registry.read(path)
+    assert (contents(shared), shared.capture) == (contents(alone), alone.capture)
 
 
 def test_the_file_is_never_held_whole(tmp_path):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,21 +22,39 @@ from nsysan._formats.pytorch.mending import last_event_end, mend
 from nsysan._formats.pytorch.schema import UNREADABLE, Document, Event
 
 _PIECE = MIB // 2
-_UP_TO_LAST_GAP = re.compile(rb".*}(?=\s*,\s*{)", re.DOTALL)
+_UP_TO_LAST_GAP = re.compile(rb'.*}(?=\s*,\s*{\s*["}])', re.DOTALL)
 _CUT = "cut here"
 _OPENING, _CLOSING = b'{"traceEvents":[{}', b',{"ph":"%b"}]}' % _CUT.encode()
 _DECODER = msgspec.json.Decoder(Document[Event])
 _REFUSED = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
-def documents(path: Path) -> Iterator[Document[Event]]:
+class Share(NamedTuple):
+    """The documents that one of several processes parses. They take turns."""
+
+    number: int
+    among: int
+
+
+WHOLE = Share(0, 1)
+
+
+class WrongCut(Exception):
+    """The other shares have cut there too, so none can be trusted."""
+
+
+def documents(path: Path, share: Share = WHOLE) -> Iterator[Document[Event]]:
     """Each has some of the events. The metadata is in the first or the last."""
     pieces = _utf8(path)
     text, ending, enough = next(pieces, b""), b"", 0
     if text.lstrip().startswith(b"["):
         text, ending = b'{"traceEvents":' + text, b"}"
-    for piece in pieces:
-        if len(text) >= min(enough, MAX_JSON_VALUE):
+    for turn, piece in enumerate(pieces):
+        if share != WHOLE and (end := _last_gap(text)):
+            if turn % share.among == share.number:
+                yield _up_to_gap(text, end)
+            text = _OPENING + text[end:]
+        elif len(text) >= min(enough, MAX_JSON_VALUE):
             document, text = _split(text)
             enough = 0 if document else 2 * len(text)
             if document:
@@ -45,7 +64,8 @@ def documents(path: Path) -> Iterator[Document[Event]]:
                 _whole(path, text, _past_limit(path, reason))
                 raise not_a_trace(path)
         text += piece
-    yield _whole(path, text.rstrip(b"\0") + ending, packing.truncated(path))
+    if share.number == 0:
+        yield _whole(path, text.rstrip(b"\0") + ending, packing.truncated(path))
 
 
 def _utf8(path: Path) -> Iterator[bytes]:
@@ -57,18 +77,29 @@ def _utf8(path: Path) -> Iterator[bytes]:
     return map(str.encode, codecs.iterdecode(pieces, encoding, "replace"))
 
 
+def _last_gap(text: bytes) -> int:
+    """The last place between two objects, or 0. A cut after the opening would gain nothing."""
+    gap = _UP_TO_LAST_GAP.match(text, len(_OPENING))
+    return gap.end() if gap else 0
+
+
 def _split(text: bytes) -> tuple[Document[Event] | None, bytes]:
     """The whole events, and the text to go on with."""
-    if not (gap := _UP_TO_LAST_GAP.match(text)):
+    if not (end := _last_gap(text)):
         return None, text
-    end = gap.end()
     if document := _up_to(text, end):
         return document, _OPENING + text[end:]
     # The gap lies inside an event, or the text is not JSON.
     mended = mend(text[:end])
-    if document := _up_to(mended, exact := last_event_end(mended)):
+    if (exact := last_event_end(mended)) > len(_OPENING) and (document := _up_to(mended, exact)):
         return document, _OPENING + mended[exact:] + text[end:]
     return None, text
+
+
+def _up_to_gap(text: bytes, end: int) -> Document[Event]:
+    if document := _up_to(text, end) or _up_to(mended := mend(text[:end]), len(mended)):
+        return document
+    raise WrongCut
 
 
 def _up_to(text: bytes, end: int) -> Document[Event] | None:

@@ -40,7 +40,7 @@ class Hosts:
 def read_hosts(found: Collector, tables: list[Columns], ranges: Columns) -> Hosts:
     """Every list is sorted, so that the order of events does not show in a result."""
     words = Strings()
-    lanes = [(_id(pid, words), _id(tid, words)[1]) for pid, tid in found.lanes.keys]
+    lanes = [(_id(pid, words), _id(tid, words)[1]) for pid, tid in found.lanes]
     names: dict[tuple[Id, int], set[str]] = {}
     for lane, given in found.thread_names.items():
         names.setdefault((_id(lane[0], words), _id(lane[1], words)[1]), set()).update(given)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nsysan._base import memory
 from nsysan._base.errors import NsysanError
 from nsysan._base.redact import Redactor
 from nsysan._formats import stacks
@@ -14,7 +13,8 @@ from nsysan._formats.assemble import Draft, assemble
 from nsysan._formats.codes import ranked
 from nsysan._formats.marks import MarkReader
 from nsysan._formats.pytorch import places, tables
-from nsysan._formats.pytorch.document import damaged, documents, not_a_trace
+from nsysan._formats.pytorch.collecting import collect
+from nsysan._formats.pytorch.document import damaged
 from nsysan._formats.pytorch.format import PYTORCH
 from nsysan._formats.pytorch.rows import Collector, Columns
 from nsysan._formats.pytorch.schema import Document, Event
@@ -27,7 +27,8 @@ _TIMED = ("ops", "calls", "ranges", "overheads")
 
 
 def read_trace(path: Path) -> Events:
-    found, about = _collect(path)
+    found = collect(path)
+    about: Document[Event] = Document(**found.about)
     read = {table: found.take(table) for table in found.counts}
     lost = found.untimed + _drop_strays(read)
     if not len(read["ops"]["start"]):
@@ -44,38 +45,10 @@ def read_trace(path: Path) -> Events:
         table["end"] -= zero
     draft = _draft(found, read, _capture(about, zero, lost), about.device_properties)
     del read
+    if found.frames_dropped:
+        message = "The Python frames did not fit in memory, so findings name no function."
+        draft.events.note("frames_dropped", message)
     return assemble(draft)
-
-
-def _collect(path: Path) -> tuple[Collector, Document[Event]]:
-    """The events, and the metadata."""
-    found, allowed = Collector(), 0
-    about: dict[str, Any] = {}
-    for document in documents(path):
-        if document.trace_events is None:
-            raise not_a_trace(path)
-        found.add(document.trace_events)
-        about |= {k: v for k in document.__struct_fields__[1:] if (v := getattr(document, k))}
-        if found.seen > 1000 and not found.has_events:
-            break
-        # Size says little beforehand: most of a file may be flows and arguments, which are skipped.
-        counts = found.counts
-        need = memory.needed(counts["ops"], counts["calls"], counts["ranges"] + counts["frames"])
-        if need > allowed:
-            allowed = need + memory.FIXED
-            if not memory.suffices(need - found.size):
-                raise NsysanError(
-                    f"{memory.shortage(path, need - found.size, 'over')} A PyTorch Profiler "
-                    "trace is read whole under any --window, so record fewer steps."
-                )
-    if found.seen and not found.has_events:
-        raise not_a_trace(path)
-    if found.seen and not found.by_pytorch:
-        raise NsysanError(
-            f"{path} holds trace events, but none of PyTorch Profiler's. Record with "
-            "`nsysan profile`, or with torch.profiler.profile and its `export_chrome_trace(...)`."
-        )
-    return found, Document(**about)
 
 
 def _drop_strays(read: dict[str, Columns]) -> int:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from itertools import compress, count
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from nsysan._base.intervals import Array
 from nsysan._formats.limits import MAX_COPY_BYTES
 from nsysan._formats.pytorch.copies import copy_code, requested_direction
-from nsysan._formats.pytorch.schema import UNREADABLE, Args, Event, Label
+from nsysan._formats.pytorch.schema import UNREADABLE, Args, Document, Event, Label
 from nsysan._formats.pytorch.values import NO_TIME, integer, integers, nanoseconds
 from nsysan._model.events import NONE, OpKind
 
@@ -43,32 +43,39 @@ _COLUMNS = {  # beside start, end, name and lane
 }
 
 
-class Codes:
+class Codes(dict[Any, int]):
     """Numbers keys as it meets them."""
 
-    def __init__(self) -> None:
-        self.keys: dict[Any, int] = defaultdict(count().__next__)
+    def __missing__(self, key: Hashable) -> int:
+        return self.setdefault(key, len(self))
 
     def of(self, keys: Iterable[Hashable]) -> Array:
-        return np.fromiter(map(self.keys.__getitem__, keys), np.int32)
+        return np.fromiter(map(self.__getitem__, keys), np.int32)
 
     def texts(self) -> list[str]:
-        return [key if type(key) is str else "(unnamed)" for key in self.keys]
+        return [key if type(key) is str else "(unnamed)" for key in self]
 
 
 class Collector:
     def __init__(self) -> None:
+        self.about: dict[str, Any] = {}  # the fields of `Document` beside its events
         self.names, self.functions = Codes(), Codes()
         self.lanes = Codes()  # a pid and a tid, as written
         self.thread_names: dict[tuple[Label, Label], set[str]] = defaultdict(set)
         self.requests: list[tuple[int, ...]] = []  # lane, id, direction and bytes of HIP's copies
         self.counts = dict.fromkeys(_COLUMNS, 0)
-        self.size = 0  # the bytes held
         self.seen = self.untimed = 0
-        self.has_events = self.by_pytorch = self.old_operators = False
+        self.has_events = self.by_pytorch = self.old_operators = self.frames_dropped = False
         self._parts: dict[str, dict[str, list[Array]]] = {t: defaultdict(list) for t in _COLUMNS}
 
-    def add(self, events: list[Event]) -> None:
+    @property
+    def size(self) -> int:
+        """About the bytes held."""
+        return sum(count * (24 + 6 * len(_COLUMNS[table])) for table, count in self.counts.items())
+
+    def add(self, document: Document[Event]) -> None:
+        events = document.trace_events or []
+        self.about |= {k: v for k in Document.__struct_fields__[1:] if (v := getattr(document, k))}
         self.seen += len(events)
         self.has_events = self.has_events or any(event.ph for event in events)
         groups: dict[str | None, list[Event]] = defaultdict(list)
@@ -80,10 +87,37 @@ class Collector:
         self.untimed += len(groups.pop(UNREADABLE, []))
         self.by_pytorch |= "Trace" in groups
         self.old_operators |= "Operator" in groups
+        if self.frames_dropped:
+            groups.pop("python_function", None)
         for category, group in groups.items():
             if category and category.lower() in _TABLES:
                 self.by_pytorch = True
                 self._add(category.lower(), group)
+
+    def absorb(self, other: "Collector") -> None:
+        """Take over what another found in its share of the file."""
+        lanes, names = self.lanes.of(other.lanes), self.names.of(other.names)
+        functions = self.functions.of(other.functions)
+        for table in (table for table, count in other.counts.items() if count):
+            read = other.take(table)
+            read["lane"] = lanes[read["lane"]]
+            read["name"] = (functions if table == "frames" else names)[read["name"]]
+            self._keep(table, read)
+        for lane, given in other.thread_names.items():
+            self.thread_names[lane] |= given
+        self.requests += [(lanes[lane], *rest) for lane, *rest in other.requests]
+        self.about |= other.about
+        self.seen += other.seen
+        self.untimed += other.untimed
+        self.has_events |= other.has_events
+        self.by_pytorch |= other.by_pytorch
+        self.old_operators |= other.old_operators
+
+    def drop_frames(self) -> None:
+        """Those so far, and all to come."""
+        self._parts["frames"].clear()
+        self.functions.clear()
+        self.counts["frames"], self.frames_dropped = 0, True
 
     def take(self, table: str) -> Columns:
         """The collector gives them up."""
@@ -111,10 +145,12 @@ class Collector:
             read["annotation"] = np.full(len(events), category == "user_annotation")
         elif _COLUMNS[table]:
             self._add_arguments(category, events, read)
-        self.counts[table] += len(events)
+        self._keep(table, read)
+
+    def _keep(self, table: str, read: Columns) -> None:
+        self.counts[table] += len(read["start"])
         for name, column in read.items():
             self._parts[table][name].append(column)
-            self.size += column.nbytes
 
     def _add_arguments(self, category: str, events: list[Event], read: Columns) -> None:
         args = [each if type(each := e.args) is Args else _NO_ARGS for e in events]

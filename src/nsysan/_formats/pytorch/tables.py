@@ -43,7 +43,7 @@ def read_copies(found: Collector, ops: Columns, owner: Array, hosts: Hosts) -> C
         ops["kind"][blits], ops["detail"][blits] = kind, NONE
     for kind, label in _LABELS.items():
         if (own := ops["kind"] == kind).any():
-            ops["name"][own] = found.names.keys[label]
+            ops["name"][own] = found.names[label]
     rows = np.flatnonzero(ops["kind"] == OpKind.MEMCPY)
     direction, memory = np.divmod(ops["copy"][rows], MEMORIES)
     copies = Copies(rows, ops["detail"][rows], direction, memory, np.ones(len(rows), np.int64))
@@ -85,7 +85,7 @@ def read_ranges(found: Collector, read: Columns, hosts: Hosts, marks: MarkReader
             ranges.role[row], name, site[row] = marks.range(
                 int(process[row]), unquote(mark["text"])
             )
-            ranges.name[row] = found.names.keys[name]
+            ranges.name[row] = found.names[name]
     return marks.settle(ranges, process)
 
 
