@@ -1,5 +1,7 @@
 """From an export's rows to the model."""
 
+import json
+
 import numpy as np
 import pytest
 from support.builder import BEFORE, PID, global_id
@@ -270,3 +272,13 @@ def test_secrets_of_the_environment_are_not_kept(trace):
     events = trace.events()
     assert events.strings[events.ranges.name[0]] == "login <removed>"
     assert events.capture.private_names == ("maria",)
+
+
+def test_stacks_of_a_loaders_workers(trace):
+    stack = [["decode", "PIL/Image.py", 9, False], ["__getitem__", "data.py", 4, True]]
+    trace.kernel(0, 9)
+    for details in ({"samples": 30, "stack": stack}, {"samples": "damaged", "stack": stack}):
+        trace.mark("worker_stack " + json.dumps(details), 5, domain="nsysan.v1")
+    events = trace.events()
+    ((frame, count),) = events.worker_samples.items()
+    assert ([f.function for f in events.stack(frame)], count) == (["decode", "__getitem__"], 30)
