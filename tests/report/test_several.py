@@ -18,7 +18,7 @@ def test_comparison_shows_each_run_on_one_scale(new_trace, view, tmp_path):
     page = view(tmp_path / "c.html", 1920, 1080, "dark")
 
     assert page.texts(".ladder .name") == ["slow", "quick"]
-    assert page.texts(".ladder .rate b") == ["50.0", "100"]
+    assert page.texts(".ladder b.rate") == ["50.0", "100"]
     slow, quick = (bar.bounding_box()["width"] for bar in page.shown(".ladder .measured").all())
     assert quick / slow == pytest.approx(2, abs=0.02)
     ends = page.shown(".strips").evaluate("plot => plot.layout.annotations.map(a => a.x)")

@@ -40,7 +40,25 @@ class Viewer:
         own = (file.as_uri(), "data:", "blob:")
         page.goto(file.as_uri())
         assert self.problems == []
-        page.wait_for_selector("html[data-ready]")
+        self.wait()
+
+    def wait(self):
+        """A page without charts is ready once it has loaded."""
+        self.page.wait_for_selector("html[data-ready], html:not(:has(#tip))")
+        self.settle()
+
+    def copied(self, selector):
+        self.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        self.click(f"{selector} .copy")
+        self.shown(f"{selector} .copy:text-is('Copied')").first.wait_for()
+        return self.page.evaluate("navigator.clipboard.readText()")
+
+    def fits(self, width):
+        """Whether, in so narrow a window, nothing sticks out and each speed has a bar to see."""
+        self.page.set_viewport_size({"width": width, "height": 800})
+        self.page.wait_for_function("w => document.documentElement.scrollWidth <= w", arg=width)
+        bars = [track.bounding_box() for track in self.shown(".track").all()]
+        return bool(bars) and all(bar["width"] > width / 3 for bar in bars)
 
     def shown(self, selector):
         return self.page.locator(f"{selector} >> visible=true")

@@ -14,13 +14,15 @@ from nsysan._base.files import atomic
 from nsysan._base.progress import stage
 from nsysan._model.options import Options
 from nsysan._render.html.content import RunContent, fold_numbered, heat_map
-from nsysan._render.html.page import SIGNATURE, render
+from nsysan._render.html.filling import SIGNATURE
+from nsysan._render.html.page import render, render_tuning
 from nsysan._render.timeline.batches import every_batch
 from nsysan._render.timeline.build import build_timeline
 from nsysan._render.timeline.model import Extent
 from nsysan._results.ranks import Ranks
+from nsysan._results.tuning import Tuning
 from nsysan._session.compare import Side, find_sides
-from nsysan._session.ranks import ranks_in_files, ranks_of
+from nsysan._session.ranks import ranks_in_files
 from nsysan._session.session import Session
 
 MARKS = 400_000  # for one timeline
@@ -45,6 +47,11 @@ def write_report(paths: Sequence[Path], options: Options, target: Path) -> None:
 def write_ranks_report(result: Ranks, target: Path) -> None:
     check_target(target)
     _write(render([], job=result, heat=heat_map(result)), target)
+
+
+def write_tuning_report(result: Tuning, target: Path) -> None:
+    check_target(target)
+    _write(render_tuning(result), target)
 
 
 def write_perfetto(trace: Path, target: Path, nsys: str | None) -> None:
@@ -94,7 +101,7 @@ def _gather(side: Side, session: Session, marks: int) -> RunContent:
     gaps = sorted(gaps, key=lambda each: -each[1].duration_ns)[:_GAPS]
     spots = [Extent(None, f.look_at.start_ns, f.look_at.end_ns) for f in diagnosis.findings]
     spots += [Extent(None, gap.start_ns, gap.start_ns + gap.duration_ns) for _, gap in gaps]
-    job = ranks_of(session)
+    job = session.ranks
     with stage("Drawing the timeline"):
         timeline = build_timeline(session.attribution, spots, marks)
     return RunContent(

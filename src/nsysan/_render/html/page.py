@@ -1,25 +1,24 @@
-"""Fill the templates. Every value is escaped unless it is one of this package's own files."""
+"""The pages: of traces, of a job's ranks alone, and of a tuning."""
 
+import os
+import shlex
+from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
+from pathlib import PurePath
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nsysan._base import units as _units
-from nsysan._model.causes import Cause
-from nsysan._render import phrases
+from nsysan._base.redact import Redactor
 from nsysan._render.html import payload, words
 from nsysan._render.html.content import HeatMap, RunContent
+from nsysan._render.html.filling import fill
 from nsysan._results.comparison import Comparison
 from nsysan._results.ranks import Ranks
-from nsysan._version import VERSION
+from nsysan._results.tuning import Tuning
 
-SIGNATURE = '<meta name="generator" content="nsysan">'
-_STYLES = ("theme", "page", "charts")
 _SHARED = ("common", "lanes", "columns", "paint", "figure", "hover", "search")
 _SCRIPTS = (*_SHARED, "timeline", "overview", "steps", "comparison", "heat", "tables", "main")
-_LONGEST_TEXT = 2000
 
 
 def render(
@@ -28,47 +27,36 @@ def render(
     job: Ranks | None = None,
     heat: HeatMap | None = None,
 ) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_as_text,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    for unit in ("duration", "figure", "instant", "percent", "plural", "size"):
-        environment.filters[unit] = getattr(_units, unit)
-    environment.filters["short"] = partial(words.without_endings, names=[run.name for run in runs])
-    environment.globals |= {"phrases": phrases, "words": words}
-    return environment.get_template("page.html").render(
-        signature=Markup(SIGNATURE),
-        version=VERSION,
+    """The events of `runs` were redacted before their analysis. Those of a bare job were not."""
+    redactor = Redactor(os.environ.items())
+    redact: Callable[[str], str] = redactor.code if runs else redactor.prose
+    return fill(
+        "page.html",
+        _SCRIPTS,
+        redact,
         runs=runs,
         comparison=comparison,
         job=job,
         heat=heat,
+        short=partial(words.without_endings, names=[run.name for run in runs]),
         pack=lambda data: Markup(payload.pack(data)),
         timeline_data=payload.timeline_data,
         heat_data=payload.heat_data,
-        styles=_joined(_STYLES, "css") + _cause_colors(),
-        scripts=_joined(_SCRIPTS, "js"),
         plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")),
     )
 
 
-def _as_text(value: object) -> object:
-    """Control and direction characters are spelled out, as in the terminal."""
-    plain = isinstance(value, str) and not isinstance(value, Markup)
-    return payload.shorten(str(value), _LONGEST_TEXT) if plain else value
-
-
-def _joined(names: tuple[str, ...], ending: str) -> Markup:
-    folder = files(__package__) / "static"
-    return Markup("\n".join((folder / f"{name}.{ending}").read_text("utf-8") for name in names))
-
-
-def _cause_colors() -> Markup:
-    light = [f"--{c.id}: {c.about.color};" for c in Cause]
-    light += [f"--on-{c.id}: #ffffff;" for c in Cause if c.about.white_text]
-    dark = [f"--{c.id}: {c.about.dark_color};" for c in Cause if c.about.dark_color]
-    return Markup(f':root {{{" ".join(light)}}}\n:root[data-theme="dark"] {{{" ".join(dark)}}}\n')
+def render_tuning(result: Tuning) -> str:
+    """The job ran in this environment. Of its command, only the program's name is shown."""
+    command = [PurePath(word).name for word in shlex.split(result.command)]
+    program = next((word for word in command if word.endswith(".py")), command[0])
+    patch = result.patch and PurePath(result.patch).name
+    return fill(
+        "tuning.html",
+        (),
+        Redactor(os.environ.items()).prose,
+        result=result,
+        program=program,
+        patch=patch,
+        apply=patch and shlex.join(["git", "apply", f"./{patch}"]),
+    )

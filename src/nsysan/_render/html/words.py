@@ -48,6 +48,13 @@ def fix(id_: str) -> str:
     return FIXES[id_].label
 
 
+def miss(predicted: float, measured: float) -> str:
+    error = predicted / measured - 1
+    return (
+        f"{abs(error):.0%} too {'high' if error > 0 else 'low'}" if abs(error) >= 0.005 else "exact"
+    )
+
+
 def without_endings(text: str, names: list[str]) -> str:
     """`text` with the file names in it cut short, if they all end alike."""
     if len(set(map(ending_of, names))) == 1:

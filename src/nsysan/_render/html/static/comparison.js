@@ -42,7 +42,7 @@ function drawStrips(chart, runs) {
     height: runs.length * STRIP_HEIGHT + AXIS_HEIGHT,
     margin: { l: 0, r: 0, t: 0, b: AXIS_HEIGHT },
     hovermode: false,
-    xaxis: timeAxis(end, 10),
+    xaxis: timeAxis(end, Math.min(layout.width / 80, 10)),
     yaxis: { range: [runs.length * STRIP_HEIGHT, 0], visible: false, fixedrange: true },
     annotations: runs.map((data, run) => ({
       x: length(data), y: run * STRIP_HEIGHT + 14, xanchor: "left", xshift: 4, showarrow: false,

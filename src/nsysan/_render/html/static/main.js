@@ -60,15 +60,9 @@ function act(event) {
 
 async function startPage() {
   const root = document.documentElement;
-  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-  const setTheme = (dark) => {
-    root.dataset.theme = dark ? "dark" : "light";
-    return drawAll();
-  };
   Object.assign(LABELS, await unpack(document.getElementById("tip").dataset.labels));
-  await setTheme(prefersDark.matches);
-  prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
-  document.getElementById("theme").onclick = () => setTheme(root.dataset.theme !== "dark");
+  await drawAll();
+  addEventListener("themed", drawAll);
   document.addEventListener("click", act);
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target.matches("tr")) act(event);
