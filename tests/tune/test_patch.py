@@ -7,7 +7,16 @@ from pathlib import Path
 import pytest
 
 from nsysan._tune.draft import Choice, Job
-from nsysan._tune.inside.messages import Line, Loader, Model, Optimizer, Region, Survey, Upload
+from nsysan._tune.inside.messages import (
+    Line,
+    Loader,
+    Model,
+    Optimizer,
+    Order,
+    Region,
+    Survey,
+    Upload,
+)
 from nsysan._tune.source import NoEdit
 from nsysan._tune.switches import make_draft
 
@@ -145,6 +154,6 @@ def test_empty_cache_is_removed(before, at, after):
 
 def test_a_loader_that_a_library_makes_is_switched_but_not_patched():
     made = draft("trainer.train()", "loader_workers", direct=False)
-    assert made.order().loader_arguments == {"num_workers": 4}
+    assert made.order(Order()).loader_arguments == {"num_workers": 4}
     assert made.diff()[0] == b""
     assert [(each.location, each.in_patch) for each in made.changes] == [("train.py:1", False)]

@@ -58,7 +58,7 @@ class Machine:
         loader = replace(self.job.loader, workers=choice.workers or 0, pinned=pinned)
         return Report(cuda=True, steps=1000, seconds=work + wait, fetch_seconds=wait, loader=loader)
 
-    def profile(self, choice, steps_per_s):
+    def profile(self, choice, timed, steps_per_s):
         self.profiled.append(choice)
         named = self.named(choice) if callable(self.named) else self.named
         return SimpleNamespace(named=named - choice.fixes, ceiling=None, predict=lambda *_: 1.0)
@@ -174,7 +174,7 @@ def test_a_fix_that_would_change_the_data_is_never_run(tmp_path, owner, fact, re
 def test_what_is_not_allowed_is_predicted_from_a_real_profile(tmp_path):
     trace = Path(__file__).parents[1] / "data" / "resnet-fp32.sqlite.xz"
     machine = Machine(tmp_path, lambda _: (118, 0))
-    machine.profile = lambda choice, rate: Profile(trace, choice.fixes, rate)
+    machine.profile = lambda choice, _, rate: Profile(trace, choice.fixes, rate)
     untried = {each.fix: each for each in outcome.untried(tuned(machine), frozenset())}
     assert "--allow mixed_precision" in untried["mixed_precision"].reason
     both = max(untried[fix].predicted for fix in ("mixed_precision", "channels_last"))

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -114,8 +113,7 @@ def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it():
     known, check = Job(first.survey, first.loader, [], False, True), WorkCheck([first])
 
     def trial(*fixes):
-        order = make_draft(known, Choice(frozenset(fixes), 2)).order()
-        return job.time(replace(order, steps=2), 120)
+        return job.time(make_draft(known, Choice(frozenset(fixes), 2)).order(Order(steps=2)), 120)
 
     assert "batches differ" in check.fault(trial("loader_workers"), numerics=False)
     rounded = trial("mixed_precision", "fused_optimizer")

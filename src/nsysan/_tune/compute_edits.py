@@ -125,6 +125,9 @@ def _forward_pass(source: Source, region: Region) -> list[ast.stmt]:
     updates = [n for n, each in enumerate(statements) if _updates(each)]
     if not (statements := statements[: min(updates, default=None)]):
         raise NoEdit(f"{source.name}:{start} holds both the forward and the backward pass.")
+    # Around the program's own autocast, turned off, ours would do nothing.
+    while len(statements) == 1 and isinstance(statements[0], ast.With):
+        statements = statements[0].body
     return statements
 
 

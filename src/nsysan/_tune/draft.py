@@ -1,7 +1,7 @@
 """A set of fixes, made on copies of the user's files. A trial runs the very text of the patch."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nsysan._results.tuning import Change
@@ -18,6 +18,8 @@ class Job:
     cache_emptied: list[Line]
     cuda: bool
     has_losses: bool
+    #: False once a setting that was changed at its origin has not reached the loader.
+    origins_hold: bool = True
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,10 @@ class Draft:
         texts = {path: source.edited() for path, source in sorted(self._sources.items())}
         return {path: text for path, text in texts.items() if text != self._sources[path].original}
 
-    def order(self) -> Order:
+    def order(self, base: Order) -> Order:
         line = self.job.loader.line if self.job.loader and self.loader_arguments else None
-        return Order(
-            sources=self.edited(), loader_line=line, loader_arguments=self.loader_arguments
+        return replace(
+            base, sources=self.edited(), loader_line=line, loader_arguments=self.loader_arguments
         )
 
     def diff(self) -> tuple[bytes, Path]:

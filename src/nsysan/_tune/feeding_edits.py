@@ -5,6 +5,7 @@ import ast
 from nsysan._base.units import plural
 from nsysan._tune.draft import Draft, location
 from nsysan._tune.inside.messages import Line, Loader
+from nsysan._tune.origins import set_at_origin
 from nsysan._tune.source import NoEdit, Source, callee
 
 _LAST_POSITION = 5  # DataLoader's sixth argument is num_workers
@@ -20,7 +21,9 @@ def workers(draft: Draft) -> None:
         )
     if draft.job.survey.buffer_reused:
         raise NoEdit(_REUSED)
-    _set_argument(draft, "loader_workers", "num_workers", draft.choice.workers)
+    _set_argument(
+        draft, "loader_workers", "num_workers", _loader(draft).workers, draft.choice.workers
+    )
 
 
 def persistent(draft: Draft) -> None:
@@ -29,7 +32,7 @@ def persistent(draft: Draft) -> None:
         raise NoEdit("The loader starts no workers anew.")
     if loader.changes or loader.iterable:
         raise NoEdit("The data set may change between epochs, which lasting workers would miss.")
-    _set_argument(draft, "persistent_workers", "persistent_workers", True)
+    _set_argument(draft, "persistent_workers", "persistent_workers", False, True)
 
 
 def pinned(draft: Draft) -> None:
@@ -40,7 +43,7 @@ def pinned(draft: Draft) -> None:
         raise NoEdit(_REUSED if survey.buffer_reused else _CHANGED)
     before = len(draft.changes)
     if job.loader and not job.loader.pinned:
-        _set_argument(draft, "pinned_async_copy", "pin_memory", True)
+        _set_argument(draft, "pinned_async_copy", "pin_memory", False, True)
     # Pageable memory is read before the call returns. A pinned buffer of the program's own is
     # read later, by when it may have been filled again.
     unsafe = {each.line for each in survey.uploads if each.pinned and not each.from_loader}
@@ -91,7 +94,7 @@ def _loader(draft: Draft) -> Loader:
     return draft.job.loader
 
 
-def _set_argument(draft: Draft, fix: str, name: str, value: object) -> None:
+def _set_argument(draft: Draft, fix: str, name: str, old: object, value: object) -> None:
     loader = _loader(draft)
     line = loader.line
     assert line is not None
@@ -107,9 +110,15 @@ def _set_argument(draft: Draft, fix: str, name: str, value: object) -> None:
         return
     if len(calls[0].args) > _LAST_POSITION:
         raise NoEdit(f"The DataLoader at {location(line)} takes its settings by position.")
-    old = next((each.value for each in calls[0].keywords if each.arg == name), None)
+    # At its origin a setting stays adjustable, and reaches the loader for validation too.
+    if draft.job.origins_hold and not loader.beside_iterable:
+        lines = [line, *loader.callers]
+        if origin := set_at_origin(draft, lines, calls[0], name, old, value):
+            draft.note(fix, origin, f"{name}={value}.")
+            return
+    given = next((each.value for each in calls[0].keywords if each.arg == name), None)
     source.set_keyword(calls[0], name, value)
-    instead = f", in place of {ast.unparse(old)}" if old else ""
+    instead = f", in place of {ast.unparse(given)}" if given else ""
     draft.note(fix, line, f"{name}={value}{instead}.")
 
 

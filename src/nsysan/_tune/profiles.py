@@ -11,15 +11,22 @@ from nsysan._base.errors import NsysanError
 from nsysan._capture.locate import find_nsys
 from nsysan._model.options import Options
 from nsysan._session.session import Session
+from nsysan._tune.inside.messages import Report
+
+_WARMUP, _STEPS, _QUEUES = 20, 40, 3
 
 
-def profile_command(command: list[str], folder: Path, nsys: str | None) -> list[str]:
+def profile_command(command: list[str], folder: Path, nsys: str | None, timed: Report) -> list[str]:
+    """It captures the first of the steps that were timed, or enough to outlast the queue."""
     try:
         profiler = ["--nsys", str(find_nsys(nsys))]
     except NsysanError:
         profiler = ["--profiler", "torch"]
-    own = [sys.executable, "-m", "nsysan", "profile", "--stop-after-capture", "-o", str(folder)]
-    return [*own, *profiler, "--", *command]
+    queue = timed.loader.workers * timed.loader.prefetch if timed.loader else 0
+    steps = max(min(timed.steps, _STEPS), 0 if timed.ended else _QUEUES * queue)
+    own = [sys.executable, "-P", "-m", "nsysan", "profile", "-o", str(folder), *profiler]
+    counts = ["--warmup", str(min(timed.skipped, _WARMUP)), "--steps", str(steps)]
+    return [*own, *counts, "--stop-after-capture", "--", *command]
 
 
 class Profile:

@@ -48,7 +48,7 @@ class Runner:
             if not report_file.exists():
                 raise _failure(process.returncode, folder)
             report: Report = messages.read(str(folder), report_file.name)
-            if report.short:  # The report was written on the way out, maybe after an exception.
+            if report.ended:  # The report was written on the way out, maybe after an exception.
                 _wait(process, limit_s)
                 if process.returncode:
                     raise _failure(process.returncode, folder)

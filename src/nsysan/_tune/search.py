@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
@@ -18,9 +18,11 @@ from nsysan._tune.trials import Trials
 
 WORKERS, PERSISTENT = "loader_workers", "persistent_workers"
 PINNED, STREAM, CACHE = "pinned_async_copy", "copy_stream", "keep_allocator_cache"
+AUTOCAST, LAYOUT, GRAPHS = "mixed_precision", "channels_last", "cuda_graph"
 _ROUNDS, _TURNS, _WORKER_TRIES = 3, 4, 3
 _PROMISING, _HOPELESS = 1.02, 0.6
 _STARVED = 0.05  # of the time, spent on fetching
+_BUSY, _SATURATED = 0.6, 0.95  # of the speed that the workers can keep up
 _SPARE = 1.5  # a worker is slower than the loop was, and one that only just keeps up stalls it
 
 
@@ -57,7 +59,7 @@ class Search:
         for number in range(_ROUNDS):
             before = self.best
             for fixes in self._candidates(first=not number):
-                self._try(fixes - self.best.fixes | fixes & {WORKERS})
+                self._try(frozenset(fixes))
             if self.best == before:
                 break
             self._look()  # the bottleneck has moved
@@ -67,61 +69,64 @@ class Search:
     def rate(self, choice: Choice) -> float:
         return geometric_mean(run.rate for run in self.runs[choice])
 
+    @property
+    def _last(self) -> Report:
+        return self.runs[self.best][-1]
+
     def _look(self) -> None:
-        if profile := self._trials.profile(self.best, self.rate(self.best)):
+        if profile := self._trials.profile(self.best, self._last, self.rate(self.best)):
             self.profile, self.profiled = profile, self.best
 
-    def _candidates(self, *, first: bool) -> Iterator[frozenset[str]]:
+    def _candidates(self, *, first: bool) -> Iterator[set[str]]:
         """Lazy, as each depends on what became of the last. Slow starters come last."""
-        job, loader = self._trials.job, self._trials.job.loader
+        job = self._trials.job
 
-        def wanted(fix: str) -> bool:
-            if (permit := SWITCHES[fix].permit) is not None:
-                # A profile cannot show all that these gain, so each gets one trial in any case.
-                return permit in self._allowed and (first or self._names(fix))
-            return self._names(fix) or (first and self.profile is None and job.cuda)
+        def wanted(*group: str, anyway: bool = first) -> set[str]:
+            """A profile cannot show all that a fix gains, so most get one trial in any case."""
+            return {
+                fix
+                for fix in group
+                if fix not in self.best.fixes
+                and SWITCHES[fix].permit in (None, *self._allowed)
+                and (anyway or self._names(fix))
+                and self._can(fix, group)
+            }
 
-        def each(*groups: set[str]) -> Iterator[frozenset[str]]:
-            for group in groups:
-                new = {fix for fix in group - self.best.fixes if wanted(fix)}
-                yield frozenset(fix for fix in new if self._can(fix, group))
-
-        restarts = bool(loader and loader.epochs > 1)
-        forks = restarts and loader and loader.workers and not loader.persistent
-        if forks and self._is_starved(self.runs[self.best][-1]) and self._can(PERSISTENT):
-            yield frozenset({PERSISTENT})
-        if self._is_starved(self.runs[self.best][-1]) and self._can(WORKERS):
-            lasting = (
-                restarts and not (loader and loader.workers) and self._can(PERSISTENT, {WORKERS})
-            )
-            yield frozenset({WORKERS, PERSISTENT} if lasting else {WORKERS})
-        yield from each({PINNED})
-        if job.cache_emptied and self._can(CACHE):
-            yield frozenset({CACHE})
-        if not job.survey.autocast or self._names("tf32"):
-            yield from each({"tf32"})
+        blind = first and job.cuda and self.profile is None
+        if _is_starved(self._last) and self._can(WORKERS):
+            yield {WORKERS}
+        if _is_starved(self._last) and _restarts(self._last):
+            yield wanted(PERSISTENT, anyway=True)
+        yield wanted(PINNED, anyway=blind)
+        if job.cache_emptied:
+            yield wanted(CACHE, anyway=True)
         # Tensor cores want both at once; either alone may gain nothing.
-        yield from each({"mixed_precision", "channels_last"}, {"mixed_precision"})
-        yield from each({"channels_last"}, {"fused_optimizer"})
-        if wanted(STREAM) and STREAM not in self.best.fixes:
-            partner = {PINNED} if loader and not loader.pinned else set()
-            if self._can(STREAM, partner):
-                yield frozenset({STREAM, *partner})
-        if self._names("cuda_graph"):
-            alone = job.survey.compiled or "compile" in self.best.fixes
-            if "compile" in self._allowed and self._can(
-                "cuda_graph", set() if alone else {"compile"}
-            ):
-                yield frozenset({"cuda_graph"} if alone else {"compile", "cuda_graph"})
-        yield from each({"compile"})
+        yield wanted(AUTOCAST, LAYOUT)
+        failed = self.attempts[-1].failed and self.attempts[-1].fixes >= {AUTOCAST, LAYOUT}
+        yield wanted(AUTOCAST, anyway=failed)
+        yield wanted(LAYOUT, anyway=failed)
+        yield wanted("tf32", anyway=first and AUTOCAST not in self.best.fixes)
+        yield wanted("fused_optimizer")
+        pinning = [PINNED] if self._last.loader and not self._last.loader.pinned else []
+        if STREAM not in self.best.fixes and (blind or self._names(STREAM)):
+            yield {STREAM, *pinning} if self._can(STREAM, pinning) else set()
+        yield wanted("compile")
+        if self._names(GRAPHS) and "compile" in self._allowed and GRAPHS not in self.best.fixes:
+            compiling = [] if job.survey.compiled or "compile" in self.best.fixes else ["compile"]
+            yield {GRAPHS, *compiling} if self._can(GRAPHS, compiling) else set()
 
     def _names(self, fix: str) -> bool:
         return self.profile is not None and fix in self.profile.named
 
-    def _can(self, fix: str, partners: set[str] | None = None) -> bool:
+    def _can(self, fix: str, partners: Iterable[str] = ()) -> bool:
         """Partners count only if they are what it builds on."""
-        needed = (partners or set()) & {WORKERS, PINNED, "compile"}
-        fixes = self.best.fixes | needed | {fix}
+        run = self._last
+        saturated = run.supply and run.rate >= _SATURATED * run.supply
+        no_more = run.loader and run.loader.workers >= self._trials.most_workers()
+        if saturated and no_more and fix not in (WORKERS, PERSISTENT):
+            self.obstacles[fix] = "It can gain nothing while the workers only just keep up."
+            return False
+        fixes = self.best.fixes | {fix} | {WORKERS, PINNED, "compile"}.intersection(partners)
         try:
             make_draft(self._trials.job, Choice(fixes, 1 if WORKERS in fixes else None))
         except NoEdit as obstacle:
@@ -129,13 +134,10 @@ class Search:
             return False
         return True
 
-    def _is_starved(self, run: Report) -> bool:
-        return run.loader is not None and run.waiting >= _STARVED
-
     def _try(self, fixes: frozenset[str]) -> None:
         if not fixes:
             return
-        choice, last = Choice(self.best.fixes | fixes, self.best.workers), self.runs[self.best][-1]
+        choice, last = Choice(self.best.fixes | fixes, self.best.workers), self._last
         if WORKERS in fixes:
             if (count := self._more_workers(last)) is None:
                 return
@@ -155,29 +157,30 @@ class Search:
             attempt.reason = f"It {failure}" if isinstance(failure, RunFailed) else str(failure)
 
     def _add_partners(self, attempt: Attempt, last: Report) -> None:
-        """More workers while the loop starves, and pinning if their batches are slow without."""
+        """More workers while the loop starves, and whatever workers are slow without."""
         for _ in range(_WORKER_TRIES - 1):
             run = self.runs[attempt.choice][-1]
             hungrier = run.waiting > last.waiting + _STARVED and run.rate < LEAST_GAIN * last.rate
-            if not (self._is_starved(run) and (WORKERS in attempt.fixes or hungrier)):
+            if not (_is_starved(run) and (WORKERS in attempt.fixes or hungrier)):
                 break
             count = self._more_workers(run, double=True)
-            if not (count and self._can(WORKERS) and self._improve(attempt, WORKERS, count)):
+            if not (count and self._can(WORKERS) and self._improve(attempt, {WORKERS}, count)):
                 break
-        slow = self.runs[attempt.choice][-1].rate < LEAST_GAIN * last.rate
-        unpinned = last.loader and not last.loader.pinned and PINNED not in attempt.choice.fixes
-        if slow and unpinned and WORKERS in attempt.fixes and last.cuda and self._can(PINNED):
-            self._improve(attempt, PINNED, attempt.choice.workers)
+        run = self.runs[attempt.choice][-1]
+        if WORKERS in attempt.fixes and run.loader and run.rate < LEAST_GAIN * last.rate:
+            needs = {PERSISTENT: _restarts(run), PINNED: run.cuda and not run.loader.pinned}
+            if partners := {fix for fix in needs if needs[fix] and self._can(fix, [WORKERS])}:
+                self._improve(attempt, partners, attempt.choice.workers)
 
-    def _improve(self, attempt: Attempt, fix: str, workers: int | None) -> bool:
+    def _improve(self, attempt: Attempt, fixes: set[str], workers: int | None) -> bool:
         """One run decides this; the outcome must still beat the best in turns."""
-        choice = Choice(attempt.choice.fixes | {fix}, workers)
+        choice = Choice(attempt.choice.fixes | fixes, workers)
         try:
             better = self._time(choice).rate >= LEAST_GAIN * self.rate(attempt.choice)
         except RunFailed:
             return False
         if better:
-            attempt.choice, attempt.fixes = choice, attempt.fixes | {fix}
+            attempt.choice, attempt.fixes = choice, attempt.fixes | fixes
         return better
 
     def _more_workers(self, run: Report, *, double: bool = False) -> int | None:
@@ -189,9 +192,10 @@ class Search:
                 f"shared memory allow no more than {most} workers. Make each sample cheaper."
             )
             return None
-        # Fed at once, a step would take what is left of it, or what its kernels take.
+        # Fed at once, a step would take what is left of it. Later fixes may halve that, down to
+        # what its kernels take.
         ceiling = self.profile and self.profiled == self.best and self.profile.ceiling
-        rest = max(1 - run.waiting, run.rate / ceiling if ceiling else 0, 0.01)
+        rest = max((1 - run.waiting) / 2, run.rate / ceiling if ceiling else 0, 0.01)
         needed = (now or run.waiting) / rest * _SPARE
         return min(most, max(math.ceil(needed), 2 * now if double else now + 1))
 
@@ -230,6 +234,17 @@ class Search:
 
 class Unsteady(Exception):
     """Nothing can be measured against a job that fails now and then."""
+
+
+def _is_starved(run: Report) -> bool:
+    """To take a batch that lies ready also takes time, which more workers would not save."""
+    idle_workers = run.supply and run.rate < _BUSY * run.supply and not _restarts(run)
+    return run.loader is not None and run.waiting >= _STARVED and not idle_workers
+
+
+def _restarts(run: Report) -> bool:
+    loader = run.loader
+    return bool(loader and loader.workers and loader.epochs > 1 and not loader.persistent)
 
 
 def _reason(gain: Gain, runs: int) -> str:

@@ -75,6 +75,9 @@ class Source:
     def set_keyword(self, call: ast.Call, name: str, value: object) -> None:
         self._keywords.setdefault(call, {})[name] = repr(value).replace("'", '"')
 
+    def replace(self, node: ast.expr, text: str) -> None:
+        self._splice(*self._span(node), text)
+
     def wrap(self, node: ast.expr, before: str, after: str) -> None:
         start, end = self._span(node)
         self._splice(start, start, before)

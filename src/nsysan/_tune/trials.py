@@ -16,16 +16,15 @@ from nsysan._base.units import figure
 from nsysan._capture.tool import last_words
 from nsysan._model.events import Notice
 from nsysan._tune.draft import Choice, Job
-from nsysan._tune.inside.messages import Order, Report
+from nsysan._tune.inside.messages import Loader, Order, Report
 from nsysan._tune.judge import WorkCheck
 from nsysan._tune.profiles import Profile, profile_command
 from nsysan._tune.runs import RunFailed, Runner, TimedOut
 from nsysan._tune.switches import changes_numerics, make_draft, title
 
 MOST_RUNS = 50
-_FIRST_S, _LATER_S, _WARMUP_S = 2.5, 0.5, 0.5  # the least that is timed, and skipped
+_FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.2, 0.5  # the least that is timed, and skipped
 _LEAST_STEPS, _MOST_WARMUP = 5, 100
-_SHORT_EPOCH, _SHORT_EPOCH_S = 128, 8.0
 _PATIENCE, _SLACK_S, _COMPILE_S = 4, 60, 900
 
 
@@ -57,7 +56,8 @@ class Trials:
         try:
             first = self._run("first look", Order(surveyed=True, steps=2), math.inf)
             self._untouched.append(first)
-            self._window = _window(first)
+            warmup = min(max(Order.warmup, round(_WARMUP_S * first.rate)), _MOST_WARMUP)
+            self._window = Order(warmup=warmup, steps=_LEAST_STEPS, seconds=_FIRST_S)
             report = self._run("as it is", self._window, math.inf)
         except RunFailed as failure:
             raise _cannot_tune(failure) from failure
@@ -65,37 +65,33 @@ class Trials:
         self._untouched.append(report)
         emptied = list(dict.fromkeys(first.cache_emptied + report.cache_emptied))
         self.job = Job(first.survey, report.loader, emptied, report.cuda, bool(report.losses))
-        # From here on all runs time the same steps, but for those that a longer queue asks for.
-        steps = min(report.steps, max(math.ceil(_FIRST_S * report.rate), _LEAST_STEPS))
-        self._window = replace(self._window, steps=steps, seconds=_LATER_S)
-        if report.loader and report.loader.epochs < 2:
-            self._window = replace(self._window, epoch=None, warmup=Order.warmup)
+        # Steps may differ in size, so all runs time the same ones, unless those take too little.
+        self._window = replace(self._window, steps=report.steps, seconds=_LATER_S)
         return report
 
     def time(self, choice: Choice) -> Report:
         """Raises RunFailed if the run fails, or does other work than the untouched job."""
-        edits = make_draft(self.job, choice).order()
-        order = replace(
-            self._window,
-            sources=edits.sources,
-            loader_line=edits.loader_line,
-            loader_arguments=edits.loader_arguments,
-        )
+        order = make_draft(self.job, choice).order(self._window)
         label = title(choice.fixes, choice.workers) or "as it is"
         report = self._run(label, order, self._patience(choice))
+        if self.job.origins_hold and not _has_settings(report.loader, choice):
+            self.job = replace(self.job, origins_hold=False)
+            return self.time(choice)
+        if self.job.loader and report.loader:  # A faster run may be the first to see two epochs.
+            self.job.loader.changes |= report.loader.changes
         if not choice.fixes:
             self._untouched.append(report)
         elif fault := self._fault(report, numerics=changes_numerics(choice.fixes)):
             raise RunFailed(f"failed the check of its work. {fault}")
         return report
 
-    def profile(self, choice: Choice, steps_per_s: float) -> Profile | None:
+    def profile(self, choice: Choice, timed: Report, steps_per_s: float) -> Profile | None:
         """None if there is nothing to profile, or it fails: the search then goes by its timings."""
         if not self.job.cuda:
             return None
         folder = Path(tempfile.mkdtemp(dir=self._runner.folder))
-        command = profile_command(self._runner.command, folder, self._nsys)
-        order = replace(make_draft(self.job, choice).order(), timed=False)
+        command = profile_command(self._runner.command, folder, self._nsys, timed)
+        order = make_draft(self.job, choice).order(Order(timed=False))
         limit, began = self._start(2 * self._patience(choice)), time.monotonic()
         try:
             with stage(f"Run {self.count}: profiling"):
@@ -161,14 +157,12 @@ class Trials:
         self._say(f"{self.count:>3}. {label}: {outcome} ({time.monotonic() - began:.0f} s)")
 
 
-def _window(first: Report) -> Order:
-    warmup = min(max(Order.warmup, round(_WARMUP_S * first.rate)), _MOST_WARMUP)
-    order = Order(warmup=warmup, steps=_LEAST_STEPS, seconds=_FIRST_S)
-    length = first.loader and first.loader.length
-    if length and length <= min(_SHORT_EPOCH, _SHORT_EPOCH_S * first.rate):
-        # The first epoch has its own costs, such as compiling for a smaller last batch.
-        return replace(order, epoch=length, warmup=max(warmup, length + 1))
-    return order
+def _has_settings(loader: Loader | None, choice: Choice) -> bool:
+    return loader is None or (
+        choice.workers in (None, loader.workers)
+        and (loader.pinned or "pinned_async_copy" not in choice.fixes)
+        and (loader.persistent or "persistent_workers" not in choice.fixes)
+    )
 
 
 def _cannot_tune(failure: RunFailed) -> NsysanError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import struct
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,12 +12,12 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from .messages import Line, Loader, Report
-from .repeatable import CHECKED_STEPS, checksum, seeded, tensors_in
+from .repeatable import CHECKED_BATCHES, CHECKED_STEPS, checksum, seeded, tensors_in
 
 if TYPE_CHECKING:
     from .trial import Trial
 
-_SEEDED_BATCHES = 64
+_MADE = struct.Struct("dd")  # when a worker began a batch, and how long it took
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Feed:
     """The loaders of one line and data set. Some programs make a new one for each epoch."""
 
     loader: Loader
+    log: str  # where its workers note their times
     fetched: int = 0  # with gradients on, which leaves out validation
     checksums: list[int] = field(default_factory=list)
     dataset_state: object = None
@@ -38,6 +40,8 @@ class Feeding:
         self._iterable_at: set[Line | None] = set()
         self._seeded: Counter[int] = Counter()
         self._fetching = False
+        #: The one that has given the most batches to train on.
+        self.training: Feed | None = None
         #: Spent by the loop on fetching, so far.
         self.seconds = 0.0
 
@@ -49,22 +53,27 @@ class Feeding:
             trial.wrap(data.DataLoader, "__iter__", self._start)
             trial.wrap(data.dataloader._BaseDataLoaderIter, "__init__", self._create_iterator)
             self._watch_batches(data.dataloader._BaseDataLoaderIter)
-        if trial.order.timed and trial.order.checked:
-            self._seed_batches(data._utils.fetch._MapDatasetFetcher)
-
-    def training(self) -> Feed | None:
-        feeds = [feed for feed in self._feeds.values() if feed.loader.epochs]
-        return max(feeds, key=lambda feed: (feed.fetched, len(feed.checksums)), default=None)
+            self._watch_making(data._utils.fetch._MapDatasetFetcher)
 
     def in_later_epoch(self) -> bool:
         """Persistent workers shuffle later epochs differently, so only the first is compared."""
-        feed = self.training()
+        feed = self.training
         return bool(feed and feed.loader.length and feed.fetched > feed.loader.length)
 
+    def supply(self, *, since: float) -> float | None:
+        """The batches per second that the workers make while none of them waits."""
+        feed = self.training
+        if feed is None or not feed.loader.workers or not os.path.exists(feed.log):
+            return None
+        with open(feed.log, "rb") as log:
+            times = [took for began, took in _MADE.iter_unpack(log.read()) if began > since]
+        return feed.loader.workers * len(times) / sum(times) if times else None
+
     def read(self, report: Report) -> None:
-        if feed := self.training():
+        if feed := self.training:
             report.loader, report.batches = feed.loader, feed.checksums
             feed.loader.iterable |= feed.loader.line in self._iterable_at
+            feed.loader.beside_iterable = bool(self._iterable_at)
             feed.loader.random = os.path.exists(self._random_flag())
 
     def _create(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -73,7 +82,8 @@ class Feeding:
         line, direct = trial.user_line()
         # accelerate and Lightning rebuild the user's loader around its data set.
         if direct or id(dataset) not in self._origins:
-            self._origins[id(dataset)] = Loader(line, direct, type(args[0]).__name__)
+            callers = [trial.line(frame) for frame in trial.user_frames()[1:]]
+            self._origins[id(dataset)] = Loader(line, direct, type(args[0]).__name__, callers)
         if isinstance(dataset, trial.torch.utils.data.IterableDataset):
             self._iterable_at.add(line)
         elif line and line == trial.order.loader_line:
@@ -82,7 +92,7 @@ class Feeding:
     def _feed(self, loader: Any) -> Feed:
         dataset = getattr(loader, "dataset", None)
         origin = self._origins.get(id(dataset)) or Loader(None, False, type(loader).__name__)
-        return self._feeds.setdefault((origin.line, id(dataset)), Feed(origin))
+        return self._feeds.setdefault((origin.line, id(dataset)), Feed(origin, self._log(dataset)))
 
     def _start(self, args: tuple[Any, ...], _: object) -> Any:
         if self._fetching or not self._trial.on_loop_thread():
@@ -134,6 +144,8 @@ class Feeding:
         if feed is None:
             return
         feed.fetched += trial.torch.is_grad_enabled()
+        if feed.loader.epochs and feed.fetched > (self.training.fetched if self.training else -1):
+            self.training = feed
         if trial.order.checked and feed.loader.epochs == 1 and len(feed.checksums) < CHECKED_STEPS:
             feed.checksums.append(checksum(trial.torch, batch))
             sizes = (each.numel() * each.element_size() for each in tensors_in(trial.torch, batch))
@@ -141,25 +153,45 @@ class Feeding:
         if trial.surveyor:
             trial.surveyor.batch(batch)
 
-    def _seed_batches(self, fetcher_type: Any) -> None:
-        """Seeded by its indices, a batch is augmented the same in whichever process makes it."""
+    def _watch_making(self, fetcher_type: Any) -> None:
+        """This runs in the workers, which write no report."""
         torch, original = self._trial.torch, fetcher_type.fetch
 
-        def fetch(fetcher: Any, indices: Any) -> Any:
+        def make(fetcher: Any, indices: Any, makers: int) -> Any:
             self._seeded[id(fetcher.dataset)] += 1
-            if self._seeded[id(fetcher.dataset)] > _SEEDED_BATCHES:
+            late = (self._seeded[id(fetcher.dataset)] - 1) * makers >= CHECKED_BATCHES
+            if late or not self._trial.order.checked:
                 return original(fetcher, indices)
+            # Seeded by its indices, a batch is augmented the same in whichever process makes it.
             with seeded(torch, indices) as drew:
                 batch = original(fetcher, indices)
-            if any(drew):  # This may be a worker, which writes no report.
-                with suppress(OSError), open(self._random_flag(), "w"):
-                    pass
+            if any(drew):
+                _append(self._random_flag(), b"")
+            return batch
+
+        def fetch(fetcher: Any, indices: Any) -> Any:
+            worker, began = torch.utils.data.get_worker_info(), perf_counter()
+            batch = make(fetcher, indices, worker.num_workers if worker else 1)
+            if worker:
+                _append(self._log(fetcher.dataset), _MADE.pack(began, perf_counter() - began))
             return batch
 
         fetcher_type.fetch = fetch
 
+    def _log(self, dataset: Any) -> str:
+        """A name that a spawned worker arrives at too, and that tells validation from training."""
+        size = 0
+        with suppress(Exception):
+            size = len(dataset)
+        return os.path.join(self._trial.folder, f"made-{size}")
+
     def _random_flag(self) -> str:
         return os.path.join(self._trial.folder, "random")
+
+
+def _append(path: str, record: bytes) -> None:
+    with suppress(OSError), open(path, "ab", buffering=0) as file:
+        file.write(record)
 
 
 def _state(dataset: Any) -> object:

@@ -27,11 +27,9 @@ class Order:
     #: Give dropout other masks after the first loss, to learn how far that alone moves the rest.
     other_masks: bool = False
     #: The least to skip and to time. A loader's queue may ask for more.
-    warmup: int = 6
+    warmup: int = 5
     steps: int = 1
     seconds: float = 0.0
-    #: Time whole epochs of this many batches.
-    epoch: int | None = None
     #: Edited files, run in place of those on disk.
     sources: dict[str, bytes] = field(default_factory=dict)
     #: Arguments for the loaders that a library makes under this line, where there is none to edit.
@@ -44,11 +42,13 @@ class Loader:
     line: Line | None
     direct: bool  # made by that line itself, and not by a library under it
     kind: str  # its class
+    callers: list[Line] = field(default_factory=list)  # of that line, innermost first
     workers: int = 0
     prefetch: int = 0
     pinned: bool = False
     persistent: bool = False
     iterable: bool = False  # it, or another loader of that line
+    beside_iterable: bool = False  # any other loader, which may share its settings
     length: int | None = None
     epochs: int = 0  # begun
     iterated_at: Line | None = None
@@ -119,7 +119,11 @@ class Report:
     steps: int = 0
     seconds: float = 0.0
     fetch_seconds: float = 0.0
-    #: The program ended before all steps were timed.
+    skipped: int = 0
+    #: The steps/s that the loader's workers can keep up, from how long their batches took.
+    supply: float | None = None
+    #: The program ended by itself; and did so before enough steps were timed.
+    ended: bool = False
     short: bool = False
     losses: list[float] = field(default_factory=list)
     last_loss: float | None = None

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 #: Later losses drift apart even between identical runs on a GPU.
 CHECKED_STEPS = 5
+#: Where steps accumulate many batches. Seeding them takes time, so it soon ends.
+CHECKED_BATCHES = 24
 _SAMPLED = 509  # values of a tensor; a prime, so as not to fall in step with its rows
 
 
@@ -44,7 +46,8 @@ class Losses:
             (cuda if cuda.is_initialized() else trial.torch.default_generator).manual_seed(1)
         if roots[0].numel() == 1:
             self._last = roots[0].detach()
-            if trial.stopwatch.step < CHECKED_STEPS and not trial.feeding.in_later_epoch():
+            early = trial.stopwatch.step < CHECKED_STEPS and len(self._first) < CHECKED_BATCHES // 2
+            if early and not trial.feeding.in_later_epoch():
                 self._first.append(self._last.clone())
 
     def read(self, report: Report) -> None:

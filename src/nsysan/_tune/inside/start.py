@@ -18,7 +18,7 @@ def start() -> None:
     overlay.install(order.sources)
 
     def attach(module: ModuleType) -> None:
-        if module.__name__ == "torch" and (order.timed or order.loader_line):
+        if module.__name__ == "torch":
             from .trial import Trial
 
             Trial(module, order, folder).attach()

@@ -11,9 +11,9 @@ from .messages import Report
 if TYPE_CHECKING:
     from .trial import Trial
 
-_TICK_S = 0.005  # A CUDA event costs about 10 µs, so short steps share one.
-_QUEUES = 2  # how many times over the timed steps use up the loader's queue
-_FIRST_STEPS = 2
+_TICK_S = 0.02  # A CUDA event costs about 10 µs, so short steps share one.
+_FIRST_STEPS, _FEW_STEPS = 2, 5
+_SHORT_EPOCH_S = 4
 
 
 class _Tick(NamedTuple):
@@ -21,44 +21,62 @@ class _Tick(NamedTuple):
     host: float
     fetch_seconds: float
     event: Any
+    validated: bool  # since the tick before
 
 
 class Stopwatch:
-    """Listens to the step counter, in place of the capture."""
+    """Listens to the step counter, in place of the capture.
+
+    warm-up | timed                        an epoch that ends soon is timed whole instead,
+    warm-up | ... | 2nd epoch, timed |     since its start and its end have costs of their own
+    """
 
     marking = False
 
     def __init__(self, trial: Trial) -> None:
         self._trial, self._order = trial, trial.order
+        self.restart()
+
+    def restart(self) -> None:
         self._ticks: list[_Tick] = []
         self._start: _Tick | None = None
-        self._short = False
+        self._epochs, self._whole = 1, False
+        self._validation_s, self._validating, self._validated = 0.0, False, False
         self.step = -1
 
     @property
     def timing(self) -> bool:
         return self._start is not None
 
-    def restart(self) -> None:
-        self._ticks, self._start, self.step = [], None, -1
+    def evaluate(self, *_: object) -> None:
+        self._validating = True
 
     def begin(self, n: int, source: str) -> None:
         self.step, start, now = n, self._start, perf_counter()
         if n == 0:
             self._trial.begin()
-        if start is None:
-            self._tick(n, now)
+        feed = self._trial.feeding.training
+        turned = feed is not None and feed.loader.epochs > self._epochs
+        self._epochs = feed.loader.epochs if feed else 1
+        # A call of eval() in every step is part of the training.
+        validated = self._validating and not self._validated
+        self._validated, self._validating = self._validating, False
+        if start is None or (turned and not self._whole):
+            self._tick(now, validated)
             if n >= max(self._order.warmup, self._loader_steps()[0]):
-                self._start = self._ticks[-1]
-        elif self._is_enough(n - start.step, now - start.host):
-            self._tick(n, now)
+                self._start, self._whole, self._validation_s = self._ticks[-1], turned, 0.0
+            return
+        if validated:
+            self._validation_s += now - self._ticks[-1].host
+        done = self._is_enough(n - start.step, now - start.host - self._validation_s, turned)
+        if done or validated or now - self._ticks[-1].host > _TICK_S:
+            self._tick(now, validated)
+        if done:
             self._trial.finish()
-        elif now - self._ticks[-1].host > _TICK_S:
-            self._tick(n, now)
 
     def exit(self, complete: int, *, cut: bool) -> None:
         if self.step >= 0:
-            self._short = True
+            self._trial.report.ended = True
             self._trial.finish(wait=False)
 
     def end(self, n: int) -> None:
@@ -71,40 +89,57 @@ class Stopwatch:
         return False
 
     def read(self, report: Report) -> None:
-        start, last = self._start, self._ticks[-1]
-        if self._short:  # Time the later two thirds of what there is.
-            first = min(start.step if start else last.step, max(_FIRST_STEPS, last.step // 3))
-            start = next(tick for tick in self._ticks if tick.step >= first)
-        assert start is not None
-        report.steps, report.short = last.step - start.step, self._short
-        report.seconds = last.host - start.host
-        report.fetch_seconds = last.fetch_seconds - start.fetch_seconds
-        if start.event is not None and last.event is not None:
+        last = self._ticks[-1]
+        first = (self._start or last).step
+        if report.ended:  # Time at least the later two thirds of what there is.
+            first = min(first, max(_FIRST_STEPS, last.step // 3))
+        ticks = [tick for tick in self._ticks if tick.step >= first]
+        if last.event is not None:
             last.event.synchronize()
-            report.seconds = start.event.elapsed_time(last.event) / 1e3
+        for one, next_ in zip(ticks, ticks[1:]):  # noqa: RUF007, B905
+            if not next_.validated:
+                report.steps += next_.step - one.step
+                report.fetch_seconds += next_.fetch_seconds - one.fetch_seconds
+                on_gpu = one.event is not None and next_.event is not None
+                report.seconds += (
+                    one.event.elapsed_time(next_.event) / 1e3 if on_gpu else next_.host - one.host
+                )
+        report.skipped = first
+        report.short = report.ended and report.steps < max(self._loader_steps()[0], _FEW_STEPS)
+        # A queue that filled during the slow first steps can hide slow workers for a long time.
+        warm = self._ticks[min(_FIRST_STEPS, len(self._ticks) - 1)].host
+        if supply := self._trial.feeding.supply(since=warm):
+            report.supply = supply / self._batches_per_step()
+            owed = max(report.steps / report.supply - report.seconds, 0.0)
+            report.seconds += owed
+            report.fetch_seconds += owed
 
-    def _is_enough(self, steps: int, seconds: float) -> bool:
+    def _is_enough(self, steps: int, seconds: float, turned: bool) -> bool:
         if steps < self._order.steps or seconds < self._order.seconds:
             return False
-        queue, cycle = self._loader_steps()
-        return steps >= _QUEUES * queue and steps % cycle == 0
+        queue, burst, epoch = self._loader_steps()
+        ends_soon = epoch and epoch * seconds / steps < _SHORT_EPOCH_S
+        if (self._whole or ends_soon) and seconds < self._order.seconds + 2 * _SHORT_EPOCH_S:
+            return turned or self._order.surveyed
+        return steps >= queue and steps % burst == 0
 
-    def _loader_steps(self) -> tuple[int, int]:
-        """How many steps the loader's queue lasts, and after how many its rhythm repeats."""
-        feed = self._trial.feeding.training()
-        if feed is None or self._order.surveyed:
-            return 0, 1
-        each = max(round(feed.fetched / max(self.step, 1)), 1)  # gradient accumulation
-        if self._order.epoch:
-            return 0, math.ceil(self._order.epoch / each)
-        # Workers that fall behind hand over their batches in bursts, one from each.
-        workers = feed.loader.workers
-        burst = workers // math.gcd(workers, each) if workers else 1
-        return math.ceil(workers * feed.loader.prefetch / each), burst
+    def _loader_steps(self) -> tuple[int, int, int]:
+        """How many steps the workers' queue lasts, a batch from each of them, and an epoch."""
+        feed = self._trial.feeding.training
+        if feed is None or not feed.loader.workers or self._order.surveyed:
+            return 0, 1, 0
+        loader, each = feed.loader, self._batches_per_step()
+        queue = min(loader.workers * loader.prefetch, loader.length or math.inf)
+        burst = loader.workers // math.gcd(loader.workers, each)
+        return math.ceil(queue / each), burst, (loader.length or 0) // each
 
-    def _tick(self, n: int, now: float) -> None:
+    def _batches_per_step(self) -> int:
+        feed = self._trial.feeding.training
+        return max(round(feed.fetched / max(self.step, 1)), 1) if feed else 1
+
+    def _tick(self, now: float, validated: bool) -> None:
         cuda, event = self._trial.torch.cuda, None
         if cuda.is_initialized() and not cuda.is_current_stream_capturing():
             event = cuda.Event(enable_timing=True)
             event.record()
-        self._ticks.append(_Tick(n, now, self._trial.feeding.seconds, event))
+        self._ticks.append(_Tick(self.step, now, self._trial.feeding.seconds, event, validated))

@@ -140,9 +140,7 @@ class Surveyor:
         stack = traceback.walk_stack(sys._getframe())
         outermost = sum(frame.f_code.co_name == "_call_impl" for frame, _ in stack) <= 1
         if outermost and trial.on_loop_thread() and next(module.parameters(), None) is not None:
-            wrappers = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
-            inner = module.module if isinstance(module, wrappers) else module
-            inner = getattr(inner, "_orig_mod", inner)
+            inner = getattr(module, "_orig_mod", module)
             self._models[id(inner)] = inner
             if frames := trial.user_frames():
                 self._calls.append([(frame, trial.line(frame)) for frame in frames])

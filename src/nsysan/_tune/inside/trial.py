@@ -51,11 +51,14 @@ class Trial(Hook):
     def _patch(self) -> None:
         os.register_at_fork(after_in_child=self.forked)
         self.feeding.patch()
-        if not self.order.timed:
+        if not self.order.timed:  # The program's own capture could be of any length.
+            profiler = self.torch.cuda.profiler
+            profiler.start = profiler.stop = lambda: None
             return
         loaders.patch(self)
         training.patch(self)
         self.wrap(self.torch.cuda.memory, "empty_cache", self._empty_cache, self.torch.cuda)
+        self.wrap(self.torch.nn.Module, "eval", self.stopwatch.evaluate)
         if self.order.checked:
             seed_everything(self.torch)
             self.losses.patch()

@@ -1,0 +1,69 @@
+"""What a trial's timer costs a step, on a job that the host holds back. Uses a GPU if there is one.
+
+    python benchmarks/tune/cost.py
+
+Two processes differ by more than the cost. So one process takes the timer's patches off and puts
+them back, in turns of a few steps.
+"""
+
+import importlib
+import statistics
+import sys
+import tempfile
+import time
+
+import torch
+from torch.utils.data import DataLoader, TensorDataset, _utils, dataloader
+
+from nsysan._tune.inside.messages import Order
+from nsysan._tune.inside.trial import Trial
+
+TURNS, STEPS, LAYERS = 200, 10, 8
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+OPTIMIZERS = importlib.import_module("torch.optim.optimizer")
+PATCHED = [
+    (dataloader._BaseDataLoaderIter, "__next__"),
+    (_utils.fetch._MapDatasetFetcher, "fetch"),
+    (torch.autograd, "_engine_run_backward"),
+    (OPTIMIZERS, "_global_optimizer_pre_hooks"),
+    (OPTIMIZERS, "_global_optimizer_post_hooks"),
+]
+
+
+def current() -> list[object]:
+    found = [getattr(owner, name) for owner, name in PATCHED]
+    return [each.copy() if isinstance(each, dict) else each for each in found]
+
+
+def main(folder: str) -> None:
+    plain = current()
+    trial = Trial(torch, Order(steps=sys.maxsize), folder)
+    trial.attach()
+    timed = current()
+    layers = [torch.nn.Linear(64, 64) for _ in range(LAYERS)]
+    model = torch.nn.Sequential(*layers).to(DEVICE)
+    optimizer = torch.optim.Adam(model.parameters())
+    batches = iter(DataLoader(TensorDataset(torch.randn(1, 64).expand(10**6, 64)), 8))
+
+    def step_seconds(patches: list[object], steps: int = STEPS) -> float:
+        for (owner, name), value in zip(PATCHED, patches, strict=True):
+            setattr(owner, name, value)
+        began = time.perf_counter()
+        for _ in range(steps):
+            optimizer.zero_grad()
+            model(next(batches)[0].to(DEVICE)).square().mean().backward()
+            optimizer.step()
+        return (time.perf_counter() - began) / steps
+
+    step_seconds(timed, 100)
+    turns = [(step_seconds(plain), step_seconds(timed)) for _ in range(TURNS)]
+    assert trial.alive and trial.stopwatch.step == 100 + TURNS * STEPS - 1
+    trial.alive = False
+    step = statistics.median(without for without, _ in turns)
+    cost = statistics.median(with_ - without for without, with_ in turns)
+    print(f"{DEVICE}: {cost * 1e6:.0f} µs of a step of {step * 1e3:.2f} ms, or {cost / step:.2%}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(name)
