@@ -73,7 +73,7 @@ class Cause(IntEnum):
         r"|unlink|mkdir|(posix_)?fallocate|copy_file_range|fcntl|sendfile|splice",
     )
     HOST_WAIT = About(
-        "Lock or peer",
+        "CPU blocked",
         "The CPU waits for a lock, the GIL or another process.",
         "#aaa145",
         may_be_input=True,

@@ -15,6 +15,7 @@ class StepFigures:
     length_ns: list[int]
     compute_ns: list[int]
     waiting_ns: list[int]  # as `Rank.waiting_ns`; the rank that is waited for has the least
+    start_ns: list[int] = field(default_factory=list)  # on the clock of the rank's own file
 
 
 @dataclass(frozen=True)

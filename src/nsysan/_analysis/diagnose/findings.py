@@ -95,7 +95,8 @@ def _finding(
         if worst_step
         else ""
     )
-    lines.append(f"{worst}Longest stall at {instant(look_at.start_ns)}")
+    place = "Densest" if owner == Owner.LAUNCH_BOUND else "Longest stall"
+    lines.append(f"{worst}{place} at {instant(look_at.start_ns)}")
     if own := profiler.get(owner):
         lines.append(f"These times include {scale.time(own)} that is the profiler's own")
     cost_text = scale.time(cost) if scale.steps else f"{duration(cost)} ({percent(share)})"

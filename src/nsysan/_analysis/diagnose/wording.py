@@ -15,7 +15,7 @@ from nsysan._model.events import Wait
 _STRUCK = 0.25  # of the worst step's cost
 _CONCENTRATED = 0.8
 _ONE_LINE = 0.8
-_WAITS = {Wait.GIL: "waiting for the GIL", Wait.PEER: "waiting for a peer"}
+_WAITS = {Wait.GIL: "waiting for the GIL", Wait.PEER: "waiting for another rank"}
 
 
 @dataclass(frozen=True)

@@ -13,4 +13,6 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     return Wording(at_site("Waiting for another rank", evidence), [advice])
 
 
-KIND = FindingKind(Owner.WAITING_ON_PEER, "Waiting on a peer", _describe, follows_drain=False)
+KIND = FindingKind(
+    Owner.WAITING_ON_PEER, "Waiting for another rank", _describe, follows_drain=False
+)

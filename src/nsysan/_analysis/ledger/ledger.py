@@ -15,6 +15,7 @@ from nsysan._model.thresholds import QUEUED_GAP_NS
 
 _OWNERS = len(Owner)
 _CAUSES = len(Cause)
+_RUN = 24  # stretches in an excerpt of launch overhead
 
 
 @dataclass
@@ -85,6 +86,11 @@ def _chunk_ledger(ownership: Ownership, chunk: Chunk, edges: Array) -> Ledger:
         ]
     )
     length, waited = pieces.end - pieces.start, gaps.end - gaps.host_end
+    worst = _worst(owner, stretch, end - start, chunk.stretches)
+    dispatch = (owned.host == Owner.LAUNCH_BOUND) & (pieces.cause == Cause.LAUNCH_OVERHEAD)
+    if dispatch.any():
+        lost = sum_by(stretch[: len(pieces)], length * dispatch, len(chunk.stretches))
+        worst[Owner.LAUNCH_BOUND] = _densest(lost, chunk.stretches)
     return Ledger(
         causes=chunk.totals(),
         by_step=_by_step(owner, start, end, edges, chunk),
@@ -96,7 +102,7 @@ def _chunk_ledger(ownership: Ownership, chunk: Chunk, edges: Array) -> Ledger:
         frames=_frames(ownership, pieces, owned.host),
         io=owned.io,
         stalled_ns=int(waited[(waited > QUEUED_GAP_NS) & (gaps.rest == Cause.DEVICE_GAP)].sum()),
-        worst=_worst(owner, stretch, end - start, chunk.stretches),
+        worst=worst,
     )
 
 
@@ -152,6 +158,15 @@ def _worst(
         for each, at in zip(Owner, lost.argmax(axis=1).tolist(), strict=True)
         if lost[each, at]
     }
+
+
+def _densest(lost: Array, stretches: Intervals) -> tuple[int, int, int]:
+    """Launch overhead is many short gaps. Its longest single one is the least like the rest."""
+    run, before = min(_RUN, len(lost)), np.append(0, np.cumsum(lost))
+    ns = before[run:] - before[:-run]
+    start, end = stretches.start[: len(ns)], stretches.end[run - 1 :]
+    at = int(np.argmax(ns / (end - start)))
+    return int(ns[at]), int(start[at]), int(end[at])
 
 
 def ranked(keys: list[Array], ns: Array) -> list[tuple[tuple[int, ...], int]]:

@@ -25,6 +25,7 @@ class Grid:
     compute: Array
     waiting: Array
     blocked: Array
+    starts: Array | None = None  # of the steps, on each rank's own clock
 
     @property
     def begins_ragged(self) -> bool:
@@ -69,12 +70,16 @@ def _by_steps(
     if unlike_paces(times):
         return None
     offsets = np.array([clock.offset for clock in clocks])
+    compute, waiting, blocked = map(np.diff, parts)
     return Grid(
         int((times[:, 0] + offsets).min()),
         int((times[:, -1] + offsets).max()),
         reference.step_names[first:last],
         np.diff(times),
-        *map(np.diff, parts),
+        compute,
+        waiting,
+        blocked,
+        times[:, :-1],
     )
 
 

@@ -91,9 +91,9 @@ def _rank(
     member: Member, clock: Clock, zero: int, grid: Grid | None, row: int | None, inferred: bool
 ) -> Rank:
     summary, by_step = member.summary, None
-    if grid and grid.steps and row is not None:
+    if grid and grid.starts is not None and row is not None:
         waiting = grid.waiting[row] + inferred * grid.blocked[row]
-        parts = (grid.length[row], grid.compute[row], waiting)
+        parts = (grid.length[row], grid.compute[row], waiting, grid.starts[row])
         by_step = StepFigures(*(part[:MOST_STEPS].tolist() for part in parts))
     return Rank(
         **vars(summary.budget),

@@ -56,7 +56,7 @@ def _ranks(console: Console, result: Ranks) -> None:
     notes = ["Times are per step." if stepped else "Times are totals."]
     if nccl:
         notes.append("Exposed and hidden are NCCL's time without and with compute beside it.")
-    notes.append("Waiting is the share of time in exposed NCCL, or idle for a peer.")
+    notes.append("Waiting is the share of time in exposed NCCL, or idle for another rank.")
     if len(ranks) < len(result.ranks):
         notes.append(f"These wait least and most; --csv lists all {len(result.ranks):,}.")
     parts.hanging(console, "  ", " ".join(notes), "dim")
