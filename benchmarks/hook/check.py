@@ -19,7 +19,8 @@ GPU_BOUND_GOAL, LAUNCH_BOUND_GOAL = 0.01, 0.05
 
 
 def check_fault(truth: dict, folder: Path) -> bool:
-    trace = nsysan.open(folder / f"{truth['name']}.sqlite")
+    ending = ".pt.trace.json" if truth["profiler"] == "torch" else ".sqlite"
+    trace = nsysan.open(folder / (truth["name"] + ending))
     steps, diagnosis = trace.steps(), trace.diagnose()
     (step_s,) = truth["step_s"]
     error = (steps.steps_per_s or 0) * step_s - 1

@@ -1,6 +1,6 @@
 """Record the jobs under `nsysan profile`, and keep scrubbed traces with each job's own clock.
 
-python benchmarks/hook/record.py faults|overhead FOLDER
+python benchmarks/hook/record.py faults|profilers|overhead FOLDER
 python benchmarks/hook/check.py FOLDER
 """
 
@@ -35,6 +35,7 @@ class Case(NamedTuple):
     #: The steps after which it lets the other jobs have a turn.
     pauses: tuple[int, ...] = ()
     flags: tuple[str, ...] = ()
+    profiler: str = "nsys"
 
 
 def fault_cases() -> list[Case]:
@@ -44,6 +45,14 @@ def fault_cases() -> list[Case]:
         for fault in FAULTS
         for job in ("plain", "with_lightning", "with_trainer")
         if hook or job != "plain"
+    ]
+
+
+def profiler_cases() -> list[Case]:
+    return [
+        Case(f"wide-{fault}-{profiler}", "wide", True, fault, profiler=profiler)
+        for fault in ("item", "loader")
+        for profiler in ("nsys", "torch")
     ]
 
 
@@ -98,8 +107,8 @@ def record(case: Case, folder: Path, turns: Path, seat: int, seats: int) -> None
     how = ["--steps", str(case.steps)] if case.hook else ["--no-hook", "--whole"]
     job = ["--fault", case.fault, "--steps", str(WARMUP + case.steps + 2), "--turns", str(turns)]
     if case.pauses:
-        how.append("--nsys-arg=--resolve-symbols=false")  # only their GPU side is read
         job += map(str, ["--seat", seat, seats, "--pauses", *case.pauses, *case.flags])
+    how += ["--profiler", case.profiler]
     commands = (
         ["profile", f"{case.job}.py", "--python", sys.executable, *how, "--", *job],
         ["export", "--scrub", f"{case.job}.sqlite", "-o", str(folder / f"{case.name}.sqlite")],
@@ -108,9 +117,11 @@ def record(case: Case, folder: Path, turns: Path, seat: int, seats: int) -> None
         shutil.copytree(JOBS, temp, dirs_exist_ok=True)
         codes = [
             subprocess.call([*program, *command], cwd=temp, stdout=log, stderr=log)
-            for command in commands[: 1 if case.pauses else 2]
+            for command in commands[: 1 if case.pauses or case.profiler == "torch" else 2]
         ]
         print(case.name, "exit codes", *codes, flush=True)
+        for trace in Path(temp).glob("*.pt.trace.json"):
+            shutil.copyfile(trace, folder / f"{case.name}.pt.trace.json")
         if not (clock := Path(temp, "clock.json")).exists():
             return
         truth = case._asdict() | json.loads(clock.read_text()) | {"planted_at": planted(case)}
@@ -130,14 +141,15 @@ def record_all(cases: list[Case], folder: Path, jobs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Record the hook's validation jobs.")
-    parser.add_argument("what", choices=["faults", "overhead"])
+    parser.add_argument("what", choices=["faults", "profilers", "overhead"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", default="", metavar="REGEX", help="of the cases' names")
     parser.add_argument("--jobs", type=int, default=1, help="of faults at once; one uses the GPU")
     flags = parser.parse_args()
     folder = flags.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    for cases in [fault_cases()] if flags.what == "faults" else overhead_rings():
+    groups = {"faults": [fault_cases()], "profilers": [profiler_cases()]}
+    for cases in groups.get(flags.what) or overhead_rings():
         if cases := [case for case in cases if re.search(flags.only, case.name)]:
             record_all(cases, folder, flags.jobs if flags.what == "faults" else len(cases))
 

@@ -11,6 +11,7 @@ from turns import Lock, Ring
 CUDA = torch.cuda.is_available()
 DEVICE = "cuda" if CUDA else "cpu"
 SAVE_EVERY = 10
+ALONE_FROM, UNRECORDED = 3, 2  # steps at a job's start and end
 
 _parser = argparse.ArgumentParser()
 _parser.add_argument("--fault", choices=["none", "item", "loader", "checkpoint"], default="none")
@@ -49,6 +50,10 @@ class Clock:
             self._ends.append(time.perf_counter())
         if len(self._ends) in FLAGS.pauses:
             self._pause()
+        if self._lock and len(self._ends) == ALONE_FROM:
+            self._lock.take()
+        if self._lock and len(self._ends) == FLAGS.steps - UNRECORDED:
+            self._lock.release()
 
     def _pause(self) -> None:
         """The first lap and the last are empty: no job starts up or ends while another is timed."""
@@ -68,5 +73,3 @@ class Clock:
         ends = [first.elapsed_time(end) / 1e3 if CUDA else end - first for end in self._ends]
         device = torch.cuda.get_device_name() if CUDA else "cpu"
         FLAGS.clock.write_text(json.dumps({"device": device, "step_ends_s": ends, **more}))
-        if self._lock:
-            self._lock.release()

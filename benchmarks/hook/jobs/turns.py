@@ -9,10 +9,14 @@ PATIENCE_S = 600
 
 
 class Lock:
-    """One turn each, for the whole job."""
+    """One turn each. The first steps, which load libraries, may overlap one another."""
 
     def __init__(self, folder: Path) -> None:
-        self._file = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT)
+        self._file = os.open(folder / "lock", os.O_RDWR | os.O_CREAT)
+        fcntl.lockf(self._file, fcntl.LOCK_SH)
+
+    def take(self) -> None:
+        fcntl.lockf(self._file, fcntl.LOCK_UN)  # Two that both kept their share would deadlock.
         fcntl.lockf(self._file, fcntl.LOCK_EX)
 
     def release(self) -> None:

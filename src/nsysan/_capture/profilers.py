@@ -60,12 +60,13 @@ class NsysRun:
                 )
         except OSError as error:
             raise NsysanError(f"Cannot run {self._command[0]}: {error.strerror}.") from error
-        while (environment := self._shared.read().environment) is None:
-            if self._has_ended(0.02):
-                raise NsysanError(
-                    f"nsys could not start {self._shared.read().name}. "
-                    f"Try `nsysan doctor`.{self.said()}"
-                )
+        with stage("Starting nsys"):
+            while (environment := self._shared.read().environment) is None:
+                if self._has_ended(0.02):
+                    raise NsysanError(
+                        f"nsys could not start {self._shared.read().name}. "
+                        f"Try `nsysan doctor`.{self.said()}"
+                    )
         return environment
 
     def take(self) -> Files:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nsysan._capture import hook
+from nsysan._capture.hook.ranges import PROGRAM
 from nsysan._capture.hook.state import State, StateFile
 from nsysan._capture.job import Job
 from nsysan._capture.options import RecordOptions
@@ -98,7 +99,8 @@ def _await_capture(job: Job, shared: StateFile, attend: Callable[[], object]) ->
         state, now = shared.read(), time.monotonic()
         sealed_at = min(sealed_at, now) if state.sealed else float("inf")
         stop = state.stop_at is not None and now >= state.stop_at
-        if not runs or stop or now > sealed_at + _LATE_START_S:
+        patience = 0 if state.claim == PROGRAM else _LATE_START_S
+        if not runs or stop or now >= sealed_at + patience:
             with shared.edit() as state:
                 state.closed = state.ranges > 0 and not state.recording
             if stop and state.closed:
