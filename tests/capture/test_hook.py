@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from capture.running import PROGRAMS, TRAIN, line_of, query, read_marks
 
+from nsysan._base.units import figure
+
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
 
 JOB = {name: (PROGRAMS / name).read_text() for name in ("train.py", "own_capture.py")}
@@ -196,6 +198,14 @@ def test_optimizer_that_is_never_stepped_leaves_fetches_as_steps_for_a_second(pr
     assert "Ending the job in 5 s, unless it begins to train" in run.err
     assert 20 <= len(steps) <= 100
     assert steps[-1].end - steps[0].start > 0.99e9
+
+
+@pytest.mark.parametrize("job", [(), ("--own-capture",)], ids=["hook", "own capture"])
+def test_speed_without_a_profiler_goes_into_the_trace(profile, job):
+    options = ("--calibrate", "--stop-after-capture")
+    run = profile(*options, *SCRIPT, "--", *job, "--epochs", "10000000", files=JOB)
+    (mark,) = run.marks("calibration")
+    assert f"{figure(mark.fields['steps_per_s'])} steps/s without a profiler" in run.err
 
 
 def test_torch_profiler_gives_the_same_steps_marks_and_lines(profile, everyday):

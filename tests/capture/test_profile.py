@@ -187,6 +187,7 @@ def test_little_temporary_space_is_warned_of_first(profile, no_page, monkeypatch
         (["--", "job.py"], "use `nsysan profile job.py`"),
         (["job.py", "--whole", "--steps", "3"], "do not go with --whole"),
         (["job.py", "--no-hook", "--stop-after-capture"], "do not go with --whole or --no-hook"),
+        (["job.py", "--no-hook", "--calibrate"], "do not go with --whole or --no-hook"),
         (["job.py", "--nsys-arg=--duration=5"], "nsysan decides --duration"),
         (["job.py", "--nsys-arg=-oelsewhere"], "nsysan decides --output"),
         (["job.py", "--nsys-arg=cuda"], "one whole option"),

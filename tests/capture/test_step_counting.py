@@ -82,6 +82,10 @@ def test_without_an_optimizer_each_batch_is_a_step():
     assert play("vvv", optimizer=False) == "|v|v|v"
 
 
+def test_with_neither_optimizer_nor_loader_each_backward_pass_is_a_step():
+    assert play("b" * 11, optimizer=False) == "b" * 8 + ".|b|b|b"
+
+
 @pytest.mark.parametrize(
     ("name", "is_step"),
     [

@@ -36,13 +36,14 @@ class RecordOptions:
     stop_after_capture: bool = False
     nsys_args: tuple[str, ...] = ()
     profiler: str = "nsys"
+    calibrate: bool = False
 
     def __post_init__(self) -> None:
         counted = self.warmup is not None or self.steps is not None or self.stop_after_capture
-        if counted and (self.whole or not self.hook):
+        if (counted or self.calibrate) and (self.whole or not self.hook):
             raise NsysanError(
-                "--warmup, --steps and --stop-after-capture need the hook to choose the steps: "
-                "they do not go with --whole or --no-hook."
+                "--warmup, --steps, --stop-after-capture and --calibrate need the hook to choose "
+                "the steps: they do not go with --whole or --no-hook."
             )
         if self.profiler != "nsys" and (self.whole or not self.hook or self.nsys_args):
             raise NsysanError("--whole, --no-hook and --nsys-arg need --profiler nsys.")

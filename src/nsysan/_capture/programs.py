@@ -24,6 +24,8 @@ _LAUNCHERS = re.compile(
 class Program:
     name: str
     command: list[str]
+    #: Steps per second without a profiler, if that was timed.
+    unprofiled: float | None = None
 
     @property
     def has_ranks(self) -> bool:

@@ -15,6 +15,7 @@ from nsysan._capture.hook.state import State, StateFile
 from nsysan._capture.job import Job
 from nsysan._capture.options import RecordOptions
 from nsysan._capture.profilers import Files, ProfilerRun
+from nsysan._capture.programs import Program
 from nsysan._capture.signals import Relay
 
 Say = Callable[[str], None]
@@ -32,13 +33,13 @@ class Outcome:
 
 
 @contextmanager
-def run_folder(name: str, options: RecordOptions, say: Say) -> Iterator[StateFile]:
+def run_folder(program: Program, options: RecordOptions, say: Say) -> Iterator[StateFile]:
     """Holds the hook, the shared state and the recording. It stays if a recording would go too."""
     folder = Path(tempfile.mkdtemp(prefix="nsysan-"))
     try:
         _install_hook(folder)
         shared = StateFile(str(folder))
-        shared.write(_initial_state(name, options))
+        shared.write(_initial_state(program, options))
         yield shared
     finally:
         endings = (".nsys-rep", ".qdstrm", ".trace")
@@ -120,9 +121,10 @@ def _install_hook(folder: Path) -> None:
         shutil.copyfile(source / "entry" / name, site / name)
 
 
-def _initial_state(name: str, options: RecordOptions) -> State:
+def _initial_state(program: Program, options: RecordOptions) -> State:
     return State(
-        name=name,
+        name=program.name,
+        unprofiled=program.unprofiled,
         profiler=options.profiler,
         hook=options.hook,
         whole=options.whole,

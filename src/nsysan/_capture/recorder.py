@@ -57,7 +57,7 @@ class Recorder:
             if shown:
                 progress.SHOWN.set()
 
-        with run_folder(program.name, self.options, self.say) as shared:
+        with run_folder(program, self.options, self.say) as shared:
             profiler = self._profiler(program, shared)
             outcome = record(profiler, program.command, shared, self.say, keeper.keep, meanwhile)
             if not keeper.files:

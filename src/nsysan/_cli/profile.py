@@ -8,6 +8,8 @@ import typer
 from typer.core import TyperCommand
 
 if TYPE_CHECKING:
+    from nsysan._capture.options import RecordOptions
+    from nsysan._capture.programs import Program
     from nsysan._capture.recorder import Recorder
 
 _REST = "nsysan.rest"
@@ -71,6 +73,9 @@ def profile(
     stop_after_capture: Annotated[
         bool, typer.Option("--stop-after-capture", help="End the job once the trace is safe.")
     ] = False,
+    calibrate: Annotated[
+        bool, typer.Option("--calibrate", help="First time the job without a profiler.")
+    ] = False,
     whole: Annotated[
         bool, typer.Option("--whole", help="Record the program from start to end.")
     ] = False,
@@ -115,7 +120,14 @@ def profile(
     from nsysan._render.console import say
 
     options = RecordOptions(
-        not no_hook, whole, warmup, steps, stop_after_capture, tuple(nsys_arg or ()), profiler.value
+        hook=not no_hook,
+        whole=whole,
+        warmup=warmup,
+        steps=steps,
+        stop_after_capture=stop_after_capture,
+        nsys_args=tuple(nsys_arg or ()),
+        profiler=profiler.value,
+        calibrate=calibrate,
     )
     todo = programs(scripts or [], context.meta[_REST], python)
     recorder = Recorder(_find_nsys(nsys) if profiler is Profiler.nsys else None, options, say)
@@ -125,6 +137,8 @@ def profile(
             for program in todo
         ]
         page, concluded = stems[0], []
+        if calibrate:
+            todo = [_calibrated(program, options) for program in todo]
 
         def conclude(traces: list[Path]) -> None:
             # The page goes where the trace went, if that could not be where it was asked for.
@@ -159,6 +173,18 @@ def profile(
             conclude(stems if repeat and len(todo) > 1 else recorder.traces)
         elif not stop_after_capture:
             say(f"The job has ended. The verdict is above, and in {concluded[0]}")
+
+
+def _calibrated(program: "Program", options: "RecordOptions") -> "Program":
+    from dataclasses import replace
+
+    from nsysan._capture.record import DEFAULT_STEPS, DEFAULT_WARMUP
+    from nsysan._render.console import say
+    from nsysan._tune.calibration import time_unprofiled
+
+    warmup = DEFAULT_WARMUP if options.warmup is None else options.warmup
+    rate = time_unprofiled(program.command, warmup, options.steps or DEFAULT_STEPS, say)
+    return replace(program, unprofiled=rate)
 
 
 def _find_nsys(given: str | None) -> Path:

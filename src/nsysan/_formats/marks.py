@@ -25,6 +25,7 @@ class MarkReader:
     notices: list[Notice] = field(default_factory=list)
     #: Whether the trace is a chosen part of the run. None: the marks do not say.
     ranged: bool | None = None
+    unprofiled_steps_per_s: float | None = None
     #: The details of each `worker_stack` mark, unchecked.
     worker_stacks: list[dict[str, Any]] = field(default_factory=list)
     _last_steps: dict[int, int] = field(default_factory=dict)
@@ -52,6 +53,8 @@ class MarkReader:
             self._last_steps[pid] = number
         elif kind == "worker_stack":
             self.worker_stacks.append(details)
+        elif kind == "calibration" and 0 < (rate := _get(details, "steps_per_s", float) or 0) < 1e9:
+            self.unprofiled_steps_per_s = rate
         elif kind == "startup":
             self.ranged = False
         elif kind == "capture" and self.ranged is None:

@@ -107,8 +107,7 @@ class CaptureControl:
             return
         self._close_range()
         self._claim, self._counting, self.in_loop = ranges.PROGRAM, False, True
-        self._joined = self._membership.join(ranges.PROGRAM)
-        self.generation += 1
+        self._join()
         self._set_marking(self._joined)
         self._shared.say(
             "The program starts the profiler itself, so it chooses what is captured."
@@ -150,14 +149,20 @@ class CaptureControl:
         early = min(warmup, max(_FIRST_STEPS, warmup - _LEAD_STEPS))
         if n == (early if self._lead else warmup) and not self._joined:
             self._synchronize()  # Work launched before the capture would look like idle time.
-            self._joined = self._counting = self._membership.join(self._claim)
-            self.generation += 1
+            self._counting = self._join()
             if self._joined:
                 self._shared.say(f"Capturing from step {warmup}.")
         if n == warmup and self._joined:
             self.length.begin(has_ranks=self._hook.has_ranks())
             steps = self._settings.steps
             self._marks.mark(event("capture", warmup=warmup, steps=steps, source=source))
+
+    def _join(self) -> bool:
+        self._joined = self._membership.join(self._claim)
+        self.generation += 1
+        if self._joined and self._settings.unprofiled:
+            self._marks.mark(event("calibration", steps_per_s=self._settings.unprofiled))
+        return self._joined
 
     def _finish(self, count: int) -> None:
         settings, places = self._settings, self._places

@@ -28,6 +28,8 @@ class State:
     owner: int
     cwd: str
     tmpdir: str | None
+    #: Steps per second without a profiler, if that was timed.
+    unprofiled: float | None
     #: Whether a range's recording is deleted when the next begins.
     discards: bool = False
     # Set by the launcher, or by whoever starts the program.
