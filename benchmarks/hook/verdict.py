@@ -65,7 +65,7 @@ def measure(script: str, folder: Path, *, stop: bool) -> bool:
         (session.events.capture.epoch_ns + ns) / 1e9 - run.began
         for ns in (window.start_ns, window.end_ns)
     )
-    wait = min(at for text, at in run.lines.items() if text.startswith("The GPU ")) - last
+    wait = min(at for text, at in run.lines.items() if text.startswith("Window: ")) - last
     print(f"{count} steps, from {first:.2f} s to {last:.2f} s")
     print(f"The verdict came {wait:.1f} s after the last (goal: {VERDICT_GOAL_S} s)", flush=True)
     alone = on_terminal([sys.executable, script, *["--steps", str(WARMUP + count)] * stop], folder)
