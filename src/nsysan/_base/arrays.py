@@ -1,5 +1,7 @@
 """Stand-ins for numpy operations that are slow, or costly in memory, on millions of events."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -7,14 +9,20 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-_CHUNK = 2**16
+CHUNK = 2**17
+
+
+def by_chunks(size: int, work: Callable[[slice], object]) -> None:
+    """On two threads, since numpy gives up the GIL."""
+    parts = [slice(first, first + CHUNK) for first in range(0, size, CHUNK)]
+    with ThreadPoolExecutor(2) as pool:
+        list((pool.map if len(parts) > 1 else map)(work, parts))
 
 
 def gather(values: Array, index: Array) -> Array:
     """As `values[index]`, which is slow for a narrow index. `take` would widen all of it first."""
     found = np.empty(len(index), values.dtype)
-    for first in range(0, len(index), _CHUNK):
-        found[first : first + _CHUNK] = values.take(index[first : first + _CHUNK])
+    by_chunks(len(index), lambda part: np.copyto(found[part], values.take(index[part])))
     return found
 
 

@@ -7,15 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from nsysan._base.arrays import gather
+from nsysan._base.arrays import CHUNK, by_chunks, gather
 from nsysan._base.errors import NsysanError
 from nsysan._base.intervals import Array, is_sorted
 from nsysan._formats.gpu_times import check_gpu_times
 from nsysan._formats.limits import MAX_SPAN_NS
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, OpKind, Ops, Spans, Table
 from nsysan._model.names import is_collective
-
-_CHUNK = 2**17
 
 
 @dataclass
@@ -41,7 +39,7 @@ def assemble(draft: Draft) -> Events:
     with ThreadPoolExecutor(1) as pool:
         sorting = pool.submit(_sort_ops, events)
         if (order := _sort_spans(events.calls, events)) is not None:
-            draft.correlation = _gather(draft.correlation, order)
+            draft.correlation = gather(draft.correlation, order)
         del order
         sorting.result()
     link(events, draft.correlation)
@@ -126,12 +124,13 @@ def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> 
     order = None
     if len(group) < 2:
         return None
+    most = int(group.max())
+    group = group.astype(np.min_scalar_type(most), copy=False)  # for a radix sort
     if not is_sorted(group):
-        narrow = group.astype(np.min_scalar_type(int(group.max())), copy=False)  # a radix sort
-        order = np.argsort(narrow, kind="stable").astype(np.int32)
-        group = gather(group, order)
-    edges = [0, *(np.flatnonzero(group[1:] != group[:-1]) + 1).tolist(), len(group)]
-    for first, last in pairwise(edges):
+        order = np.argsort(group, kind="stable")
+    ends = np.searchsorted(group, np.arange(most + 1, dtype=group.dtype), "right", order)
+    order = None if order is None else order.astype(np.int32)
+    for first, last in pairwise([0, *np.unique(ends).tolist()]):
         times = start[first:last] if order is None else gather(start, order[first:last])
         if (times[1:] > times[:-1]).all():
             continue
@@ -150,20 +149,7 @@ def _order(group: Array, start: Array, ties: Callable[[Array], list[Array]]) -> 
 def _reorder(table: Table, order: Array | None) -> None:
     if order is not None:
         for column in fields(table):
-            setattr(table, column.name, _gather(getattr(table, column.name), order))
-
-
-def _gather(values: Array, order: Array) -> Array:
-    found = np.empty(len(order), values.dtype)
-    _by_chunks(len(order), lambda part: values.take(order[part], out=found[part], mode="clip"))
-    return found
-
-
-def _by_chunks(size: int, work: Callable[[slice], object]) -> None:
-    """On two threads, since numpy gives up the GIL."""
-    parts = [slice(first, first + _CHUNK) for first in range(0, size, _CHUNK)]
-    with ThreadPoolExecutor(2) as pool:
-        list((pool.map if len(parts) > 1 else map)(work, parts))
+            setattr(table, column.name, gather(getattr(table, column.name), order))
 
 
 def link(events: Events, correlation: Array) -> None:
@@ -209,7 +195,7 @@ class _Calls:
             if (recorded := ids >= earliest).any():
                 rows[recorded] = self._rows(ids[recorded])
 
-        _by_chunks(len(wanted), find_part)
+        by_chunks(len(wanted), find_part)
         return found
 
     def _rows(self, wanted: Array) -> Array:
@@ -219,7 +205,7 @@ class _Calls:
         for ids, rows in self._threads:
             part = slice(np.searchsorted(ids, low), np.searchsorted(ids, high, "right"))
             near.append((ids[part], rows[part]))
-        if high - low < 32 * _CHUNK:
+        if high - low < 32 * CHUNK:
             table = np.full(high - low + 1, NONE, np.int32)
             for ids, rows in reversed(near):
                 table[ids[::-1] - low] = rows[::-1]
