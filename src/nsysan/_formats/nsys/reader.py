@@ -105,6 +105,7 @@ def _draft(export: Export) -> Draft:
     waits.record_stream = _translate(waits.record_stream, ids.stream_index)
     capture = facts.read_capture(export.db, export.zero)
     capture = replace(capture, private_names=export.redactor.names)
+    capture = replace(capture, unprofiled_steps_per_s=marks.unprofiled_steps_per_s)
     if marks.ranged is not None:
         capture = replace(capture, ranged=marks.ranged)
     path = export.db.path.absolute()

@@ -109,6 +109,7 @@ def _draft(found: Collector, read: dict[str, Columns], capture: Capture, propert
         replace(
             capture,
             ranged=marks.ranged is not False,
+            unprofiled_steps_per_s=marks.unprofiled_steps_per_s,
             rank=None if merged else capture.rank,
             notices=(*capture.notices, *marks.notices),
         ),
