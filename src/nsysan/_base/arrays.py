@@ -28,6 +28,10 @@ def gather(values: Array, index: Array) -> Array:
 
 def search(table: Array, keys: Array, side: Literal["left", "right"] = "left") -> Array:
     """As `np.searchsorted`. For many sorted keys, it looks the table up in the keys instead."""
+    if len(keys) > CHUNK:
+        found = np.empty(len(keys), np.intp)
+        by_chunks(len(keys), lambda part: np.copyto(found[part], search(table, keys[part], side)))
+        return found
     if len(keys) < 1000 or not is_sorted(keys):
         return np.searchsorted(table, keys, side)
     first, last = np.searchsorted(table, keys[[0, -1]], side).tolist()
