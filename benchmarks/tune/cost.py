@@ -6,7 +6,6 @@ Two processes differ by more than the cost. So one process takes the timer's pat
 them back, in turns of a few steps.
 """
 
-import importlib
 import statistics
 import sys
 import tempfile
@@ -18,15 +17,14 @@ from torch.utils.data import DataLoader, TensorDataset, _utils, dataloader
 from nsysan._tune.inside.messages import Order
 from nsysan._tune.inside.trial import Trial
 
-TURNS, STEPS, LAYERS = 200, 10, 8
+WARMUP, TURNS, STEPS, LAYERS = 100, 200, 10, 8
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-OPTIMIZERS = importlib.import_module("torch.optim.optimizer")
 PATCHED = [
     (dataloader._BaseDataLoaderIter, "__next__"),
     (_utils.fetch._MapDatasetFetcher, "fetch"),
     (torch.autograd, "_engine_run_backward"),
-    (OPTIMIZERS, "_global_optimizer_pre_hooks"),
-    (OPTIMIZERS, "_global_optimizer_post_hooks"),
+    (sys.modules["torch.optim.optimizer"], "_global_optimizer_pre_hooks"),
+    (sys.modules["torch.optim.optimizer"], "_global_optimizer_post_hooks"),
 ]
 
 
@@ -39,11 +37,9 @@ def main(folder: str) -> None:
     plain = current()
     trial = Trial(torch, Order(steps=sys.maxsize), folder)
     trial.attach()
-    timed = current()
-    layers = [torch.nn.Linear(64, 64) for _ in range(LAYERS)]
-    model = torch.nn.Sequential(*layers).to(DEVICE)
+    model = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(LAYERS))).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters())
-    batches = iter(DataLoader(TensorDataset(torch.randn(1, 64).expand(10**6, 64)), 8))
+    batches = iter(DataLoader(TensorDataset(torch.randn(10**5, 64)), 8))
 
     def step_seconds(patches: list[object], steps: int = STEPS) -> float:
         for (owner, name), value in zip(PATCHED, patches, strict=True):
@@ -55,9 +51,10 @@ def main(folder: str) -> None:
             optimizer.step()
         return (time.perf_counter() - began) / steps
 
-    step_seconds(timed, 100)
+    step_seconds(current(), WARMUP)
+    timed = current()
     turns = [(step_seconds(plain), step_seconds(timed)) for _ in range(TURNS)]
-    assert trial.alive and trial.stopwatch.step == 100 + TURNS * STEPS - 1
+    assert trial.alive and trial.stopwatch.step == WARMUP + TURNS * STEPS
     trial.alive = False
     step = statistics.median(without for without, _ in turns)
     cost = statistics.median(with_ - without for without, with_ in turns)

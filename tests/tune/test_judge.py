@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 from nsysan._tune.inside.messages import Report
@@ -21,8 +19,8 @@ def test_gain_must_be_beyond_the_noise(old, new, clear):
     assert find_gain(old, new).is_clear is clear
 
 
-def run(losses, batches=(1, 2), last=1.0):
-    return Report(losses=losses, batches=list(batches), last_loss=last)
+def run(losses, batches=(1, 2), finite=True):
+    return Report(losses=losses, batches=list(batches), finite=finite)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +31,7 @@ def run(losses, batches=(1, 2), last=1.0):
         (run([2.0, 1.03]), True, None),
         (run([2.0, 1.5]), True, "5.0% is allowed"),
         (run([2.0, 1.0], batches=(1, 1)), True, "batches differ"),
-        (run([2.0, 1.0], last=math.nan), True, "NaN"),
+        (run([2.0, 1.0], finite=False), True, "NaN"),
         (run([2.0]), False, "another number"),
     ],
 )

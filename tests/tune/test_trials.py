@@ -18,12 +18,13 @@ from nsysan._tune.judge import WorkCheck
 from nsysan._tune.runs import RunFailed, Runner, TimedOut
 from nsysan._tune.switches import make_draft
 
+PROGRAMS = Path(__file__).parent / "programs"
 TUNE = [sys.executable, "-m", "nsysan", "tune", "--python", sys.executable, "train.py"]
 
 
 @pytest.fixture(autouse=True)
 def _beside_the_program(tmp_path, monkeypatch):
-    shutil.copy(Path(__file__).parent / "programs" / "train.py", tmp_path)
+    shutil.copy(PROGRAMS / "train.py", tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
@@ -119,6 +120,21 @@ def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it():
     rounded = trial("mixed_precision", "fused_optimizer")
     assert rounded.losses != first.losses
     assert check.fault(rounded, numerics=True) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "slowest_ms", "fastest_ms"),
+    [
+        # Two workers need 100 ms a batch. Their queue, which fills in step 0, would hide that.
+        (["--batches", "999", "--batch-ms", "100", "--step-ms", "45"], 90, 50),
+        # An epoch is 10 steps of 20 ms, 200 ms for its workers to start, and 1 s of validation.
+        (["--batches", "10", "--start-ms", "200", "--step-ms", "20"], 100, 40),
+    ],
+)
+def test_a_step_is_timed_as_a_long_run_would_have_it(arguments, slowest_ms, fastest_ms):
+    report = runner(str(PROGRAMS / "sleeper.py"), *arguments).time(Order(steps=6), 120)
+    assert fastest_ms <= 1000 / report.rate < slowest_ms
 
 
 @pytest.mark.slow

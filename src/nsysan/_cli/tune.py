@@ -71,6 +71,7 @@ def tune(
     from nsysan._capture.programs import programs
     from nsysan._render.console import say
     from nsysan._render.terminal.tune import show
+    from nsysan._session.report import check_target, write_tuning_report
     from nsysan._tune import tuning
     from nsysan._tune.switches import permits
     from nsysan._tune.trials import MOST_RUNS
@@ -85,6 +86,8 @@ def tune(
     except NsysanError as error:
         raise NsysanError(str(error).replace("nsysan profile", "nsysan tune")) from error
     stem = tuning.choose_stem(output, program.name, force=force)
+    page = Path(f"{stem}{tuning.PAGE}")
+    check_target(page)
     say(
         f"Tuning {shlex.join(program.command)}\n"
         f"This runs it about {'20' if allowed else '10'} times (at most {MOST_RUNS}, within "
@@ -101,6 +104,8 @@ def tune(
         nsys=nsys,
         say=say,
     )
+    write_tuning_report(result, page)
+    say(f"Report: {page}")
     then = result.patch and shlex.join(["git", "apply", os.path.join(".", result.patch)])
     emit(result, form, lambda: show(result), then=then)
     if result.stopped == "interrupted":

@@ -70,7 +70,7 @@ class WorkCheck:
 
     def fault(self, run: Report, *, numerics: bool) -> str | None:
         reference = self._reference
-        if _is_finite(reference) and not _is_finite(run):
+        if reference.finite and not run.finite:
             return "Its loss is NaN or infinite."
         # A prefetcher may have taken one batch more.
         if self._has_batches and not all(map(eq, run.batches, reference.batches)):
@@ -108,7 +108,3 @@ def _distance(first: Sequence[float], second: Sequence[float]) -> float:
     pairs = [(a, b) for a, b in zip(first, second, strict=False) if math.isfinite(a + b)]
     size = sum(max(abs(a), abs(b)) for a, b in pairs)
     return sum(abs(a - b) for a, b in pairs) / size if size else 0.0
-
-
-def _is_finite(run: Report) -> bool:
-    return all(map(math.isfinite, [*run.losses, run.last_loss or 0.0]))

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from nsysan._analysis.diagnose.predict import PREDICTABLE, Request
+from nsysan._analysis.diagnose.predict import Request
+from nsysan._analysis.findings.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._base.errors import NsysanError
 from nsysan._capture.locate import find_nsys
@@ -46,7 +47,7 @@ class Profile:
 
     def predict(self, fixes: Iterable[str], workers: int | None = None) -> float | None:
         new = {"loader_workers" if fix == "persistent_workers" else fix for fix in fixes}
-        new = (new - self._fixes) & PREDICTABLE.keys()
+        new = (new - self._fixes) & FIXES.keys()
         # The replay's graph holds the whole step, and tune's only the model.
         if not new or "cuda_graph" in new:
             return None

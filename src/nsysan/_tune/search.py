@@ -202,12 +202,15 @@ class Search:
     def _take_turns(self, attempt: Attempt) -> None:
         choice, best = attempt.choice, self.best
         old, new = [self.runs[best][-1].rate], [self.runs[choice][-1].rate]
-        # Hosts drift, so a run is given up only against one made just before or after it.
+        # Hosts drift, so a run is given up only against one made just before or after it, and
+        # once the spread of the best's runs is known.
         adjacent = self._order[-2:] == [best, choice]
         while True:
             gain = find_gain(old, new)
             attempt.gain = gain.expected
-            doubtful = gain.expected < (_PROMISING if adjacent else _HOPELESS)
+            rates = [run.rate for run in self.runs[best]]
+            hope = gain.expected * math.sqrt(max(rates) / min(rates))
+            doubtful = hope < (_PROMISING if adjacent and len(rates) > 1 else _HOPELESS)
             if gain.is_clear or doubtful or len(new) >= _TURNS:
                 break
             if len(old) > len(new):

@@ -14,7 +14,6 @@ from nsysan._base.errors import NsysanError
 from nsysan._base.units import duration, figure, percent, plural
 from nsysan._results.diagnosis import Estimate, FixEffect, Prediction, rate_range
 
-PREDICTABLE = FIXES
 _MOST = 10_000
 _NOTICEABLE = 0.005
 _ON_TENSOR_CORES = {"tf32", "mixed_precision"}

@@ -100,6 +100,8 @@ class Feeding:
         made, feed = args[0], self._feed(args[0])
         loader, dataset = feed.loader, made.dataset
         feed.loader.epochs += 1
+        if feed is self.training:
+            self._trial.stopwatch.begin_epoch()
         loader.workers, loader.prefetch = made.num_workers, made.prefetch_factor or 0
         loader.pinned, loader.persistent = bool(made.pin_memory), bool(made.persistent_workers)
         loader.iterable = isinstance(dataset, self._trial.torch.utils.data.IterableDataset)
@@ -138,6 +140,15 @@ class Feeding:
             return batch
 
         iterator_type.__next__ = __next__
+
+    def only_timed(self, fetch: Any) -> Any:
+        def __next__(iterator: Any) -> Any:
+            began = perf_counter()
+            batch = fetch(iterator)
+            self.seconds += perf_counter() - began
+            return batch
+
+        return __next__
 
     def _fetched(self, feed: Feed | None, batch: Any) -> None:
         trial = self._trial

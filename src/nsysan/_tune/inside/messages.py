@@ -27,7 +27,7 @@ class Order:
     #: Give dropout other masks after the first loss, to learn how far that alone moves the rest.
     other_masks: bool = False
     #: The least to skip and to time. A loader's queue may ask for more.
-    warmup: int = 5
+    warmup: int = 6
     steps: int = 1
     seconds: float = 0.0
     #: Edited files, run in place of those on disk.
@@ -126,7 +126,7 @@ class Report:
     ended: bool = False
     short: bool = False
     losses: list[float] = field(default_factory=list)
-    last_loss: float | None = None
+    finite: bool = True  # its losses, and its weights at the end
     batches: list[int] = field(default_factory=list)  # checksums
     loader: Loader | None = None  # the one that feeds the training
     cache_emptied: list[Line] = field(default_factory=list)

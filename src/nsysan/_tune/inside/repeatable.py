@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import sys
 import zlib
@@ -52,7 +53,12 @@ class Losses:
 
     def read(self, report: Report) -> None:
         report.losses = [float(loss) for loss in self._first]
-        report.last_loss = None if self._last is None else float(self._last)
+        # Later losses are not seen, but one that is NaN gets into the weights.
+        groups = getattr(self._trial.lean.optimizer, "param_groups", [])
+        weights = [each for group in groups for each in group["params"]]
+        last = [] if self._last is None else [self._last]
+        report.finite = not any(each.isnan().any() for each in [*last, *weights])
+        report.finite &= all(map(math.isfinite, report.losses))
 
 
 def seed_everything(torch: Any) -> None:

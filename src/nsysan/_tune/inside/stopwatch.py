@@ -11,7 +11,7 @@ from .messages import Report
 if TYPE_CHECKING:
     from .trial import Trial
 
-_TICK_S = 0.02  # A CUDA event costs about 10 µs, so short steps share one.
+_TICK_S = 0.05  # A CUDA event costs about 10 µs, so short steps share one.
 _FIRST_STEPS, _FEW_STEPS = 2, 5
 _SHORT_EPOCH_S = 4
 
@@ -35,12 +35,16 @@ class Stopwatch:
 
     def __init__(self, trial: Trial) -> None:
         self._trial, self._order = trial, trial.order
+        #: Whether `Lean` counts the steps, and no longer the hook.
+        self.lean = False
         self.restart()
 
     def restart(self) -> None:
+        if self.lean:
+            return
         self._ticks: list[_Tick] = []
         self._start: _Tick | None = None
-        self._epochs, self._whole = 1, False
+        self._epochs, self._whole, self._due, self._watched = 1, False, 0, 0
         self._validation_s, self._validating, self._validated = 0.0, False, False
         self.step = -1
 
@@ -49,30 +53,45 @@ class Stopwatch:
         return self._start is not None
 
     def evaluate(self, *_: object) -> None:
+        if self._ticks and not (self._validating or self._validated):
+            # A step that began at a fetch is over by now, though the next has not begun.
+            over = not self.lean and self._trial.steps.source == "dataloader"
+            self._tick(perf_counter(), validated=False, ahead=over)
         self._validating = True
 
+    def begin_epoch(self) -> None:
+        """The start of the workers is timed, though the validation before it is not."""
+        if self._validating and not self._validated and self._ticks:
+            self._validating = False
+            self._tick(perf_counter(), validated=True)
+
     def begin(self, n: int, source: str) -> None:
-        self.step, start, now = n, self._start, perf_counter()
         if n == 0:
             self._trial.begin()
+        if not self.lean:
+            self._watched = n + 1
+            self.advance(n)
+
+    def advance(self, n: int) -> None:
+        self.step, start, now = n, self._start, perf_counter()
         feed = self._trial.feeding.training
-        turned = feed is not None and feed.loader.epochs > self._epochs
-        self._epochs = feed.loader.epochs if feed else 1
+        epochs = feed.loader.epochs if feed else 1
+        turned, self._epochs = epochs > self._epochs and n > 1, epochs
         # A call of eval() in every step is part of the training.
         validated = self._validating and not self._validated
         self._validated, self._validating = self._validating, False
         if start is None or (turned and not self._whole):
-            self._tick(now, validated)
+            self._tick(now, validated=validated)
             if n >= max(self._order.warmup, self._loader_steps()[0]):
                 self._start, self._whole, self._validation_s = self._ticks[-1], turned, 0.0
-            return
-        if validated:
-            self._validation_s += now - self._ticks[-1].host
-        done = self._is_enough(n - start.step, now - start.host - self._validation_s, turned)
-        if done or validated or now - self._ticks[-1].host > _TICK_S:
-            self._tick(now, validated)
-        if done:
-            self._trial.finish()
+        elif turned or validated or n >= self._due:
+            self._tick(now, validated=validated)
+            steps, seconds = n - start.step, now - start.host - self._validation_s
+            if self._is_enough(steps, seconds, turned):
+                self._trial.finish()
+            burst = self._loader_steps()[1]
+            gap = 1 + int(_TICK_S * steps / max(seconds, _TICK_S))
+            self._due = n + gap + -(steps + gap) % burst
 
     def exit(self, complete: int, *, cut: bool) -> None:
         if self.step >= 0:
@@ -107,7 +126,7 @@ class Stopwatch:
         report.skipped = first
         report.short = report.ended and report.steps < max(self._loader_steps()[0], _FEW_STEPS)
         # A queue that filled during the slow first steps can hide slow workers for a long time.
-        warm = self._ticks[min(_FIRST_STEPS, len(self._ticks) - 1)].host
+        warm = next((tick for tick in self._ticks if tick.step >= _FIRST_STEPS), last).host
         if supply := self._trial.feeding.supply(since=warm):
             report.supply = supply / self._batches_per_step()
             owed = max(report.steps / report.supply - report.seconds, 0.0)
@@ -134,12 +153,15 @@ class Stopwatch:
         return math.ceil(queue / each), burst, (loader.length or 0) // each
 
     def _batches_per_step(self) -> int:
-        feed = self._trial.feeding.training
-        return max(round(feed.fetched / max(self.step, 1)), 1) if feed else 1
+        feed, counted = self._trial.feeding.training, self._watched
+        return max(round(feed.fetched / max(counted, 1)), 1) if feed else 1
 
-    def _tick(self, now: float, validated: bool) -> None:
+    def _tick(self, now: float, *, validated: bool, ahead: bool = False) -> None:
+        if validated and self._ticks:
+            self._validation_s += now - self._ticks[-1].host
         cuda, event = self._trial.torch.cuda, None
         if cuda.is_initialized() and not cuda.is_current_stream_capturing():
             event = cuda.Event(enable_timing=True)
             event.record()
-        self._ticks.append(_Tick(self.step, now, self._trial.feeding.seconds, event, validated))
+        step = self.step + ahead
+        self._ticks.append(_Tick(step, now, self._trial.feeding.seconds, event, validated))

@@ -18,6 +18,7 @@ from ..._capture.hook.runtime import Hook
 from ..._capture.hook.steps import StepCounter
 from . import messages, overlay
 from .feeding import Feeding
+from .lean import Lean
 from .messages import Line, Order, Report
 from .repeatable import Losses, seed_everything
 from .stopwatch import Stopwatch
@@ -43,6 +44,7 @@ class Trial(Hook):
         ) or getattr(torch._utils, "is_compiling", bool)
         self.feeding = Feeding(self)
         self.losses = Losses(self)
+        self.lean = Lean(self)
         self.surveyor = Surveyor(self) if order.surveyed else None
 
     def attach(self) -> None:
@@ -64,6 +66,7 @@ class Trial(Hook):
             self.losses.patch()
         if self.surveyor:
             self.surveyor.patch()
+        self.lean.patch()
         atexit.register(self.safely, self.steps.exit)
 
     def begin(self) -> None:
