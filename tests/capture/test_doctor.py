@@ -74,6 +74,7 @@ def test_each_failure_has_its_remedy(cli, machine, name, script, failed, remedy)
 def test_another_program_is_not_taken_for_nsys(cli, machine):
     code, out, _ = cli("doctor", "--nsys", machine("other", "echo hello"))
     assert (code, not_ok(out)) == (1, {"nsys": "FAILED", "importer": "unknown"})
+    assert "--profiler torch" in out
 
 
 def test_importer_is_missing_or_lacks_a_library(cli, machine, stand_in):

@@ -127,6 +127,14 @@ def test_script_that_wipes_the_output_folder_loses_no_recording(profile):
     assert query(run.folder / "out/sh.sqlite", "SELECT count(*) FROM OSRT_API") > [(0,)]
 
 
+def test_recording_goes_elsewhere_if_the_output_folder_takes_no_more(profile):
+    run = profile("-o", "out", "--", "sh", "-c", "rm -r out; touch out")
+    (kept,) = run.folder.glob("nsysan-kept-*")
+    assert listing(kept) == ["sh.nsys-rep", "sh.sqlite"]
+    assert f"{kept.name}." in run.err
+    assert "No GPU activity" in run.err
+
+
 @pytest.fixture
 def full_disk(monkeypatch, tmp_path_factory):
     """Makes copies fail, in the folders whose paths `is_full` picks."""

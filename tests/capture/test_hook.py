@@ -43,6 +43,13 @@ with torch.no_grad():
 """
 
 
+QUEUED = """
+import time, torch
+for batch in torch.utils.data.DataLoader(range(10**9), num_workers=2, prefetch_factor=8):
+    time.sleep(0.05)
+"""
+
+
 def alone(*arguments):
     """What the job prints without nsys."""
     return subprocess.check_output([sys.executable, TRAIN, *arguments], text=True)
@@ -198,6 +205,11 @@ def test_optimizer_that_is_never_stepped_leaves_fetches_as_steps_for_a_second(pr
     assert "Ending the job in 5 s, unless it begins to train" in run.err
     assert 20 <= len(steps) <= 100
     assert steps[-1].end - steps[0].start > 0.99e9
+
+
+def test_capture_outlasts_the_queue_of_the_workers_three_times(profile):
+    run = profile(*PYTHON, "--stop-after-capture", "job.py", files={"job.py": QUEUED})
+    assert list(run.captured()) == list(range(10, 10 + 3 * 16))
 
 
 @pytest.mark.parametrize("job", [(), ("--own-capture",)], ids=["hook", "own capture"])

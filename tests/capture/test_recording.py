@@ -169,6 +169,8 @@ def test_terminal_stays_a_terminal_and_its_ctrl_c_reaches_the_program_once(nsys,
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "nsysan", "profile", "--nsys", nsys, QUICK, *PYTHON, "job.py"]
 
+    env = os.environ | {"TERM": "xterm"}
+
     def take_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.login_tty(theirs)
@@ -179,12 +181,16 @@ def test_terminal_stays_a_terminal_and_its_ctrl_c_reaches_the_program_once(nsys,
             seen += os.read(ours, 4096)
         return seen
 
-    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=take_terminal) as process:
+    with subprocess.Popen(command, cwd=tmp_path, env=env, preexec_fn=take_terminal) as process:
         os.close(theirs)
         os.write(ours, b"typed\n")
-        assert b"got typed True True" in read_until(b"ready")
+        before = read_until(b"ready")
+        assert b"got typed True True" in before
         os.write(ours, b"\x03")
-        assert b"heard 1 times" in read_until(b"was interrupted")
+        after = read_until(b"was interrupted")
     os.close(ours)
+    assert b"heard 1 times" in after
+    assert b"Starting nsys" in before
+    assert after.index(b"Waiting for nsys") < after.index(b"Exporting the report")
     assert process.returncode == 1
     assert (tmp_path / "job.sqlite").exists()

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nsysan._base.errors import NsysanError
@@ -47,7 +47,8 @@ def reserve(folder: Path, name: str, *, force: bool, repeats: bool = False) -> I
                 yield stem
                 return
         finally:
-            marker.unlink(missing_ok=True)
+            with suppress(OSError):  # The job may have done anything to the folder.
+                marker.unlink()
             os.close(lock)
 
 

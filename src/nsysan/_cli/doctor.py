@@ -33,5 +33,7 @@ def doctor(
             failed.append(check.name)
     if failed:
         console.print(f"\nTo mend: {', '.join(failed)}. Analysing a .sqlite needs none of this.")
+        if set(failed) <= {"nsys", "importer"}:
+            console.print("Or record without nsys: nsysan profile --profiler torch train.py")
         raise typer.Exit(1)
     console.print("\nReady to record. Next: nsysan profile train.py")

@@ -12,7 +12,10 @@ from typing import NamedTuple
 USER, LIBRARY, TORCH, PLUMBING = range(4)
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 # Never the user's own code, even if installed from a checkout or with `pip --target`.
-_FRAMEWORKS = ("lightning", "pytorch_lightning", "lightning_fabric", "transformers", "accelerate")
+_FRAMEWORKS = (
+    *("lightning", "pytorch_lightning", "lightning_fabric"),
+    *("transformers", "accelerate", "torchdata"),
+)
 _HOOK = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 # Names, attributes, plain indexes and empty calls: nothing that could hold a literal's text.
