@@ -24,6 +24,20 @@ print("ready", flush=True)
 while not os.path.exists("done"):
     time.sleep(0.02)
 """
+PREEMPTED = """
+import signal, time, torch
+heard = []
+for number in (signal.SIGUSR1, signal.SIGTERM):
+    signal.signal(number, lambda *_: heard.append(1))
+for n, batch in enumerate(torch.utils.data.DataLoader(range(600))):
+    if n == 15:
+        print("ready", flush=True)
+        while len(heard) < 2:
+            time.sleep(0.05)
+        time.sleep(3)
+torch.save(batch, "model.pt")
+print("saved after", len(heard), "signals")
+"""
 AT_A_TERMINAL = """
 import os, sys, time
 print("config", open(sys.argv[1]).read(), "pid", os.getpid(), flush=True)
@@ -83,6 +97,18 @@ def test_warning_of_a_scheduler_is_no_failure(start):
     (run.until("heard").folder / "done").touch()
     assert "No GPU activity" in run.finish().err
     assert "interrupted" not in run.err
+
+
+@pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
+def test_job_that_slurm_preempts_in_the_capture_saves_its_checkpoint_and_its_trace(start):
+    run = start(*PYTHON, "job.py", files={"job.py": PREEMPTED}).until("ready")
+    nsysan = psutil.Process(run.process.pid)
+    for number in (signal.SIGUSR1, signal.SIGCONT, signal.SIGTERM):
+        for process in (nsysan, *nsysan.children(recursive=True)):
+            process.send_signal(number)
+    assert run.finish().out == "ready\nsaved after 2 signals\n", run.err
+    assert "model.pt" in run.files
+    assert list(run.captured())[:5] == [10, 11, 12, 13, 14]
 
 
 def test_shell_gives_the_job_its_descriptors_its_terminal_and_ctrl_z(nsys, tmp_path):

@@ -44,3 +44,10 @@ def test_every_kind_of_range_and_place_is_read(recorded):
         Site(file, 76, "torch.save"),
         Site(file, 77, "empty_cache()"),
     }
+
+
+@pytest.mark.parametrize(("text", "rate"), [("46.5", 46.5), ("-1.0", None), ("NaN", None)])
+def test_speed_without_a_profiler_is_read_from_a_scrubbed_export(cli, trace, tmp_path, text, rate):
+    trace.kernel(0, 10).mark(f'calibration {{"steps_per_s":{text}}}', 1, domain="nsysan.v1")
+    assert cli("export", "--scrub", trace.write(), "-o", tmp_path / "copy.sqlite").code == 0
+    assert registry.read(tmp_path / "copy.sqlite").capture.unprofiled_steps_per_s == rate
