@@ -81,7 +81,6 @@ PAIRS = {
     "sync": Pair("gpt-log", ("remove_sync",), "gpt-log-no-sync"),
     "sync-and-work": Pair("gpt-log", ("remove_sync", "remove_host_work"), "gpt"),
     "host-work": Pair("gpt-slow-host", ("remove_host_work",), "gpt"),
-    "checkpoint": Pair("gpt-checkpoint", ("remove_blocking_io",), "gpt"),
     "empty-cache": Pair("gpt-empty-cache", ("keep_allocator_cache",), "gpt"),
     "download": Pair("gpt-features", ("async_d2h_copy",), "gpt-features-async"),
     "graph": Pair("small-gpt", ("cuda_graph",), "small-gpt-graph", tolerance=None),

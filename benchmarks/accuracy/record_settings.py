@@ -33,6 +33,9 @@ RUNS = {
     "convnext": (128, ["", "t", "tm", "tml"]),
     "regnet": (128, ["", "m", "ml"]),
     "resnet34": (384, ["", "m", "ml", "mlc"]),
+    "efficientnet": (256, ["", "m", "l", "ml"]),
+    "swin": (128, ["", "t", "tm"]),
+    "opt": (16, ["", "t", "tm", "tma", "tmac"]),
     "bert": (48, ["", "a", "t", "ta", "tm", "tma", "tmac"]),
     "vit": (192, ["", "t", "tm", "tma"]),
     "llama": (12, ["", "t", "tm", "tma", "tmao", "tmaoc"]),
@@ -100,9 +103,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
     parser.add_argument("--only", nargs="+", choices=list(RUNS), default=list(RUNS))
+    parser.add_argument("--lock", type=Path, help="a file by which other work takes turns too")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(RUNS)) as pool:
+        if options.lock:
+            Path(scratch, "lock").symlink_to(options.lock.resolve())
         for model in options.only:
             Path(scratch, f"{model}.cold").touch()
         found = pool.map(lambda model: record(model, Path(scratch), options.output), options.only)

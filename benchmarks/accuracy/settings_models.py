@@ -91,6 +91,9 @@ MODELS = {
     "convnext": vision("convnext_tiny"),
     "regnet": vision("regnet_y_3_2gf"),
     "resnet34": vision("resnet34"),
+    "efficientnet": vision("efficientnet_b0"),
+    "swin": vision("swin_t"),
+    "opt": transformer("OPTForCausalLM", tokens(1024), num_hidden_layers=4, use_cache=False),
     "bert": transformer("BertForMaskedLM", tokens(512), num_hidden_layers=4, vocab_size=8192),
     "vit": transformer(
         "ViTForImageClassification",

@@ -110,6 +110,8 @@ def recorded(paths: list[Path], fitted: list[Row]) -> str:
 def reference(path: Path) -> Iterator[Row]:
     truth = json.loads(path.read_text())
     for pair in truth["predictions"]:
+        if "remove_blocking_io" in pair["fixes"]:  # its fixed run must save: see benchmarks/advice
+            continue
         facts = truth["traces"][pair["trace"]]
         source = path.parent / facts["file"]
         with tempfile.TemporaryDirectory() as folder:

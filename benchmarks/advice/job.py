@@ -13,10 +13,11 @@ from torch import nn
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("fault")
 parser.add_argument("--fixed", action="store_true")
+parser.add_argument("--save-every", type=int, default=8)
 parser.add_argument("--lock", default=os.devnull, help="jobs that share it take turns")
 args = parser.parse_args()
 device = "cuda" if torch.cuda.is_available() else "cpu"
-WARMUP, STEPS = 10, 48
+WARMUP, STEPS = 10, max(48, 3 * args.save_every)
 
 
 def jitter(sample):
@@ -84,7 +85,7 @@ with open(args.lock, "w") as lock, tempfile.TemporaryDirectory() as folder:
             confusion(outputs[:64, :12].flatten().tolist())
         elif args.fault == "download":
             results = download(outputs) if args.fixed else [outputs.detach().cpu()]
-        elif args.fault == "checkpoint" and step % 8 == 7:
+        elif args.fault == "checkpoint" and (step + 1) % args.save_every == 0:
             (saver.save if args.fixed else torch.save)(model.state_dict(), f"{folder}/model.pt")
     print(json.dumps({"steps_per_s": STEPS / (time.perf_counter() - began)}))
     if args.fixed:

@@ -5,12 +5,14 @@ Exits 1 if a line is not named.
 """
 
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nsysan
+from nsysan._results.advice import Advice
 
 JOB = Path(__file__).resolve().with_name("job.py")
 NAMED = {"metric": "confusion", "transform": "jitter", "mask": None}
@@ -24,9 +26,19 @@ def record(fault: str, folder: Path) -> nsysan.Trace:
     return nsysan.open(folder / fault / "job.sqlite")
 
 
-def measure(fault: str, folder: Path) -> float:
+def advised(fault: str, trace: nsysan.Trace) -> Advice:
+    given = (each for finding in trace.diagnose().findings for each in finding.advice)
+    return next(each for each in given if HELPED[fault] in (each.code or ""))
+
+
+def measure(fault: str, trace: nsysan.Trace, folder: Path) -> float:
     command = [sys.executable, JOB, fault, "--fixed", "--lock", folder / "lock"]
-    return json.loads(subprocess.check_output(command, timeout=240))["steps_per_s"]
+    if rarer := re.search(r"1/(\d+) as often", advised(fault, trace).text):
+        command.append(f"--save-every={8 * int(rarer[1])}")
+    (said := folder / fault / "fixed.json").write_bytes(
+        subprocess.check_output(command, timeout=240)
+    )
+    return json.loads(said.read_text())["steps_per_s"]
 
 
 def is_named(fault: str, trace: nsysan.Trace) -> bool:
@@ -39,13 +51,7 @@ def is_named(fault: str, trace: nsysan.Trace) -> bool:
 
 
 def row(fault: str, trace: nsysan.Trace, measured: float) -> str:
-    diagnosis = trace.diagnose()
-    fix = next(
-        each.fix
-        for f in diagnosis.findings
-        for each in f.advice
-        if HELPED[fault] in (each.code or "")
-    )
+    diagnosis, fix = trace.diagnose(), advised(fault, trace).fix
     guess = trace.predict(fix).steps_per_s
     rates = (diagnosis.trace.steps_per_s, guess.expected, guess.low, guess.high, measured)
     cells = "{:.1f} | {:.1f} | {:.1f} to {:.1f} | {:.1f}".format(*rates)
@@ -59,7 +65,9 @@ def main() -> int:
     with ThreadPoolExecutor(len(NAMED) + len(HELPED)) as pool:
         traces = {fault: pool.submit(record, fault, folder) for fault in NAMED | HELPED}
     with ThreadPoolExecutor(len(HELPED)) as pool:
-        speeds = {fault: pool.submit(measure, fault, folder) for fault in HELPED}
+        speeds = {
+            each: pool.submit(measure, each, traces[each].result(), folder) for each in HELPED
+        }
     named = [is_named(fault, traces[fault].result()) for fault in NAMED]
     print(f"{sum(named)} of {len(named)} lines named.")
     for fault in HELPED:

@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 import pytest
-from analysis import jobs
+from analysis import jobs, networks
 from analysis.loop import COMPUTE, MS, Loop
 
 import nsysan
@@ -302,3 +302,28 @@ def test_small_findings_fold_into_a_sentence(trace, cli):
 )
 def test_the_link_goes_by_the_cards_generation(gpu, rate, trace):
     assert find_link(trace.kernel(0, 1).events(), gpu).rates[1] == rate
+
+
+@pytest.mark.parametrize(
+    ("via", "option"),
+    [("transformers/trainer.py:9", "`bf16=True`"), ("lightning/fit.py:9", '"bf16-mixed"')],
+)
+def test_a_trainer_gets_its_own_option_for_an_opportunity(via, option, play):
+    def step(loop, n):
+        with jobs.fetch(loop, n, via=via):
+            loop.work(0.01)
+        networks.launch(loop, (networks.TF32_GEMM, 20))
+
+    (found,) = play(step).diagnose().opportunities
+    assert (option in found.advice.text, found.advice.code) == (True, None)
+
+
+@pytest.mark.parametrize(("write_ms", "ending"), [(40, "background"), (200, "1/4 as often")])
+def test_saves_become_rarer_where_a_background_writer_would_fall_behind(write_ms, ending, play):
+    def saves(loop, n):
+        loop.compute(20)
+        if n % 5 == 2:
+            loop.download(2 * write_ms)
+            loop.os("write", write_ms)
+
+    assert play(saves).diagnose().plan[0].title.endswith(ending)

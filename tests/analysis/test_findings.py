@@ -139,7 +139,7 @@ def test_a_healthy_run_gets_its_top_kernels_and_no_plan(play):
 def test_missing_evidence_is_said_with_the_flag_that_supplies_it(play):
     said = warnings(play(jobs.sleeps, nvtx=False, os_calls=False).diagnose())
     assert "osrt" in said["no_os_calls"]
-    assert "nvtx" in said["no_nvtx"]
+    assert "`nsysan profile`, whose hook adds them" in said["no_nvtx"]
 
 
 def test_launch_bound_says_that_the_profiler_slows_launches(play):

@@ -11,7 +11,6 @@ from ranks.jobs import MS, Job, slow
 import nsysan
 from nsysan._model.options import Options
 from nsysan._render.phrases import UNKNOWN
-from nsysan._session.ranks import ranks_of
 from nsysan._session.session import Session
 
 
@@ -92,9 +91,9 @@ def test_one_process_that_drives_several_gpus(job, trace):
 
 
 def test_open_trace_gives_ranks_only_if_it_has_several(recorded):
-    assert ranks_of(Session(recorded("rank0"), Options())) is None
+    assert Session(recorded("rank0"), Options()).ranks is None
     path = recorded("two-processes")
-    assert ranks_of(Session(path, Options())) == nsysan.ranks(path)
+    assert Session(path, Options()).ranks == nsysan.ranks(path)
 
 
 @pytest.mark.parametrize("size", [0, 9000])

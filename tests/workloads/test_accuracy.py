@@ -76,9 +76,9 @@ def test_every_prediction_is_on_disk_before_its_fixed_run_starts(load, main, cli
 
 
 def test_a_failed_run_stops_nothing_and_stays_in_the_table(main, cli, tmp_path, page):
-    cli.broken = {"gpt-checkpoint"}
-    with pytest.raises(SystemExit, match=r"in part: gpt-checkpoint$"):
-        main("record", "-o", tmp_path, "--only", "checkpoint", "empty-cache")
+    cli.broken = {"gpt-slow-host"}
+    with pytest.raises(SystemExit, match=r"in part: gpt-slow-host$"):
+        main("record", "-o", tmp_path, "--only", "host-work", "empty-cache")
     truth = json.loads((tmp_path / "truth.json").read_text())
     assert truth["predictions"] == [
         {
@@ -93,7 +93,7 @@ def test_a_failed_run_stops_nothing_and_stays_in_the_table(main, cli, tmp_path, 
 
     main("table", tmp_path / "results.json", "--page", page)
     text = page.read_text(encoding="utf-8")
-    assert "| `gpt-checkpoint` | `remove_blocking_io` | – | failed | – | 20.00 | – | – |" in text
+    assert "| `gpt-slow-host` | `remove_host_work` | – | failed | – | 20.00 | – | – |" in text
     assert "| 20.00 | 21.00 | 19.00 to 22.00 | 20.00 | +5.0% | yes |" in text
     assert "1 of 2 within the predicted range." in text
     assert "Recorded on GPU X." in text
@@ -121,14 +121,14 @@ def test_a_pair_whose_trace_is_at_hand_is_predicted_afresh_and_marked(
 
 def test_a_later_recording_adds_its_rows_and_completes_a_cut_one(main, cli, tmp_path, page):
     cut, later = (tmp_path / name / "results.json" for name in ("cut", "later"))
-    main("record", "-o", cut.parent, "--only", "sync", "checkpoint")
+    main("record", "-o", cut.parent, "--only", "sync", "host-work")
     results = json.loads(cut.read_text())
     results["runs"]["gpt"] |= {"started_at": None, "steps_per_s": None}
     cut.write_text(json.dumps(results))
     main("table", cut, "--page", page)
     assert "1 more pairs were never started" in page.read_text(encoding="utf-8")
 
-    main("record", "-o", later.parent, "--only", "sync", "checkpoint")
+    main("record", "-o", later.parent, "--only", "sync", "host-work")
     main("table", cut, later, "--page", page)
     assert "3 of 3 within" in page.read_text(encoding="utf-8")
     assert "never started" not in page.read_text(encoding="utf-8")

@@ -22,10 +22,6 @@ from nsysan._session.session import Session
 _WORKER_BYTES = 200 * 2**20
 
 
-def ranks_of(session: Session) -> Ranks | None:
-    return session.ranks
-
-
 def ranks_in_files(
     paths: Sequence[Path], options: Options, jobs: int | None, scheduler: str | None = None
 ) -> Ranks:

@@ -61,11 +61,9 @@ def diagnose(
             else each
             for each in findings
         ]
-    uses, program = find_uses(scope, scope.devices), setup.program
+    uses = find_uses(scope, scope.devices)
     planned = as_printed(setup).plus(FIXES[row.fix] for row in plan)
-    opportunities = find_opportunities(
-        scope, uses, program.framework, program.training, forecaster, planned
-    )
+    opportunities = find_opportunities(scope, uses, setup.program, forecaster, planned)
     ending = f". {reason}"
     if verdict == "healthy" and opportunities:
         ending = f", {but_clause(opportunities)}"

@@ -1,5 +1,6 @@
 """The loop stops to write or read a file."""
 
+import math
 from dataclasses import replace
 
 from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site, in_function
@@ -9,6 +10,7 @@ from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
 from nsysan._analysis.replay.fix import Fix, Setting, remove, unblock
 
+_HEADROOM = 1.5  # a thread that shares the GIL with the loop writes more slowly
 _CODE = """\
 from nsysan.torch import BackgroundSaver
 saver = BackgroundSaver()  # before the loop
@@ -30,14 +32,16 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
         return Wording(at_site("Blocking on a read", evidence), [remedy], in_function(evidence))
     remedy = Remedy("Write in the background", "Or less often.", fix=REMOVE_BLOCKING_IO)
     saves = evidence.copies or any(site.call and "save" in site.call for site in evidence.sites)
-    if saves and setup.program.trainer:
+    if saves and setup.program.trainer in _TRAINERS:
         remedy = replace(remedy, detail=_TRAINERS[setup.program.trainer])
     elif saves and setup.program.is_pytorch:
         detail = "The file stays the same. The GPU needs room for a copy of the state meanwhile."
-        assumes = "each file is written before the next is due"
-        remedy = Remedy(
-            "Save in the background", detail, _CODE, REMOVE_BLOCKING_IO, assumes=assumes
-        )
+        title, assumes = "Save in the background", "each file is written before the next is due"
+        saving = sum(each.ns for each in evidence.host) + sum(each.ns for each in evidence.copies)
+        if (rarer := math.ceil(_HEADROOM * saving / max(setup.compute_ns, 1))) > 1:
+            title += f", 1/{rarer} as often"
+            detail += " At the present rate, each save would wait for the one before."
+        remedy = Remedy(title, detail, _CODE, REMOVE_BLOCKING_IO, assumes=assumes)
     return Wording(at_site("Blocking file I/O", evidence), [remedy])
 
 

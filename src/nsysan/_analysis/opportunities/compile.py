@@ -37,6 +37,10 @@ def _shorten(mix: Mix) -> None:
 def _advise(job: Job) -> Remedy | None:
     if not job.pytorch:
         return None
+    if job.trainer == "transformers":
+        return Remedy("Give TrainingArguments `torch_compile=True`.")
+    if job.trainer == "lightning":  # it calls training_step, and so passes the module's own by
+        return Remedy("Call `.compile()` on the network inside your LightningModule, once.")
     return Remedy(
         "Compile the model once, before the loop. The first step then takes a minute or so, as "
         "may a new input shape. Checkpoint keys stay as they are.",

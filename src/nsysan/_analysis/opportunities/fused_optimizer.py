@@ -39,6 +39,8 @@ def _drop_scaler_sync(chain: Chain) -> None:
 def _advise(job: Job) -> Remedy | None:
     if not job.pytorch:
         return None
+    if job.trainer == "transformers":
+        return Remedy('Give TrainingArguments `optim="adamw_torch_fused"`.')
     return Remedy(
         "Add `fused=True` where you make your Adam or AdamW, in place of any `foreach`. The model "
         "must be on the GPU by then.",

@@ -21,6 +21,7 @@ class Job(NamedTuple):
     framework: str | None
     training: bool
     tensor_cores: TensorCores | None
+    trainer: str | None = None
 
     @property
     def pytorch(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from nsysan._analysis.ledger.program import ProgramKind
 from nsysan._analysis.measure.kernels import Use
 from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.opportunities.kind import Job, OpportunityKind
@@ -63,8 +64,7 @@ class _Totals:
 def find_opportunities(
     scope: Scope,
     uses: list[Use],
-    framework: str | None,
-    training: bool,
+    program: ProgramKind,
     forecaster: Callable[[], Forecaster | Refusal] | None,
     planned: WhatIf,
 ) -> list[Opportunity]:
@@ -72,7 +72,8 @@ def find_opportunities(
     device = scope.main_device
     uses = [use for use in uses if use.device == device and use.work != Work.COMMUNICATION]
     cores = find_tensor_cores(scope.events.devices[device], (use.name for use in uses))
-    totals, job = _Totals(uses, cores), Job(framework, training, cores)
+    totals = _Totals(uses, cores)
+    job = Job(program.framework, program.training, cores, program.trainer)
     recorded, steps = totals.mix(), scope.step_count(device)
     in_plan = sorted(fix.id for fix in planned.fixes)
     found: list[Opportunity] = []

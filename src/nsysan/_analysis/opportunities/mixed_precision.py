@@ -63,6 +63,10 @@ def _advise(job: Job) -> Remedy:
         return Remedy(
             f"Give matrix products and convolutions {dtype} inputs; keep sums in float32."
         )
+    if job.trainer == "transformers":
+        return Remedy(f"Give TrainingArguments `{'bf16' if bfloat16 else 'fp16'}=True`.")
+    if job.trainer == "lightning":
+        return Remedy(f'Give the Trainer `precision="{"bf16" if bfloat16 else "16"}-mixed"`.')
     autocast = f'with torch.autocast("cuda", dtype=torch.{dtype}):\n'
     if not job.training:
         return Remedy(f"Run the model in {dtype}.", f"{autocast}    outputs = model(inputs)")
