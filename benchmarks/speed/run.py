@@ -13,13 +13,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
 import inputs
 import psutil
 import targets
-from measure import Cost, measure, typical
+from measure import Cost, measure, seconds_of_others, typical
 
 import nsysan
 from nsysan._base.errors import NsysanError
@@ -108,7 +109,7 @@ class Bench:
         print(f"{name or '':20}{label:20}{cost.seconds:6.2f} s", file=sys.stderr)
 
 
-def setting(bench: Bench, rounds: int) -> list[str]:
+def setting(bench: Bench, rounds: int, others: float) -> list[str]:
     cpu = platform.processor() or platform.machine()
     if (info := Path("/proc/cpuinfo")).exists():
         cpu = next(iter(re.findall(r"model name\s*: (.+)", info.read_text())), cpu)
@@ -121,7 +122,7 @@ def setting(bench: Bench, rounds: int) -> list[str]:
         f"Measured on {os.cpu_count()} cores of an {cpu} with "
         f"{psutil.virtual_memory().total / 1e9:.0f} GB, under {platform.system()} and Python "
         f"{platform.python_version()},",
-        f"beside {peers}.",
+        f"beside {peers}. Other programs kept {others:.1f} cores busy.",
         f"Times are {f'the median of {rounds} runs' if rounds > 1 else 'of one run'}. Those of "
         f"`--help` and three-steps are the median of {rounds * targets.SHORT_REPEATS},",
         f"and those of `diagnose` and `json.load` on JSON of {rounds * targets.JSON_REPEATS}.",
@@ -142,12 +143,14 @@ def tables(bench: Bench, rounds: int) -> dict[str, str]:
             while file.read(2**24):  # else whichever runs first would wait for the disk
                 pass
     os.sync()  # else the first round shares the machine with the writing of its inputs
+    began, before = time.perf_counter(), seconds_of_others()
     for _ in range(rounds):
         bench.round()
+    others = max(0.0, seconds_of_others() - before) / (time.perf_counter() - began)
     costs = {key: typical(each) for key, each in bench.costs.items()}
     stages = {run: bench.stages(*run) for run in PROFILED}
     parts = [
-        setting(bench, rounds),
+        setting(bench, rounds, others),
         targets.against_peer(costs, LARGE),
         targets.against_json_peers(costs),
         targets.growth(costs),

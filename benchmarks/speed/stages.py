@@ -16,9 +16,8 @@ from types import FrameType
 STAGES = {
     "importing libraries": ("importlib._bootstrap",),
     "reading SQLite": ("_formats/nsys/",),
-    "unpacking and parsing JSON": ("_formats/packing.py", "_formats/pytorch/document.py"),
-    "JSON's events to columns": ("_formats/pytorch/",),
-    "sorting, and linking work to launches": ("_formats/",),
+    "reading JSON": ("_formats/pytorch/",),
+    "sorting, and linking work to launches": ("_formats/assemble.py",),
     "the cache": ("_session/cache/",),
     "budget and steps": ("_analysis/measure/steps/", "_analysis/measure/scope.py"),
     "causes": ("_analysis/causes/",),
