@@ -12,7 +12,7 @@ import numpy as np
 from nsysan._analysis.causes.drains import Drains
 from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.arrays import distinct, gather, search
+from nsysan._base.arrays import by_chunks, distinct, gather, search
 from nsysan._base.intervals import Array, Intervals, innermost, outermost, union
 from nsysan._model import names
 from nsysan._model.causes import BLOCKING, Cause, cuda_cause, os_cause
@@ -147,7 +147,11 @@ class _Painter:
         events = self.events
         calls, first = events.calls.of(thread), events.calls.rows_of(thread).start
         notable = gather(self.cuda_cause != Cause.LAUNCH_OVERHEAD, calls.name)
-        notable |= calls.end - calls.start >= self.scope.quick_ns
+
+        def add_slow(part: slice) -> None:
+            notable[part] |= calls.end[part] - calls.start[part] >= self.scope.quick_ns
+
+        by_chunks(len(calls), add_slow)
         blocking = self.blocking_calls[events.calls.thread[self.blocking_calls] == thread] - first
         notable[blocking] = True
         rows = np.flatnonzero(notable)
