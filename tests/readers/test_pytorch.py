@@ -302,6 +302,11 @@ def test_merged_ranks_whose_ids_coincide(read, relabel):
     assert (events.ops.start - events.calls.start[events.ops.call]).tolist() == [5000, 5000]
 
 
+def test_threads_without_a_number_are_the_same_in_any_order(read):
+    events = [kernel(0, 1), launch(0, 1, 1, tid="loader"), launch(2, 1, 2, tid="main")]
+    assert contents(read(document(*events))) == contents(read(document(*events[::-1])))
+
+
 def test_python_frames(read):
     events = read(
         document(

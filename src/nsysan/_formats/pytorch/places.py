@@ -5,13 +5,14 @@ before each pid, such as "[TP01] 4010", and each rank numbers its calls from the
 """
 
 import re
+import zlib
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from nsysan._base.intervals import Array
-from nsysan._formats.codes import Strings, ranked
+from nsysan._formats.codes import ranked
 from nsysan._formats.pytorch.rows import Collector, Columns
 from nsysan._formats.pytorch.schema import Label
 from nsysan._formats.pytorch.values import integer
@@ -39,11 +40,10 @@ class Hosts:
 
 def read_hosts(found: Collector, tables: list[Columns], ranges: Columns) -> Hosts:
     """Every list is sorted, so that the order of events does not show in a result."""
-    words = Strings()
-    lanes = [(_id(pid, words), _id(tid, words)[1]) for pid, tid in found.lanes]
+    lanes = [(_id(pid), _id(tid)[1]) for pid, tid in found.lanes]
     names: dict[tuple[Id, int], set[str]] = {}
     for lane, given in found.thread_names.items():
-        names.setdefault((_id(lane[0], words), _id(lane[1], words)[1]), set()).update(given)
+        names.setdefault((_id(lane[0]), _id(lane[1])[1]), set()).update(given)
     used = sorted({lanes[lane] for table in tables for lane in _distinct(table["lane"])})
     pids = sorted({pid for pid, _ in used}) or [("", 0)]
     process = {pid: index for index, pid in enumerate(pids)}
@@ -68,13 +68,13 @@ def read_hosts(found: Collector, tables: list[Columns], ranges: Columns) -> Host
     )
 
 
-def _id(value: Label, words: Strings) -> Id:
+def _id(value: Label) -> Id:
     """7, 7.0, "7" and "stream 7" have one number. Labels without any get one of their own."""
     if isinstance(value, int | float) and abs(value) < 2**63:
         return "", int(value)
     if match := _NUMBERED.fullmatch(str(value)):
         return match[1], int(match[2])
-    return "", 2**40 + words.add(str(value))
+    return "", 2**40 + zlib.crc32(str(value).encode())
 
 
 def _name_rank(name: str) -> tuple[bool, bool, str]:
