@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 from analysis import jobs
-from analysis.loop import MS, Loop
+from analysis.loop import COMPUTE, MS, Loop
 from support.schema import CUPTI
 
 import nsysan
@@ -148,3 +148,16 @@ def test_steps_whose_calls_were_lost_do_not_count(lost, edited):
     result = nsysan.open(edited("clean", script)).steps()
     assert result.steps_per_s == pytest.approx(42.6, rel=0.01)
     assert "steps_without_calls" in warnings(result)
+
+
+@pytest.mark.parametrize(("held_ms", "verdict"), [(5, "host_sync"), (40, "inconclusive")])
+def test_no_finding_is_the_verdict_while_more_is_lost_unexplained(held_ms, verdict, play):
+    def shares_the_gpu(loop, n):
+        loop.compute(10)
+        loop._ready[COMPUTE] += held_ms * MS
+        loop.compute(10)
+        loop.item()
+        loop.work(10)
+
+    result = play(shares_the_gpu).diagnose()
+    assert (result.verdict, "Host work after a sync" in result.summary) == (verdict, True)

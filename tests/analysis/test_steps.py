@@ -182,3 +182,14 @@ def test_the_layers_of_one_backward_pass_are_no_steps(trace):
         name = f"backward_{n % 10}" if thread else f"forward_{n}"
         trace.kernel(at + 9_000, at + MS, name, launch=(at, at + 5_000), thread=thread)
     assert trace.open().steps().count is None
+
+
+@pytest.mark.parametrize(("call", "count"), [("cuModuleLoadData", 5), ("cudaMalloc_v3020", 6)])
+def test_a_capture_loses_a_first_step_only_if_that_loads_code(call, count, play):
+    def starts_cold(loop, n):
+        if n == 0:
+            loop.cuda(call, 50)
+            loop.work(900)
+        loop.compute(20)
+
+    assert play(starts_cold, 6).steps().count == count

@@ -125,14 +125,11 @@ def _verdict(
     if top and (doubt := overrule(scope, top, findings)):
         return "inconclusive", f"Inconclusive: {doubt}"
     unexplained = max(d.unexplained_ns / max(d.total_ns, 1) for d in devices)
-    if top:
-        rest = f" Another {percent(unexplained)} is lost to something that no finding explains."
-        return top.id, top.summary + rest * (unexplained >= VERDICT_SHARE)
+    lost = f"{percent(unexplained)} is lost to something that no finding explains."
+    if top and top.share >= unexplained:
+        return top.id, top.summary + f" Another {lost}" * (unexplained >= VERDICT_SHARE)
     if unexplained >= VERDICT_SHARE:
-        return (
-            "inconclusive",
-            f"Inconclusive: {percent(unexplained)} is lost to something that no finding explains.",
-        )
+        return "inconclusive", f"Inconclusive: {lost}" + (f" {top.summary}" if top else "")
     return "healthy", f"Healthy: nothing that can be fixed costs {VERDICT_SHARE:.0%} of it."
 
 

@@ -10,12 +10,14 @@ from nsysan._analysis.measure.launches import Launcher, in_chunks, lacks_launche
 from nsysan._analysis.measure.steps import layers, marked
 from nsysan._analysis.measure.steps.marked import HostSteps
 from nsysan._analysis.measure.steps.unmarked import by_kernels
-from nsysan._base.intervals import EARLIEST, Array
+from nsysan._base.intervals import EARLIEST, Array, union
+from nsysan._model.causes import Cause, cuda_cause
 from nsysan._model.events import Events
 from nsysan._model.options import Options
 from nsysan._model.thresholds import WARM_UP_RATIO
 
 _NUMBERED_STEP = re.compile(r"(step|batch|iter|iteration|it)[\W_]*\d+$", re.IGNORECASE)
+_COLD_RATIO, _LOADING = 10, 0.005  # of the usual step; of the time in such slow ones
 _SAME_COUNT = 0.34  # three steps may show only two whole periods of kernels
 
 
@@ -85,7 +87,11 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
     )
     if found.source != "kernels":
         series = _with_launches(events, series)
-    return series if events.capture.ranged else _without_warm_up(series)
+    if not events.capture.ranged:
+        return _without_warm_up(series, WARM_UP_RATIO)
+    # Someone chose this part, so a slow first step counts, unless the program is plainly cold.
+    warm = _without_warm_up(series, _COLD_RATIO)
+    return warm if warm.left_out and _loads_code(events, series.span[0], warm.span[0]) else series
 
 
 def _with_launches(events: Events, series: StepSeries) -> StepSeries:
@@ -131,9 +137,15 @@ def _host_steps(events: Events, launcher: Launcher, options: Options) -> HostSte
     return periodic or named
 
 
-def _without_warm_up(series: StepSeries) -> StepSeries:
+def _loads_code(events: Events, start: int, end: int) -> bool:
+    loading = events.names_where(lambda name: cuda_cause(name) == Cause.CUDA_INIT)
+    calls = events.calls[loading[events.calls.name]]
+    return union(calls.start, calls.end).clip(start, end).total >= _LOADING * (end - start)
+
+
+def _without_warm_up(series: StepSeries, ratio: float) -> StepSeries:
     lengths = np.diff(series.edges)
     # The lower median, so that a slow first step of two is seen as slow.
     usual = np.sort(lengths)[(len(lengths) - 1) // 2]
-    first = int(np.argmax(lengths <= WARM_UP_RATIO * usual)) if usual else 0
+    first = int(np.argmax(lengths <= ratio * usual)) if usual else 0
     return replace(series.between(first, len(series)), left_out=first)
