@@ -54,6 +54,7 @@ def record(
     command: list[str],
     shared: StateFile,
     say: Say,
+    on_start: Callable[[], None],
     keep: Callable[[Files], None],
     meanwhile: Callable[[Job], None],
 ) -> Outcome:
@@ -75,9 +76,10 @@ def record(
             environment = profiler.start()
             if not relay.interrupted:
                 job.start(environment)
+                on_start()
                 if _await_capture(job, shared, attend):
                     taken = profiler.take()
-                if taken and job.runs():
+                if taken and (job.stopped or job.runs()):
                     keep(taken)
                     meanwhile(job)
         finally:

@@ -31,6 +31,8 @@ class Recorder:
     nsys: Path | None
     options: RecordOptions
     say: Say
+    #: Called while a job starts up, when nsysan has nothing else to do.
+    on_start: Callable[[], None] = lambda: None
     #: Called if a trace is ready while its job still runs, with whether the job is being ended.
     on_early_trace: Callable[[Path, bool], None] = lambda trace, ending: None
     #: The traces written so far.
@@ -59,7 +61,9 @@ class Recorder:
 
         with run_folder(program, self.options, self.say) as shared:
             profiler = self._profiler(program, shared)
-            outcome = record(profiler, program.command, shared, self.say, keeper.keep, meanwhile)
+            outcome = record(
+                profiler, program.command, shared, self.say, self.on_start, keeper.keep, meanwhile
+            )
             if not keeper.files:
                 raise self._nothing_recorded(program, outcome, profiler, shared)
             _discard_recordings(Path(shared.folder))

@@ -130,7 +130,9 @@ def profile(
         calibrate=calibrate,
     )
     todo = programs(scripts or [], context.meta[_REST], python)
-    recorder = Recorder(_find_nsys(nsys) if profiler is Profiler.nsys else None, options, say)
+    recorder = Recorder(
+        _find_nsys(nsys) if profiler is Profiler.nsys else None, options, say, _preload
+    )
     with ExitStack() as held:
         stems = [
             held.enter_context(reserve(output, program.name, force=force, repeats=bool(repeat)))
@@ -185,6 +187,12 @@ def _calibrated(program: "Program", options: "RecordOptions") -> "Program":
     warmup = DEFAULT_WARMUP if options.warmup is None else options.warmup
     rate = time_unprofiled(program.command, warmup, options.steps or DEFAULT_STEPS, say)
     return replace(program, unprofiled=rate)
+
+
+def _preload() -> None:
+    """Else these imports would stand between the last step and the verdict."""
+    import nsysan._formats.nsys.reader
+    import nsysan._session.report  # noqa: F401
 
 
 def _find_nsys(given: str | None) -> Path:
