@@ -2,6 +2,7 @@
 
 import pytest
 from report.jobs import MS, unmapping
+from report.viewer import frames
 from support.builder import TraceBuilder
 
 import nsysan
@@ -28,11 +29,6 @@ def page(loaded):
     assert loaded.problems == []
 
 
-def frames(span, start, end, slack):
-    """Whether the view holds the stretch, and is at most `slack` times as long."""
-    return span[0] <= start and end <= span[1] and span[1] - span[0] <= slack * (end - start) + 1
-
-
 def test_first_screen_has_verdict_speed_budget_and_plan(page):
     assert page.text(".badge") == "Blocking copy to the GPU"
     assert page.text("h1") == "The GPU computes 48% of the time."
@@ -43,6 +39,41 @@ def test_first_screen_has_verdict_speed_budget_and_plan(page):
     for part in (".budget", ".plan"):
         box = page.shown(part).bounding_box()
         assert box["y"] + box["height"] < 720
+
+
+def test_a_float32_job_has_its_kinds_and_opportunities_on_the_first_screen(
+    recorded, view, tmp_path
+):
+    nsysan.report(recorded("gpt-fp32"), output=tmp_path / "page.html")
+    page, found = view(tmp_path / "page.html"), nsysan.open(recorded("gpt-fp32")).diagnose()
+    speeds = [f"≈ {each.steps_per_s.expected:#.3g}" for each in found.opportunities]
+    assert page.texts(".plan b.rate")[2:] == speeds and len(speeds) > 2
+    assert page.texts(".plan .gain")[1] == f"{found.opportunities[1].gain - 1:+.1%}"
+    assert "matrix products\n70% float32" in page.text(".by-kind")
+    assert page.in_sight(".by-kind") and page.in_sight(".plan .note")
+    page.click(".plan [data-at=fix-fused_attention]")
+    assert "scaled_dot_product_attention" in page.copied("[data-place=fix-fused_attention]")
+    assert page.fits(480)
+
+
+def test_two_gpus_say_what_is_added_up_and_which_is_outlined(trace, view, tmp_path):
+    for device, (stop, resume) in enumerate([(4, 5), (2, 5)]):
+        trace.kernel(0, stop * MS, device=device, launch=(-9 + 2 * device, -8 + 2 * device))
+        trace.kernel(
+            resume * MS,
+            9 * MS,
+            device=device,
+            launch=(5 * MS - 9 + 2 * device, 5 * MS - 8 + 2 * device),
+        )
+    nsysan.report(trace.write(), output=tmp_path / "page.html")
+    page = view(tmp_path / "page.html")
+    assert "added up over 2 GPUs" in page.text(".kernels h2")
+    page.click(".gaps tr:has-text('3.00 ms')")
+    assert page.text(".showing").endswith("outlined on GPU 1")
+    second = page.shown(".lane-labels .group:has-text('GPU 1')").evaluate("e => e.offsetTop")
+    assert page.outline[1] - page.outline[0] == 3 * MS and page.outline[2] > second
+    page.click(".gaps tr:has-text('1.00 ms')")
+    assert page.outline[3] < second
 
 
 def test_opens_on_the_median_step_and_jumps_to_the_worst_and_the_whole(page):
@@ -74,10 +105,7 @@ def test_click_on_an_event_zooms_to_it(page):
 
 
 def test_click_on_a_steps_bar_zooms_to_it(page):
-    page.shown(".step-chart").scroll_into_view_if_needed()
-    box = page.shown(".step-chart .barlayer .point").nth(1).bounding_box()
-    page.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-    page.settle()
+    page.click_bar(1)
     assert frames(page.span, STEPS[1], STEPS[2], 1.1)
 
 

@@ -7,7 +7,7 @@ from report.viewer import everything_in
 
 import nsysan
 
-KERNEL = "</script><script>window.ran=1</script>"
+KERNEL = "</script><script>window.ran=1"  # between two slashes, it would pass for a folder
 PHASE = '<a href="x">a</a><br>&amp;%{x}$1$'
 STEP = "\"'><img src=x onerror='window.ran=1'>{{7*7}} step"
 GPU = "<b id=bold>GPU</b>\x1b[31m\u202e"

@@ -1,6 +1,4 @@
-"""Comparisons and ranks."""
-
-import shutil
+"""Comparisons."""
 
 import pytest
 from report.jobs import MS, unmapping
@@ -8,6 +6,7 @@ from report.viewer import everything_in
 
 import nsysan
 from nsysan._demo import unpack
+from nsysan._render.html.names import labels_of
 
 
 def test_comparison_shows_each_run_on_one_scale(new_trace, view, tmp_path):
@@ -26,9 +25,43 @@ def test_comparison_shows_each_run_on_one_scale(new_trace, view, tmp_path):
 
     assert page.text(".run .speed b") == "50.0"
     page.click(".tabs button:has-text('quick')")
-    page.shown(".lanes .main-svg").first.wait_for()
     assert page.text(".run .speed b") == "100"
     assert page.text(".showing").endswith("10.0 ms")
+
+
+def test_the_ladder_tells_long_names_apart_and_each_gain_and_loss(new_trace, view, tmp_path):
+    name = "sweep_resnet50_imagenet_batch256_lr0.1_warmup5_{}_seed1234_node07.sqlite"
+    paths = [tmp_path / name.format(each) for each in ("first", "second", "third")]
+    for path, stall in zip(paths, (32, 2, 12), strict=True):
+        unmapping(trace := new_trace(), [stall] * 4)
+        trace.write(path)
+    nsysan.report(*paths, output=tmp_path / "c.html")
+    page = view(tmp_path / "c.html")
+    assert (
+        page.texts(".ladder .name")
+        == page.texts(".tabs button")
+        == ["…first…", "…second…", "…third…"]
+    )
+    assert page.texts(".ladder .change.gain") == ["4.00×"]
+    assert page.texts(".ladder .change.loss") == ["−50.0%"]
+    colour = "bar => getComputedStyle(bar).backgroundColor"
+    first, second, third = (bar.evaluate(colour) for bar in page.shown(".ladder .measured").all())
+    assert first == second != third
+    assert page.fits(480)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["a.sqlite", "a.nsys-rep"], ["a.sqlite", "a.nsys-rep"]),
+        (["/home/alice/old/run.sqlite", "/home/alice/new/run.sqlite"], ["old/run", "new/run"]),
+        (["/home/alice/x.sqlite", "/home/bob/x.sqlite"], ["<removed>/x (1)", "<removed>/x (2)"]),
+        (["resnet50-imagenet-base", "resnet50-imagenet-base-amp"], ["…base", "…base-amp"]),
+        (["resnet50-imagenet-lr100", "resnet50-imagenet-lr101"], ["…lr100", "…lr101"]),
+    ],
+)
+def test_labels_are_distinct_and_name_no_home(names, labels):
+    assert labels_of(names) == labels
 
 
 def test_a_wait_that_brief_calls_cut_into_pieces_is_labelled_once(view, tmp_path):
@@ -46,40 +79,8 @@ def test_comparison_sets_the_prediction_beside_the_measurement(recorded, tmp_pat
     table = everything_in(tmp_path / "c.html").split("Predicted against measured")[1]
     table = table.split("</table>")[0]
     assert f">{run.predicted.expected:.3g} <" in table and f">{run.steps_per_s:.3g}<" in table
-
-
-def test_files_named_as_ranks_get_the_heat_map_and_the_straggler(recorded, view, tmp_path):
-    nsysan.report(recorded("rank0"), recorded("rank1"), output=tmp_path / "job.html")
-    page = view(tmp_path / "job.html")
-    assert page.text("h1") == "The straggler is rank 1."
-    assert page.texts(".tabs button") == ["rank1", "rank0"]
-
-    def cells():
-        return page.shown(".heat-map").evaluate("plot => plot.data[0].z")
-
-    waiting, late = cells()
-    assert len(waiting) == 10 and min(waiting) > 50 * MS and max(late) < 5 * MS
-    page.click("[data-measure=compute]")
-    page.shown("[data-measure=compute][aria-pressed=true]").wait_for()
-    assert cells()[1] == pytest.approx([49 * MS] * 10, rel=0.1)
-
-
-def test_other_numbers_after_rank_are_runs_to_compare(recorded, tmp_path):
-    paths = [shutil.copy(recorded("graph"), tmp_path / f"lora-rank{n}.sqlite") for n in (8, 16)]
-    nsysan.report(*paths, output=tmp_path / "c.html")
-    assert "2 runs compared" in everything_in(tmp_path / "c.html")
-
-
-def test_one_trace_of_two_ranks_names_the_straggler(recorded, tmp_path):
-    nsysan.report(recorded("two-processes"), output=tmp_path / "job.html")
-    text = everything_in(tmp_path / "job.html")
-    assert "The straggler is pid 2513" in text and '"straggler":"pid 2513"' in text
-
-
-def test_ranks_command_writes_a_page_that_loads(recorded, cli, view, tmp_path):
-    page = tmp_path / "job.html"
-    assert cli("ranks", recorded("two-processes"), "--report", page).code == 0
-    assert view(page).shown(".heat-map image").count() == 1
+    assert run.predicted.low < run.steps_per_s < run.predicted.high
+    assert "✓ held" in everything_in(tmp_path / "c.html")
 
 
 def test_pytorch_profiler_trace_loads_and_says_what_it_lacks(recorded, view, tmp_path):

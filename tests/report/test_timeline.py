@@ -12,7 +12,7 @@ from nsysan._results.measures import Range
 
 
 def timeline_of(trace, allowance=10**6, spots=(), **options):
-    return build_timeline(session(trace.write(), **options).attribution, list(spots), allowance)
+    return build_timeline(session(trace.write(), **options).attribution, list(spots), allowance, {})
 
 
 def lane(timeline, label):
@@ -53,11 +53,31 @@ def test_ranges_keep_their_colour_and_a_guilty_call_takes_that_of_its_cause(trac
     assert tones == ["memory_unmap", "call", "memory_unmap"]
 
 
+def test_a_long_free_that_ends_in_a_gap_is_not_grey_but_a_sync_that_returns_is(recorded):
+    def long_calls(name):
+        calls = lane(
+            build_timeline(session(recorded(name)).attribution, [], 10**6, {}), "CUDA calls"
+        )
+        return {TONES[t] for t in calls.marks.tone[calls.marks.end - calls.marks.start > 10 * MS]}
+
+    assert long_calls("malloc") == {"cuda_alloc"}
+    assert long_calls("item") == {"call"}
+
+
+def test_the_excerpt_of_a_launch_bound_job_is_full_of_launch_overhead(recorded):
+    work = session(recorded("tiny"))
+    shown = work.diagnosis.findings[0].look_at
+    idle = lane(build_timeline(work.attribution, [], 10**6, {}), "Idle, by cause").marks
+    idle = idle[(idle.start >= shown.start_ns) & (idle.end <= shown.end_ns)]
+    idle = idle[idle.tone == TONES.index("launch_overhead")]
+    assert len(idle) > 20 and (idle.end - idle.start).sum() > (shown.end_ns - shown.start_ns) / 2
+
+
 @pytest.mark.parametrize("allowance", [10**6, 3000])
 @pytest.mark.parametrize("name", ["workers", "tiny", "two-processes"])
 def test_overview_and_step_bars_add_up_to_what_gaps_says(recorded, name, allowance):
     work = session(recorded(name))
-    timeline, (device,) = build_timeline(work.attribution, [], allowance), work.gaps(0).devices
+    timeline, (device,) = build_timeline(work.attribution, [], allowance, {}), work.gaps(0).devices
     expected = {"compute": device.compute_ns, "copy": device.copy_ns, **device.causes}
     assert timeline.complete == (allowance == 10**6)
     assert totals(timeline.overview) == totals(timeline.steps.cover) == expected

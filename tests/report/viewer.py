@@ -6,6 +6,10 @@ import html
 import re
 
 _PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+_IN_SIGHT = """part => {
+  const { x, y } = part.getBoundingClientRect();
+  return part.contains(document.elementFromPoint(x + 5, y + 5));
+}"""
 # Each pixel counts by how far it lies from the lane's backdrop towards the tone's colour.
 _INK = """async ([png, tone]) => {
   const image = Object.assign(new Image(), { src: `data:image/png;base64,${png}` });
@@ -30,15 +34,21 @@ def everything_in(file):
     )
 
 
+def frames(span, start, end, slack):
+    """Whether the view holds the stretch, and is at most `slack` times as long."""
+    return span[0] <= start and end <= span[1] and span[1] - span[0] <= slack * (end - start) + 1
+
+
 class Viewer:
     def __init__(self, page, file):
         self.page, self.problems = page, []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.on("console", lambda m: m.type == "error" and self.problems.append(m.text))
         page.on("pageerror", lambda error: self.problems.append(str(error)))
         page.on("request", lambda r: r.url.startswith(own) or self.problems.append(r.url))
-        own = (file.as_uri(), "data:", "blob:")
-        page.goto(file.as_uri())
+        url = file if isinstance(file, str) else file.as_uri()
+        own = (url.partition("#")[0], "data:", "blob:")
+        page.goto(url)
         assert self.problems == []
         self.wait()
 
@@ -64,6 +74,9 @@ class Viewer:
         return self.page.locator(f"{selector} >> visible=true")
 
     def text(self, selector):
+        """An element with no text has no size, so it is looked for in the run that is shown."""
+        if selector == ".matches":
+            return self.shown(".timeline").locator(selector).inner_text()
         return self.shown(selector).first.inner_text()
 
     def texts(self, selector):
@@ -72,6 +85,46 @@ class Viewer:
     def click(self, selector):
         self.shown(selector).first.click()
         self.settle()
+
+    def press(self, key):
+        self.page.keyboard.press(key)
+        self.settle()
+
+    def follow(self, place):
+        """As a link pasted into the open page."""
+        self.page.evaluate("place => { location.hash = place; }", place)
+        self.settle()
+
+    def back(self):
+        self.page.go_back()
+        self.settle()
+
+    def click_bar(self, index):
+        bar = self.shown(".step-chart .barlayer .point").nth(index)
+        bar.scroll_into_view_if_needed()
+        box = bar.bounding_box()
+        self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        self.settle()
+
+    def click_cell(self, row, column):
+        """Of the heat map."""
+        self.shown(".heat-map").scroll_into_view_if_needed()
+        box = self.shown(".heat-map image").bounding_box()
+        cells = self.shown(".heat-map").evaluate("plot => plot.data[0].z")
+        x = box["x"] + box["width"] * (column + 0.5) / len(cells[0])
+        self.page.mouse.click(x, box["y"] + box["height"] * (row + 0.5) / len(cells))
+        self.settle()
+
+    def in_sight(self, selector):
+        """On the screen, and under nothing else."""
+        return self.shown(selector).first.evaluate(_IN_SIGHT)
+
+    @property
+    def outline(self):
+        """Its start, end, top and bottom, or None."""
+        shapes = self.shown(".lanes").evaluate("plot => plot.layout.shapes")
+        boxes = [(s["x0"], s["x1"], s["y0"], s["y1"]) for s in shapes if s["type"] == "rect"]
+        return boxes[0] if boxes else None
 
     def search(self, text):
         self.shown("input[type=search]").fill(text)

@@ -1,6 +1,8 @@
 """Gather what a report shows, one trace in memory at a time, and write it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 
@@ -8,17 +10,23 @@ from nsysan._analysis.compare.comparison import compare_runs
 from nsysan._analysis.compare.summary import RunSummary
 from nsysan._analysis.measure.kernels import find_kernels
 from nsysan._analysis.measure.ranges import find_ranges
+from nsysan._analysis.ranks.diagnosis import with_ranks
 from nsysan._analysis.ranks.members import RANK_IN_NAME
+from nsysan._analysis.ranks.processes import find_placements
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic
 from nsysan._base.progress import stage
+from nsysan._model.events import Events
 from nsysan._model.options import Options
 from nsysan._render.html.content import RunContent, fold_numbered, heat_map
 from nsysan._render.html.filling import SIGNATURE
+from nsysan._render.html.flame import find_flames
 from nsysan._render.html.page import render, render_tuning
+from nsysan._render.kernel_phrases import alike_together
 from nsysan._render.timeline.batches import every_batch
 from nsysan._render.timeline.build import build_timeline
 from nsysan._render.timeline.model import Extent
+from nsysan._render.timeline.peers import blaming_peer, peer_waits, with_peer
 from nsysan._results.ranks import Ranks
 from nsysan._results.tuning import Tuning
 from nsysan._session.compare import Side, find_sides
@@ -29,12 +37,14 @@ MARKS = 400_000  # for one timeline
 _PAGE_MARKS = 750_000
 _GAPS = 40
 _RANKS_IN_DETAIL = 4
+_RANK_MARKS = _PAGE_MARKS // _RANKS_IN_DETAIL
 
 
 def write_report(paths: Sequence[Path], options: Options, target: Path) -> None:
     if not (sides := find_sides(paths)):
         raise NsysanError("A report needs a trace. Give one, or several to compare.")
     check_target(target)
+    options = replace(options, shared=True)
     if _are_ranks(files := [run for side in sides for run in side.runs]):
         _write(_job_page(files, options), target)
         return
@@ -65,8 +75,11 @@ def write_perfetto(trace: Path, target: Path, nsys: str | None) -> None:
 
 def _are_ranks(files: list[Path]) -> bool:
     """Named rank0, rank1 and on with none missing, so that `rank8` and `rank16` are two runs."""
-    numbers = sorted(int(match[1]) for file in files if (match := RANK_IN_NAME.search(file.name)))
-    return len(files) > 1 and numbers == list(range(len(files)))
+    return len(files) > 1 and sorted(map(_rank_number, files)) == list(range(len(files)))
+
+
+def _rank_number(file: Path) -> int:
+    return int(match[1]) if (match := RANK_IN_NAME.search(file.name)) else -1
 
 
 def _job_page(files: list[Path], options: Options) -> str:
@@ -74,12 +87,23 @@ def _job_page(files: list[Path], options: Options) -> str:
     job = ranks_in_files(files, options, jobs=1)
     read = {rank.file for rank in job.ranks}
     late = job.straggler and job.straggler.file
-    shown = sorted((file for file in files if file.name in read), key=lambda f: f.name != late)
+    in_order = sorted(files, key=lambda file: (file.name != late, _rank_number(file)))
     runs = [
-        _gather(Side(file.name, [file]), Session(file, options), _PAGE_MARKS // _RANKS_IN_DETAIL)
-        for file in shown[:_RANKS_IN_DETAIL]
+        _in_job(_gather(Side(file.name, [file]), Session(file, options), _RANK_MARKS), job)
+        for file in [file for file in in_order if file.name in read][:_RANKS_IN_DETAIL]
     ]
     return render(runs, job=job, heat=heat_map(job))
+
+
+def _in_job(run: RunContent, job: Ranks) -> RunContent:
+    """Its waiting is put down to the straggler, whom the top of the page names already."""
+    names = [rank.name for rank in job.ranks if rank.file == run.name]
+    if job.straggler and job.straggler.file == run.name:  # it does not wait for itself
+        job = replace(
+            job, straggler=None, summary="It is the straggler, so this is mostly transfer"
+        )
+    diagnosis = replace(with_ranks(run.diagnosis, job), summary=run.diagnosis.summary)
+    return replace(run, rank=names[0] if len(names) == 1 else None, diagnosis=diagnosis)
 
 
 def _side(
@@ -96,28 +120,43 @@ def _side(
 
 
 def _gather(side: Side, session: Session, marks: int) -> RunContent:
-    diagnosis, devices = session.diagnosis, session.gaps(_GAPS).devices
-    gaps = [(device.device, gap) for device in devices for gap in device.gaps]
+    found, devices = session.findings, session.gaps(_GAPS).devices
+    peers, gaps, budgets = peer_waits(found), [], []
+    for index, device, budget in zip(
+        found.ledgers, devices, session.diagnosis.devices, strict=True
+    ):
+        gaps += [(device.device, blaming_peer(gap, peers.get(index))) for gap in device.gaps]
+        budgets.append(replace(budget, causes=with_peer(found, index, budget.causes)))
+    diagnosis = replace(session.diagnosis, devices=budgets)
     gaps = sorted(gaps, key=lambda each: -each[1].duration_ns)[:_GAPS]
     spots = [Extent(None, f.look_at.start_ns, f.look_at.end_ns) for f in diagnosis.findings]
     spots += [Extent(None, gap.start_ns, gap.start_ns + gap.duration_ns) for _, gap in gaps]
-    job = session.ranks
     with stage("Drawing the timeline"):
-        timeline = build_timeline(session.attribution, spots, marks)
+        timeline = build_timeline(session.attribution, spots, marks, peers)
     return RunContent(
         name=side.name,
+        rank=None,
         repeats=len(side.runs),
         diagnosis=diagnosis,
         capture=session.events.capture,
         step_source=session.scope.steps.source if session.scope.steps else None,
         gaps=gaps,
         gap_count=sum(device.gap_count for device in devices),
-        kernels=session.measure(find_kernels).kernels,
+        kernels=alike_together(session.measure(find_kernels).kernels),
         ranges=fold_numbered(session.measure(find_ranges).ranges),
         timeline=timeline,
-        ranks=job,
-        heat=heat_map(job) if job else None,
+        flames=find_flames(found),
+        ranks=session.ranks,
+        heat=heat_map(session.ranks) if session.ranks else None,
+        gpus_of=_gpus_of(session.events) if session.ranks and len(devices) > 1 else {},
     )
+
+
+def _gpus_of(events: Events) -> dict[int, list[int]]:
+    gpus = defaultdict(list)
+    for each in find_placements(events)[0]:
+        gpus[events.processes[each.process].pid].append(events.devices[each.device].id)
+    return {pid: sorted(own) for pid, own in gpus.items()}
 
 
 def check_target(target: Path) -> None:

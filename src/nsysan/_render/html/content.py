@@ -8,6 +8,7 @@ import numpy as np
 
 from nsysan._base.intervals import Array
 from nsysan._model.events import Capture
+from nsysan._render.html.flame import Flames
 from nsysan._render.timeline.model import Timeline
 from nsysan._render.timeline.steps import BARS
 from nsysan._results.diagnosis import Diagnosis
@@ -22,6 +23,7 @@ class HeatMap:
     ranks: list[str]
     steps: list[str]  # the first of each column
     together: int  # steps in a column
+    edges: Array  # of each rank's columns, on its own clock
     waiting_ns: Array  # these three are means, rank by column
     compute_ns: Array
     length_ns: Array
@@ -38,23 +40,29 @@ def heat_map(job: Ranks) -> HeatMap | None:
         np.array([np.add.reduceat(getattr(row, key), starts) // counts for row in rows.values()])
         for key in ("waiting_ns", "compute_ns", "length_ns")
     )
-    return HeatMap(list(rows), job.steps[::together], together, waiting, compute, length)
+    edges = np.array(
+        [[*r.start_ns[::together], r.start_ns[-1] + r.length_ns[-1]] for r in rows.values()]
+    )
+    return HeatMap(list(rows), job.steps[::together], together, edges, waiting, compute, length)
 
 
 @dataclass(frozen=True)
 class RunContent:
     name: str
+    rank: str | None  # which one, on the page of a job
     repeats: int  # this run is the median of so many
     diagnosis: Diagnosis
     capture: Capture
     step_source: str | None
-    gaps: list[tuple[int, Gap]]  # the longest, each with its device
+    gaps: list[tuple[int, Gap]]  # the longest, each with its device; a cause may be `peer`
     gap_count: int
     kernels: list[Kernel]
     ranges: list[Range]
     timeline: Timeline
+    flames: Flames
     ranks: Ranks | None  # if the trace holds several
     heat: HeatMap | None
+    gpus_of: dict[int, list[int]]  # by pid, where there are several to tell apart
 
 
 def fold_numbered(ranges: list[Range]) -> list[Range]:

@@ -38,11 +38,11 @@ def gain_look(ratio: float) -> str:
     return "gain" if ratio >= WORTHWHILE else "loss" if ratio <= 1 / WORTHWHILE else "muted"
 
 
-def of_plan(diagnosis: Diagnosis, unprofiled: float | None) -> Iterator[Row]:
+def of_plan(diagnosis: Diagnosis) -> Iterator[Row]:
     """The plan, and after it the opportunities."""
     if rate := diagnosis.trace.steps_per_s:
         yield Row("Now, measured under the profiler", "measured", rate)
-        if unprofiled:
+        if unprofiled := diagnosis.unprofiled_steps_per_s:
             yield Row("Now, measured without it", "measured", unprofiled)
             rate = max(rate, unprofiled)
         for step in diagnosis.plan:
@@ -53,7 +53,7 @@ def of_plan(diagnosis: Diagnosis, unprofiled: float | None) -> Iterator[Row]:
             )
         if ceiling := diagnosis.ceiling_steps_per_s:
             yield Row("If only these kernels took time", "limit", ceiling)
-    found = diagnosis.opportunities
+    found = kernel_phrases.beyond_plan(diagnosis)
     if not found or kernel_phrases.in_vain(found):
         return
     yield Row("Faster kernels", "heading", note=kernel_phrases.basis(found))
@@ -61,7 +61,7 @@ def of_plan(diagnosis: Diagnosis, unprofiled: float | None) -> Iterator[Row]:
         speed = each.steps_per_s
         span = (speed.low, speed.high) if speed.low and speed.high else None
         held = each.bottleneck not in (None, "compute")
-        note = f"then limited by: {words.verdict(each.bottleneck or '').lower()}" * held
+        note = f"the limit then: {words.verdict(each.bottleneck or '').lower()}" * held
         instead = "" if span else kernel_phrases.outcome(each)
         yield Row(each.title, "predicted", speed.expected, each.gain, span, note, instead, each.id)
 

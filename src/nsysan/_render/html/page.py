@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from pathlib import PurePath
@@ -10,15 +9,17 @@ from pathlib import PurePath
 from markupsafe import Markup
 
 from nsysan._base.redact import Redactor
-from nsysan._render.html import payload, words
+from nsysan._render.html import names, payload
 from nsysan._render.html.content import HeatMap, RunContent
 from nsysan._render.html.filling import fill
+from nsysan._render.html.ranks import rank_links
 from nsysan._results.comparison import Comparison
 from nsysan._results.ranks import Ranks
 from nsysan._results.tuning import Tuning
 
 _SHARED = ("common", "lanes", "columns", "paint", "figure", "hover", "search")
-_SCRIPTS = (*_SHARED, "timeline", "overview", "steps", "comparison", "heat", "tables", "main")
+_CHARTS = ("timeline", "overview", "steps", "comparison", "heat", "flame", "tables")
+_SCRIPTS = (*_SHARED, *_CHARTS, "address", "links", "main")
 
 
 def render(
@@ -27,18 +28,20 @@ def render(
     job: Ranks | None = None,
     heat: HeatMap | None = None,
 ) -> str:
-    """The events of `runs` were redacted before their analysis. Those of a bare job were not."""
-    redactor = Redactor(os.environ.items())
-    redact: Callable[[str], str] = redactor.code if runs else redactor.prose
+    """The traces' own texts were redacted before their analysis."""
+    given = [run.name for run in runs]
+    labels = [run.rank or label for run, label in zip(runs, names.labels_of(given), strict=True)]
     return fill(
         "page.html",
         _SCRIPTS,
-        redact,
+        Redactor().code,
         runs=runs,
         comparison=comparison,
         job=job,
         heat=heat,
-        short=partial(words.without_endings, names=[run.name for run in runs]),
+        labels=labels,
+        short=partial(names.relabelled, labels=dict(zip(given, labels, strict=True))),
+        rank_links=rank_links,
         pack=lambda data: Markup(payload.pack(data)),
         timeline_data=payload.timeline_data,
         heat_data=payload.heat_data,

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from nsysan._render.console import printable
+from nsysan._render.html import words
 from nsysan._render.html.content import HeatMap
+from nsysan._render.html.ranks import RankLink
 from nsysan._render.timeline.model import OWN_COLOR, RANGE, TONES, Cover, Extent, Lane, Timeline
+from nsysan._results.ranks import Ranks
 
 _OWN_COLORS = 48  # each costs the browser a plotly trace
 _SHORT, _FULL = 200, 600
@@ -76,11 +79,18 @@ def timeline_data(timeline: Timeline) -> dict[str, Any]:
     }
 
 
-def heat_data(heat: HeatMap, straggler: str | None) -> dict[str, Any]:
+def heat_data(heat: HeatMap, job: Ranks, links: list[RankLink]) -> dict[str, Any]:
+    origins = {link.rank.name: link.origin for link in links}
     return {
         "ranks": [shorten(name, _SHORT) for name in heat.ranks],
         "steps": [shorten(name, _SHORT) for name in heat.steps],
-        "straggler": straggler and shorten(straggler, _SHORT),
+        "straggler": job.straggler and shorten(job.straggler.name, _SHORT),
+        "rows": [at for at, rank in enumerate(job.ranks) if rank.by_step],
+        "tone": words.waiting_tone(job),
+        "edges": [
+            None if origins[name] is None else (edges - origins[name]).tolist()
+            for name, edges in zip(heat.ranks, heat.edges, strict=True)
+        ],
         "waiting": heat.waiting_ns.tolist(),
         "compute": heat.compute_ns.tolist(),
         "length": heat.length_ns.tolist(),

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from nsysan._analysis.findings.registry import FIXES, KIND_BY_ID
-from nsysan._formats.registry import ending_of, stem
 from nsysan._model.causes import Cause
+from nsysan._model.kernels import KIND_WORDS
 from nsysan._results.base import Budget
 from nsysan._results.comparison import Run
-from nsysan._results.ranks import Rank
+from nsysan._results.measures import Compute
+from nsysan._results.ranks import Rank, Ranks
 
 
 class Meaning(NamedTuple):
@@ -20,9 +21,10 @@ TONES = {
     "communication": Meaning("Communicating", "An NCCL kernel runs with no compute over it."),
     "copy": Meaning("Copying", "A copy or memset runs with no compute over it."),
     **{cause.id: Meaning(cause.about.label, cause.about.detail) for cause in Cause},
-    "peer": Meaning("Waiting for a peer", "Nothing runs, and the CPU waits for another rank."),
+    "peer": Meaning("Waiting for another rank", "The CPU waits for a message or at a barrier."),
     "idle": Meaning("Idle", "Nothing runs."),
 }
+_NO_FINDING = {"inherent": "Between kernels", "unexplained": "No finding"}
 LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
 WORKING = ("compute", "communication", "copy")
 
@@ -41,11 +43,16 @@ CLOCKS = {
 
 
 def verdict(id_: str) -> str:
-    return KIND_BY_ID[id_].label if id_ in KIND_BY_ID else id_.capitalize()
+    return KIND_BY_ID[id_].label if id_ in KIND_BY_ID else _NO_FINDING.get(id_, id_.capitalize())
 
 
 def fix(id_: str) -> str:
     return FIXES[id_].label
+
+
+def kind(row: Compute) -> str:
+    facts = KIND_WORDS[row.kind], row.precision, "on tensor cores" if row.tensor_cores else None
+    return ", ".join(filter(None, facts))
 
 
 def miss(predicted: float, measured: float) -> str:
@@ -53,14 +60,6 @@ def miss(predicted: float, measured: float) -> str:
     return (
         f"{abs(error):.0%} too {'high' if error > 0 else 'low'}" if abs(error) >= 0.005 else "exact"
     )
-
-
-def without_endings(text: str, names: list[str]) -> str:
-    """`text` with the file names in it cut short, if they all end alike."""
-    if len(set(map(ending_of, names))) == 1:
-        for name in names:
-            text = text.replace(name, stem(name) or name)
-    return text
 
 
 def parts(budget: Budget, causes: dict[str, int] | None) -> dict[str, int]:
@@ -73,6 +72,12 @@ def parts(budget: Budget, causes: dict[str, int] | None) -> dict[str, int]:
 def rank_parts(rank: Rank) -> dict[str, int]:
     peer = min(max(rank.waiting_ns - rank.communication_ns, 0), rank.idle_ns)
     return parts(rank, {"peer": peer, "idle": rank.idle_ns - peer})
+
+
+def waiting_tone(job: Ranks) -> str:
+    """NCCL waits inside its kernels, and other libraries on the CPU."""
+    talking = sum(rank.communication_ns for rank in job.ranks)
+    return "communication" if 2 * talking > sum(rank.waiting_ns for rank in job.ranks) else "peer"
 
 
 def run_parts(run: Run) -> dict[str, int]:

@@ -9,7 +9,7 @@ from nsysan._base.units import plural
 from nsysan._render.timeline import host, steps
 from nsysan._render.timeline.downsample import LEVELS, Names, shallow, touching
 from nsysan._render.timeline.gpu import project, stream_lanes
-from nsysan._render.timeline.idle import Idle, find_idle
+from nsysan._render.timeline.idle import Blamed, Idle, find_idle
 from nsysan._render.timeline.model import (
     Cover,
     Extent,
@@ -19,6 +19,7 @@ from nsysan._render.timeline.model import (
     device_title,
     thread_title,
 )
+from nsysan._render.timeline.python import python_lane
 
 _MARKS_PER_OP = 3  # itself, and the two parts of the gap before it
 _TYPICAL_SHARE, _WORST_SHARE, _SPOTS_SHARE = 0.35, 0.25, 0.4
@@ -37,6 +38,8 @@ class MarkCounter:
         tables = (events.calls, events.os_calls, events.ranges)
         self._starts = [(events.ops.start[scope.activity[d].rows], _MARKS_PER_OP) for d in devices]
         self._starts += [(table.of(thread).start, 1) for table in tables for thread in threads]
+        for samples in map(events.samples.of, threads):
+            self._starts.append((samples.start[np.diff(samples.name, prepend=-1) != 0], 1))
 
     def count(self, start: Array, end: Array) -> Array:
         counts = [
@@ -77,7 +80,9 @@ def choose_detail(
     return union(*np.array(parts, np.int64).T).clip(whole.start, whole.end)
 
 
-def build_timeline(attribution: Attribution, spots: list[Extent], allowance: int) -> Timeline:
+def build_timeline(
+    attribution: Attribution, spots: list[Extent], allowance: int, peers: dict[int, Intervals]
+) -> Timeline:
     """About `allowance` marks at most, spent on two steps and the surroundings of `spots`."""
     scope, events = attribution.scope, attribution.events
     main = scope.main_device
@@ -95,7 +100,9 @@ def build_timeline(attribution: Attribution, spots: list[Extent], allowance: int
     even = whole.start + np.linspace(0, whole.end - whole.start, BINS + 1)[:-1].astype(np.int64)
     edges = np.unique(np.concatenate([even, [whole.end], detail.start, detail.end]))
     bars = series.edges[steps.bar_starts(series)] if series else edges
-    idle = {d: find_idle(attribution, d, np.union1d(edges, bars), detail) for d in devices}
+    idle = {
+        d: find_idle(attribution, d, np.union1d(edges, bars), detail, peers.get(d)) for d in devices
+    }
 
     names, groups, too_deep = Names(events), [], 0
     blamed = [each.pieces for each in idle.values()]
@@ -103,7 +110,14 @@ def build_timeline(attribution: Attribution, spots: list[Extent], allowance: int
         groups.append(_device_group(scope, device, idle[device], edges, detail, names))
         for thread in (thread for thread, home in threads.items() if home == device):
             ranges, hidden = host.range_lane(events, thread, edges, detail, names)
-            lanes = [ranges, *host.call_lanes(events, thread, edges, detail, names, blamed)]
+            functions = python_lane(
+                events, thread, edges, detail, names, _own(scope, thread, blamed)
+            )
+            lanes = [
+                ranges,
+                functions,
+                *host.call_lanes(events, thread, edges, detail, names, blamed),
+            ]
             groups.append(Group(thread_title(scope, thread), None, _in_use(lanes)))
             too_deep += hidden
     left_out = [
@@ -136,6 +150,15 @@ def _threads(scope: Scope, devices: list[int]) -> dict[int, int]:
         if thread is not None and used:
             homes[thread] = launcher.device if launcher.device in used else used[0]
     return homes
+
+
+def _own(scope: Scope, thread: int, idle: list[Blamed]) -> list[Blamed]:
+    """An autograd thread has no Python stack: that of the loop stands for it."""
+    threads = [thread]
+    for launcher in scope.launchers:
+        if launcher.main == thread:
+            threads += [each for each in launcher.threads if scope.events.threads[each].autograd]
+    return [pieces[np.isin(pieces.thread, threads)] for pieces in idle]
 
 
 def _middle(counter: MarkCounter, whole: Extent) -> Extent:

@@ -50,7 +50,7 @@ def stream_label(scope: Scope, index: int) -> str:
     stream = scope.events.streams[index]
     if len(scope.launchers_on(stream.device)) == 1:
         return f"stream {stream.id}"
-    return f"stream {stream.id}, pid {scope.events.processes[stream.process].pid}"
+    return f"pid {scope.events.processes[stream.process].pid}, stream {stream.id}"
 
 
 def _slots(scope: Scope, device: int) -> tuple[list[str], Array]:

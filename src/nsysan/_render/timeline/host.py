@@ -8,7 +8,16 @@ from nsysan._model.events import Events, HostRanges, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Downsampler, Names, shallow
 from nsysan._render.timeline.idle import Blamed
-from nsysan._render.timeline.model import CALL, FIRST_CAUSE, OWN_COLOR, RANGE, Lane, LaneKind, Marks
+from nsysan._render.timeline.model import (
+    CALL,
+    FIRST_CAUSE,
+    IDLE_TONES,
+    OWN_COLOR,
+    RANGE,
+    Lane,
+    LaneKind,
+    Marks,
+)
 
 _BLAMED_SHARE = 0.1  # a long sync is not at fault for the few microseconds it takes to return
 
@@ -61,7 +70,11 @@ def _tones(calls: Spans, idle: Blamed) -> Array:
         at = innermost(calls.start[rows], calls.end[rows], idle.start[own])
         found[own] = np.append(rows, -1)[at]
     idle, found = idle[found >= 0], found[found >= 0]
-    key = found * len(Cause) + idle.cause
-    ns = sum_by(key, idle.end - idle.start, len(calls) * len(Cause)).reshape(-1, len(Cause))
-    at_fault = ns.sum(axis=1) >= _BLAMED_SHARE * (calls.end - calls.start)
+    size = len(IDLE_TONES)
+    ns = sum_by(found * size + idle.cause, idle.end - idle.start, len(calls) * size)
+    ns = ns.reshape(-1, size)
+    ns[
+        ns[:, Cause.SYNC_LATENCY] < _BLAMED_SHARE * (calls.end - calls.start), Cause.SYNC_LATENCY
+    ] = 0
+    at_fault = ns.any(axis=1)
     return np.where(at_fault, FIRST_CAUSE + ns.argmax(axis=1), CALL)

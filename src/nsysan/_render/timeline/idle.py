@@ -1,16 +1,15 @@
 """One device's idle time by cause: exactly in the detailed parts, and in bins everywhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
 from nsysan._base.intervals import Array, Intervals
-from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Table
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Names, touching
-from nsysan._render.timeline.model import FIRST_CAUSE, Cover, Lane, Marks
+from nsysan._render.timeline.model import FIRST_CAUSE, IDLE_TONES, PEER, Cover, Lane, Marks
 
 
 @dataclass
@@ -44,10 +43,16 @@ def idle_marks(pieces: Blamed, names: Names) -> Marks:
     return Marks(pieces.start, pieces.end, name, tone, np.zeros_like(tone))
 
 
-def find_idle(attribution: Attribution, device: int, times: Array, detail: Intervals) -> Idle:
+def find_idle(
+    attribution: Attribution, device: int, times: Array, detail: Intervals, peer: Intervals | None
+) -> Idle:
     def digest(chunk: Chunk) -> tuple[Array, Pieces]:
         pieces = chunk.all_pieces()
-        before = np.zeros((len(Cause), len(times)), np.int64)
+        if peer:
+            pieces = replace(
+                pieces, cause=np.where(peer.contains(pieces.start), PEER, pieces.cause)
+            )
+        before = np.zeros((len(IDLE_TONES), len(times)), np.int64)
         kept = []
         # Each of the two parts is sorted, so none of these millions needs sorting.
         for part in (pieces[: len(chunk.host)], pieces[len(chunk.host) :]):

@@ -9,12 +9,13 @@ from nsysan._model.causes import Cause
 from nsysan._model.events import Events, Table
 
 # A tone is what a colour means. A range's own colour is kept as OWN_COLOR + 0xRRGGBB.
-TONES = ["compute", "communication", "copy", *(cause.id for cause in Cause), "call", "range"]
+IDLE_TONES, PEER = [*(cause.id for cause in Cause), "peer"], len(Cause)
+TONES = ["compute", "communication", "copy", *IDLE_TONES, "call", "range"]
 COMPUTE, COMMUNICATION, COPY, FIRST_CAUSE = range(4)
 CALL, RANGE, OWN_COLOR = len(TONES) - 2, len(TONES) - 1, len(TONES)
 
 LaneKind: TypeAlias = Literal[
-    "steps", "projected", "kernels", "copies", "idle", "ranges", "calls", "os", "overhead"
+    "steps", "projected", "kernels", "copies", "idle", "ranges", "python", "calls", "os", "overhead"
 ]
 Cover: TypeAlias = dict[int, Array]  # for each tone, its nanoseconds in each bin
 

@@ -29,9 +29,11 @@ function laneFigure(plot, data, [start, end], search, marked) {
     if (last - first > 160 * painting.pixel) painting.label("aggregated", last - 40 * painting.pixel, 15, "call");
   }
   if (marked && marked.end > from && marked.start < to) {
-    const line = { color: color("ink"), width: 1, dash: "dot" };
+    const line = { color: color("ink"), width: 1.5, dash: "dot" };
     const [x0, x1] = [Math.max(marked.start, from), Math.min(marked.end, to)];
-    shapes.push({ type: "rect", x0, x1, y0: GROUP_HEIGHT - 3, y1: data.height - 1, line });
+    const own = data.groups.filter((group) => group.gpu === marked.gpu);
+    const groups = own.length ? own : data.groups;
+    shapes.push({ type: "rect", x0, x1, y0: groups[0].top + GROUP_HEIGHT - 3, y1: groups.at(-1).bottom - 1, line });
   }
   Object.assign(layout, {
     shapes,

@@ -1,14 +1,18 @@
 // The map of ranks by steps.
 
-const HEAT_COLORS = { waiting: "communication", compute: "compute", length: "bar" };
+const heats = new Map();
 
-async function drawHeat(card, measure = card.dataset.shown ?? "waiting") {
-  const heat = await unpack(card.dataset.heat);
+async function drawHeat(card, wanted) {
+  if (!heats.has(card)) heats.set(card, unpack(card.dataset.heat));
+  const heat = await heats.get(card);
+  const tones = { waiting: heat.tone, compute: "compute", length: "bar" };
+  const measure = Object.hasOwn(tones, wanted) ? wanted : "waiting";
   const chart = card.querySelector(".heat-map");
+  if (upToDate.has(card) && card.dataset.shown === measure) return;
+  upToDate.add(card);
   card.dataset.shown = measure;
   for (const button of card.querySelectorAll("[data-measure]")) {
     button.setAttribute("aria-pressed", button.dataset.measure === measure);
-    button.onclick = () => drawHeat(card, button.dataset.measure);
   }
   const z = heat[measure];
   const zmax = Math.max(...z.map((row) => Math.max(...row)), 1);
@@ -24,14 +28,14 @@ async function drawHeat(card, measure = card.dataset.shown ?? "waiting") {
   const gap = heat.steps.length <= 60 && heat.ranks.length <= 32 ? 2 : 0;
   const trace = {
     type: "heatmap", z, zmin: 0, zmax, xgap: gap, ygap: gap, hoverinfo: "none",
-    colorscale: [[0, color("sunken")], [1, color(HEAT_COLORS[measure])]],
+    colorscale: [[0, color("sunken")], [1, color(tones[measure])]],
     colorbar: { thickness: 8, outlinewidth: 0, ypad: 0, tickvals, ticktext },
   };
   const layout = {
     ...baseLayout(chart),
-    height: clamp(heat.ranks.length * 30 + 30, 140, 520),
+    height: clamp(heat.ranks.length * 40 + 30, 140, 520),
     margin: { l: 0, r: 0, t: 8, b: 22 },
-    xaxis: spaced(heat.steps, 6),
+    xaxis: { ...spaced(heat.steps, clamp(chart.clientWidth / 130, 2, 6)), tickangle: 0 },
     yaxis: { ...spaced(heat.ranks, 24, heat.ranks.indexOf(heat.straggler)), autorange: "reversed", ticklabelstandoff: 6 },
   };
   const first = !chart.data;
@@ -44,6 +48,12 @@ async function drawHeat(card, measure = card.dataset.shown ?? "waiting") {
       `Computing ${duration(heat.compute[y][x])}`,
       `Waiting ${duration(heat.waiting[y][x])}`,
     ]);
+  });
+  // A cell leads where its rank's row does, but to its own step.
+  chart.on("plotly_click", ({ points: [{ x, y }] }) => {
+    const { dataset } = card.closest(".ranks").querySelector(`[data-rank="${heat.rows[y]}"]`);
+    const [start, end] = heat.edges[y]?.slice(x, x + 2).map(String) ?? [];
+    followLink({ ...dataset, start, end }, card);
   });
   chart.on("plotly_unhover", () => showTip(null, null));
 }

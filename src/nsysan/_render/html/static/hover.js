@@ -12,14 +12,14 @@ function eventAt(row, time, slack) {
 
 function describeEvent(data, row, i) {
   const [tone, length] = [row.tone[i], row.end[i] - row.start[i]];
-  const isCall = row.lane.kind === "calls" || row.lane.kind === "os";
+  const isCall = ["python", "calls", "os"].includes(row.lane.kind);
   return [
     (row.lane.kind === "idle" ? "Idle: " : "") + eventLabel(data, row, i),
     `${duration(length)}, from ${instant(data.origin + row.start[i], Math.min(length, 1e5))}`,
     row.bytes[i] && `${figure(row.bytes[i] / length)} GB/s`,
     isCall && tone !== "call" && `Kept the GPU idle: ${LABELS[tone]}`,
     row.lane.kind === "projected" && "From the first operation it launched to the last",
-    row.lane.kind === "kernels" && data.names[row.name[i]][1],
+    ["kernels", "python"].includes(row.lane.kind) && data.names[row.name[i]][1],
   ];
 }
 

@@ -1,7 +1,7 @@
 // A packed timeline, spread out into rows of events.
 
 const NESTING = ["ranges", "projected"];
-const ROW_HEIGHTS = { kernels: 26, copies: 20, idle: 26, calls: 20, os: 20 };
+const ROW_HEIGHTS = { kernels: 26, copies: 20, idle: 26, python: 20, calls: 20, os: 20 };
 const [ROW_HEIGHT, GROUP_HEIGHT, LANE_GAP] = [18, 28, 4];
 
 const unpacked = new Map();
@@ -14,8 +14,9 @@ function timelineOf(article) {
 function spread(data) {
   data.end = data.edges.at(-1);
   data.rows = [];
-  let y = 0;
+  let [y, gpu] = [0, null];
   for (const group of data.groups) {
+    group.gpu = gpu = group.device ?? gpu; // a thread is drawn under the GPU that it feeds
     group.top = y;
     y += GROUP_HEIGHT;
     for (const lane of group.lanes) {
@@ -57,6 +58,10 @@ function eventLabel(data, row, i) {
   const [name] = data.names[row.name[i]];
   if (row.lane.kind === "idle") return LABELS[row.tone[i]] + (name && ` · ${name}`);
   return row.bytes[i] ? `${name}, ${byteSize(row.bytes[i])}` : name;
+}
+
+function stretchOf(row, i) {
+  return { start: Math.max(row.start[i], 0), end: row.end[i], gpu: row.group.gpu };
 }
 
 function inDetail(data, time) {

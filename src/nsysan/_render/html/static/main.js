@@ -1,68 +1,80 @@
-// Start the page, and send each click to whatever it concerns.
+// Start the page, and show the place that the address names.
 
 const articles = [...document.querySelectorAll(".run")];
 const timelines = new Map();
+const upToDate = new Set(); // what is drawn for this width and theme
+const address = new Address(visit);
+let place = {};
 
-async function drawRun(article) {
+function shownRun() {
+  return articles.find((article) => !article.hidden);
+}
+
+function currentPlace() {
+  return { ...place, ...timelines.get(shownRun())?.place() };
+}
+
+function jump(to) {
+  address.note(to, true);
+  return visit(to);
+}
+
+async function visit(to, scroll) {
+  const article = articles[to.run - 1] ?? articles[0];
+  const mine = (place = { ...to, run: document.querySelector(".tabs") ? String(articles.indexOf(article) + 1) : null });
+  for (const each of articles) each.hidden = each !== article;
+  for (const tab of document.querySelectorAll(".tabs button")) {
+    tab.setAttribute("aria-pressed", tab.dataset.run === place.run);
+  }
+  await drawShown();
+  if (place !== mine) return;
+  timelines.get(article)?.restore(to);
+  if (scroll !== undefined) scrollTo(0, scroll);
+  else if (article && to.at) scrollToPart(article, to.at);
+}
+
+async function drawShown() {
+  const article = shownRun();
+  for (const card of document.querySelectorAll("[data-heat]")) {
+    if (card.offsetParent) await drawHeat(card, place.heat);
+  }
+  const strips = document.querySelector(".strips");
+  if (strips && !upToDate.has(strips)) {
+    upToDate.add(strips);
+    drawStrips(strips, await Promise.all(articles.map(timelineOf)));
+  }
+  if (!article) return;
   const data = await timelineOf(article);
-  if (article.hidden) return;
-  if (timelines.has(article)) {
-    timelines.get(article).overview.draw();
-    timelines.get(article).draw();
-  } else timelines.set(article, new Timeline(article.querySelector(".timeline"), data));
-  const heat = article.querySelector("[data-heat]");
-  if (heat) await drawHeat(heat);
+  showFlames(article, place.flame ?? "");
+  if (article.hidden || upToDate.has(article)) return;
+  upToDate.add(article);
+  if (timelines.has(article)) timelines.get(article).redraw();
+  else timelines.set(article, new Timeline(article.querySelector(".timeline"), data, place, noteMove));
   // It lies far below, so the timeline is shown first.
   if (data.steps) requestAnimationFrame(() => setTimeout(drawBudgets, 100, article, data));
 }
 
+function noteMove(isJump) {
+  place.at = "timeline";
+  address.note(currentPlace(), isJump);
+}
+
 function drawBudgets(article, data) {
-  if (article.hidden) return;
+  if (article.hidden) return upToDate.delete(article);
   drawSteps(article.querySelector(".step-chart"), data.steps, (start, end) => {
-    timelines.get(article).focus(start, end, 0.03);
-    timelines.get(article).reveal();
+    followLink({ start: String(start), end: String(end), gpu: data.device, step: true });
   });
 }
 
-async function drawAll() {
-  const heat = document.querySelector("main > div > [data-heat]");
-  if (heat) await drawHeat(heat);
-  const strips = document.querySelector(".strips");
-  if (strips) drawStrips(strips, await Promise.all(articles.map(timelineOf)));
-  for (const article of articles.filter((each) => !each.hidden)) await drawRun(article);
-}
-
-function showRun(index) {
-  articles.forEach((article, i) => (article.hidden = i !== index));
-  for (const tab of document.querySelectorAll(".tabs button")) {
-    tab.setAttribute("aria-pressed", Number(tab.dataset.run) === index);
-  }
-  document.querySelector(".tabs").scrollIntoView();
-  drawRun(articles[index]);
-}
-
-function act(event) {
-  const heading = event.target.closest(".sortable th");
-  if (heading) return sortBy(heading);
-  const source = event.target.closest("[data-start], [data-find], [data-run], [data-scroll]");
-  if (!source) return;
-  const { start, end, find, run, scroll } = source.dataset;
-  const article = source.closest(".run");
-  if (run) return showRun(Number(run));
-  if (scroll) return article.querySelector(scroll).scrollIntoView();
-  const timeline = timelines.get(article);
-  if (!timeline) return;
-  timeline.find(find ?? "");
-  if (start) timeline.focus(Number(start), Number(end));
-  else timeline.showMatches();
-  timeline.reveal();
+function redraw() {
+  upToDate.clear();
+  return drawShown();
 }
 
 async function startPage() {
-  const root = document.documentElement;
   Object.assign(LABELS, await unpack(document.getElementById("tip").dataset.labels));
-  await drawAll();
-  addEventListener("themed", drawAll);
+  await address.follow();
+  addEventListener("themed", redraw);
   document.addEventListener("click", act);
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target.matches("tr")) act(event);
@@ -71,9 +83,9 @@ async function startPage() {
   let resizing;
   addEventListener("resize", () => {
     clearTimeout(resizing);
-    resizing = setTimeout(drawAll, 100);
+    resizing = setTimeout(redraw, 100);
   });
-  root.dataset.ready = "true";
+  document.documentElement.dataset.ready = "true";
 }
 
 startPage();

@@ -35,7 +35,7 @@ class Painting {
   row(data, row, place) {
     const { from, to, top, height, shift = 0, matches = null, labelled = [from, to] } = place;
     const columns = new Columns(from, to, COLUMN_PX * this.pixel);
-    const isRange = NESTING.includes(row.lane.kind) || row.lane.kind === "steps";
+    const isRange = NESTING.includes(row.lane.kind) || ["steps", "python"].includes(row.lane.kind);
     const isWork = row.lane.kind === "kernels" || row.lane.kind === "copies";
     const captions = [];
     let [pooled, flagged] = [from, from];

@@ -1,6 +1,7 @@
 // A timeline's view, and the ways to move it.
 
 const NARROWEST_VIEW_NS = 200;
+const STEP_ROOM = 0.03;
 const LANE_HELP = {
   steps: "On the GPU's clock. The CPU runs ahead, so it may be in a later step.",
   projected: "Each range, from the first GPU operation launched in it to the end of the last.",
@@ -8,20 +9,46 @@ const LANE_HELP = {
   copies: "Copies and memsets. Those under a kernel cost nothing.",
   idle: "Nothing runs on the GPU. The colour says what held back the next operation.",
   ranges: "The program's own names for what this thread does.",
+  python: "Your innermost function. Hover for its line, and the library function that it calls.",
   calls: "Launches, copies and syncs, as the CPU sees them.",
   os: "Waits, I/O and memory calls. Where all is blank, the thread runs untraced code.",
 };
 
+function around({ start, end }, room) {
+  return [start - (end - start) * room, end + (end - start) * room];
+}
+
 class Timeline {
-  constructor(card, data) {
-    Object.assign(this, { card, data, search: null, marked: null, frame: null });
+  // `moved(isJump)` is called whenever the reader moves it.
+  constructor(card, data, place, moved) {
+    Object.assign(this, { card, data, moved, search: null, marked: null, frame: null });
     this.plot = card.querySelector(".lanes");
     this.overview = new Overview(card.querySelector(".overview"), data, (time) => this.centre(time));
     this.writeLabels();
-    this.goTo(card.querySelector("[data-view]").dataset.view);
+    this.restore(place);
     this.draw();
     this.listenToControls();
     this.listenToPointer();
+  }
+
+  place() {
+    const { marked } = this;
+    const mark = marked && spanText(marked.start, marked.end);
+    return { view: this.preset ?? spanText(...this.view), mark, gpu: marked?.gpu, find: this.search?.text };
+  }
+
+  // Without a view, it shows what is outlined or searched for.
+  restore({ view, mark, gpu, find }) {
+    const before = this.view && !this.frame && JSON.stringify(this.place());
+    const presets = [...this.card.querySelectorAll("[data-view]")].map((button) => button.dataset.view);
+    this.setSearch(find ?? "");
+    this.showPreset(presets.includes(view) ? view : presets[0]);
+    this.marked = spanOf(mark) && { ...spanOf(mark), gpu: parseInt(gpu) };
+    const inView = (match) => match.end > this.view[0] && match.start < this.view[1];
+    if (spanOf(view)) this.setView(...around(spanOf(view), 0));
+    else if (!view && this.marked) this.focus(this.marked);
+    else if (!view && !this.search?.found.some(inView)) this.nextMatch(1);
+    if (before === JSON.stringify(this.place())) this.cancelDrawing();
   }
 
   writeLabels() {
@@ -43,87 +70,115 @@ class Timeline {
     this.frame ??= requestAnimationFrame(() => this.draw());
   }
 
-  goTo(preset) {
-    const { start, end } = this.data[preset] ?? { start: 0, end: this.data.end };
-    const margin = (end - start) * 0.03;
+  showPreset(preset) {
     this.marked = null;
-    this.setView(start - margin, end + margin, preset);
+    this.setView(...around(this.data[preset] ?? { start: 0, end: this.data.end }, STEP_ROOM), preset);
   }
 
   // Zooms to a stretch, with room to see what came before and after, and outlines it.
-  focus(start, end, room = 0.5) {
-    this.marked = { start, end };
-    this.setView(start - (end - start) * room, end + (end - start) * room);
+  focus(stretch, room = 0.5) {
+    this.marked = stretch;
+    this.setView(...around(stretch, room));
+  }
+
+  move(start, end) {
+    this.setView(start, end);
+    this.moved(false);
+  }
+
+  pan(ns) {
+    this.move(this.view[0] + ns, this.view[1] + ns);
   }
 
   zoom(factor, about = (this.view[0] + this.view[1]) / 2) {
-    this.setView(...this.view.map((time) => about + (time - about) * factor));
+    this.move(...this.view.map((time) => about + (time - about) * factor));
   }
 
   centre(time) {
     const span = this.view[1] - this.view[0];
     const half = (span > this.data.end / 2 ? this.data.end / 10 : span) / 2;
-    this.setView(time - half, time + half);
+    this.move(time - half, time + half);
   }
 
-  reveal() {
-    this.card.scrollIntoView({ block: "nearest" });
-  }
-
-  find(text) {
+  setSearch(text) {
     this.card.querySelector("input").value = text;
+    if (text.trim() === this.search?.text) return;
     this.search = text.trim() ? new Search(this.data, text.trim()) : null;
-    this.setView(...this.view, this.preset);
-  }
-
-  // In the typical step if it holds any.
-  showMatches() {
-    const { start, end } = this.data.typical;
-    this.goTo("typical");
-    if (!this.search?.found.some((match) => match.end > start && match.start < end)) this.nextMatch(1);
   }
 
   nextMatch(direction) {
-    if (!this.search?.found.length) return;
-    const { start, end } = this.search.move(direction, this.view[0]);
-    this.focus(start, end, 1);
+    if (this.search?.found.length) this.focus(this.search.next(direction, this.view, this.marked), 1);
+  }
+
+  cancelDrawing() {
+    cancelAnimationFrame(this.frame);
+    this.frame = null;
+  }
+
+  redraw() {
+    this.overview.draw();
+    this.draw();
   }
 
   draw() {
-    cancelAnimationFrame(this.frame);
-    this.frame = null;
+    this.cancelDrawing();
     const [start, end] = this.view;
     Plotly.react(this.plot, laneFigure(this.plot, this.data, this.view, this.search, this.marked));
     this.overview.frame(start, end);
     const named = this.data[this.preset]?.name && this.data[this.preset];
     const coarse = !inDetail(this.data, (start + end) / 2) ? ", aggregated" : "";
+    const several = this.data.groups.at(-1).gpu !== this.data.device;
+    const outlined = several && this.marked?.gpu >= 0 ? `, outlined on GPU ${this.marked.gpu}` : "";
     this.card.querySelector(".showing").value = named
       ? `${named.name}: ${duration(named.end - named.start)}`
-      : `${duration(end - start)} in view${coarse}`;
-    this.card.querySelector(".matches").value = this.search?.summary() ?? "";
+      : `${duration(end - start)} in view${coarse}${outlined}`;
+    this.card.querySelector(".matches").value = this.search?.summary(this.marked) ?? "";
     for (const button of this.card.querySelectorAll("[data-view]")) {
       button.setAttribute("aria-pressed", button.dataset.view === this.preset);
     }
   }
 
   listenToControls() {
+    const step = (direction) => {
+      this.nextMatch(direction);
+      this.moved(false);
+    };
+    const find = (text) => {
+      this.setSearch(text);
+      this.setView(...this.view, this.preset);
+      this.moved(false);
+    };
     this.card.querySelector(".toolbar").addEventListener("click", ({ target }) => {
-      const { dataset } = target.closest("button") ?? target;
-      if (dataset.view) this.goTo(dataset.view);
-      if (dataset.zoom) this.zoom(Number(dataset.zoom));
-      if (dataset.match) this.nextMatch(Number(dataset.match));
+      const { view, zoom, match } = (target.closest("button") ?? target).dataset;
+      if (zoom) this.zoom(Number(zoom));
+      if (match) step(Number(match));
+      if (!view) return;
+      // A search that a table began would wash out the step that is asked for now.
+      if (view !== "whole" && this.search?.isExact) this.setSearch("");
+      this.showPreset(view);
+      this.moved(true);
     });
     const input = this.card.querySelector("input");
-    input.addEventListener("input", () => this.find(input.value));
+    input.addEventListener("input", () => find(input.value));
     input.addEventListener("keydown", (event) => {
-      if (event.key === "Enter") this.nextMatch(event.shiftKey ? -1 : 1);
+      if (event.key === "Enter") step(event.shiftKey ? -1 : 1);
     });
     this.plot.addEventListener("keydown", (event) => {
-      const pan = { ArrowLeft: -0.2, ArrowRight: 0.2 }[event.key];
-      const zoom = { ArrowUp: 0.5, ArrowDown: 2 }[event.key];
-      if (pan) this.setView(...this.view.map((time) => time + pan * (this.view[1] - this.view[0])));
-      if (zoom) this.zoom(zoom);
-      if (pan || zoom) event.preventDefault();
+      const fifth = (this.view[1] - this.view[0]) / 5;
+      const action = {
+        ArrowLeft: () => this.pan(-fifth),
+        ArrowRight: () => this.pan(fifth),
+        ArrowUp: () => this.zoom(0.5),
+        ArrowDown: () => this.zoom(2),
+        Enter: () => step(event.shiftKey ? -1 : 1),
+        Escape: () => {
+          this.marked = null;
+          find("");
+        },
+      }[event.key];
+      if (!action || event.altKey || event.metaKey || event.ctrlKey) return; // Alt-← is Back
+      event.preventDefault();
+      action();
     });
   }
 
@@ -137,7 +192,12 @@ class Timeline {
 
   listenToPointer() {
     const { plot, data } = this;
-    plot.on("plotly_relayout", () => this.setView(...plot.layout.xaxis.range));
+    plot.on("plotly_relayout", () => this.move(...plot.layout.xaxis.range));
+    // Plotly keeps the browser from focusing what is pressed.
+    for (const part of [plot, this.overview.strip]) {
+      part.addEventListener("pointerup", () => plot.focus({ preventScroll: true }));
+      part.addEventListener("pointerdown", () => plot.focus({ preventScroll: true }));
+    }
     plot.addEventListener("mousemove", (event) => {
       const { time, row, index } = this.pointedAt(event);
       plot.classList.toggle("pointing", index >= 0);
@@ -147,15 +207,18 @@ class Timeline {
     // Plotly sends this only for a press that was no drag.
     plot.addEventListener("click", (event) => {
       const { row, index } = this.pointedAt(event);
-      if (index >= 0) this.focus(row.start[index], row.end[index]);
       showTip(event, null);
+      if (index < 0) return;
+      if (!this.search?.matches(row, index)) this.setSearch("");
+      this.focus(stretchOf(row, index), row.lane.kind === "steps" ? STEP_ROOM : 0.5);
+      this.moved(true);
     });
     const wheel = (event) => {
       const sideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
       const pixel = (this.view[1] - this.view[0]) / plot.clientWidth;
       if (event.ctrlKey || event.metaKey) {
         this.zoom(Math.exp(clamp(event.deltaY, -50, 50) / 120), this.pointedAt(event).time);
-      } else if (sideways) this.setView(...this.view.map((time) => time + event.deltaX * pixel));
+      } else if (sideways) this.pan(event.deltaX * pixel);
       else return; // the page scrolls
       event.preventDefault();
     };

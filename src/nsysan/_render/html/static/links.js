@@ -1,0 +1,46 @@
+// Where a click leads. The templates say so in data attributes.
+
+const LINKS = "[data-run], [data-start], [data-find], [data-flame], [data-at], [data-measure], [data-command]";
+
+function act(event) {
+  const heading = event.target.closest(".sortable th");
+  if (heading) return sortBy(heading);
+  const source = event.target.closest(LINKS);
+  if (!source) return;
+  event.preventDefault(); // a button in a finding's heading does not fold it
+  followLink(source.dataset, source.closest(".card"));
+}
+
+function followLink({ run, start, end, gpu, step, find, flame, at, measure, command, rank }, card) {
+  const now = currentPlace();
+  if (command) return sayHowToGet(rank, command, card);
+  if (measure) return jump({ ...now, heat: measure, at: null });
+  if (flame !== undefined) return jump({ ...now, flame, at: "flame" });
+  if (at && !run) return jump({ ...now, at });
+  // Whatever was searched for or outlined before would only confuse.
+  const place = { run: run ?? now.run, heat: now.heat, at: at ?? "timeline" };
+  if (String(place.run) === String(now.run)) place.flame = now.flame;
+  if (find) place.find = `"${find}"`;
+  if (start) Object.assign(place, { mark: spanText(start, end), gpu });
+  if (step) place.view = spanText(...around({ start: Number(start), end: Number(end) }, STEP_ROOM));
+  return jump(place);
+}
+
+function sayHowToGet(rank, command, card) {
+  const notice = document.querySelector(".no-detail");
+  notice.querySelector("b").textContent = document.querySelector(`[data-rank="${rank}"][data-command] span`).textContent;
+  notice.querySelector("code").textContent = command;
+  notice.hidden = false;
+  card.append(notice);
+  notice.scrollIntoView({ block: "nearest" });
+}
+
+function scrollToPart(article, name) {
+  const part = [article, ...article.querySelectorAll("[data-place]")].find((each) => each.dataset.place === name);
+  if (!part) return;
+  for (let above = part; (above = above.parentElement.closest("details")); ) above.open = true;
+  const whole = part.closest(".finding") ?? part;
+  const fits = whole.offsetHeight < innerHeight - 100;
+  whole.scrollIntoView({ block: fits && (name === "timeline" || name === "flame") ? "nearest" : "start" });
+  if (name === "timeline") part.querySelector(".lanes").focus({ preventScroll: true });
+}
