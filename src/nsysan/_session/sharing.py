@@ -1,6 +1,7 @@
 """A trace's events as its scrubbed export would give them, for output that is meant for others."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from nsysan._model.events import Events, Role
 def redacted(events: Events) -> Events:
     """Ahead of the analysis, so that no sentence built from a name can carry what it held."""
     redactor, ranges = Redactor(names=events.capture.private_names), events.ranges
-    code, prose = redactor.code, redactor.prose
+    code, prose = cache(redactor.code), redactor.prose
     is_label = np.zeros(len(events.strings), bool)
     is_label[ranges.name[ranges.role < Role.STEP]] = True
     notices = tuple(replace(n, message=code(n.message)) for n in events.capture.notices)
@@ -24,4 +25,5 @@ def redacted(events: Events) -> Events:
         ],
         threads=[replace(each, name=each.name and prose(each.name)) for each in events.threads],
         sites=[replace(each, file=code(each.file)) for each in events.sites],
+        frames=[replace(f, function=code(f.function), file=code(f.file)) for f in events.frames],
     )
