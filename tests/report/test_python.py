@@ -9,7 +9,7 @@ from nsysan._render.html.flame import find_flames
 from nsysan._render.timeline.build import build_timeline
 from nsysan._render.timeline.model import TONES
 
-MAIN = ("main", "/home/carol/job/train.py", 20)
+MAIN = ("main", "/home/wanjiru/job/train.py", 20)
 DUMPS = ("dumps", "/usr/lib/python3.11/json/__init__.py", 231)
 
 
@@ -92,11 +92,11 @@ def test_a_finding_links_to_its_functions_and_the_address_holds_the_zoom(trace, 
 
 def test_no_token_or_home_in_a_range_or_a_frame_reaches_the_page(trace, tmp_path):
     token = "hf_0123456789abcdef"
-    scoring(trace, f"score_{token}_in /home/carol/data/x")
+    scoring(trace, f"score_{token}_in /home/wanjiru/data/x")
     trace.row("META_DATA_CAPTURE", name="PROCESS_0:ENVIRONMENT_VARIABLE", value=f"HF_TOKEN={token}")
-    trace.row("META_DATA_CAPTURE", name="PROCESS_0:ENVIRONMENT_VARIABLE", value="USER=carol")
-    trace.range(f"carol loads /home/carol/data/shard.tar with {token}", 13 * MS, 19 * MS)
+    trace.row("META_DATA_CAPTURE", name="PROCESS_0:ENVIRONMENT_VARIABLE", value="USER=wanjiru")
+    trace.range(f"wanjiru loads /home/wanjiru/data/shard.tar with {token}", 13 * MS, 19 * MS)
     nsysan.report(trace.write(), output=tmp_path / "page.html")
     text = everything_in(tmp_path / "page.html")
     assert "shard.tar with <removed>" in text and "score_<removed>_in" in text
-    assert [word for word in (token, "carol", "/home") if word in text] == []
+    assert [word for word in (token, "wanjiru", "/home") if word in text] == []

@@ -61,7 +61,7 @@ def of_plan(diagnosis: Diagnosis) -> Iterator[Row]:
         speed = each.steps_per_s
         span = (speed.low, speed.high) if speed.low and speed.high else None
         held = each.bottleneck not in (None, "compute")
-        note = f"the limit then: {words.verdict(each.bottleneck or '').lower()}" * held
+        note = f"bottleneck then: {words.verdict(each.bottleneck or '')}" * held
         instead = "" if span else kernel_phrases.outcome(each)
         yield Row(each.title, "predicted", speed.expected, each.gain, span, note, instead, each.id)
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from nsysan._base.intervals import Array, Intervals, innermost, sum_by
-from nsysan._model.causes import Cause
 from nsysan._model.events import Events, HostRanges, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Downsampler, Names, shallow
@@ -19,7 +18,8 @@ from nsysan._render.timeline.model import (
     Marks,
 )
 
-_BLAMED_SHARE = 0.1  # a long sync is not at fault for the few microseconds it takes to return
+# Either will do. A long sync is not at fault for the few microseconds that it takes to return.
+_BLAMED_SHARE, _BLAMED_NS = 0.1, 30_000
 
 
 def range_lane(
@@ -73,8 +73,5 @@ def _tones(calls: Spans, idle: Blamed) -> Array:
     size = len(IDLE_TONES)
     ns = sum_by(found * size + idle.cause, idle.end - idle.start, len(calls) * size)
     ns = ns.reshape(-1, size)
-    ns[
-        ns[:, Cause.SYNC_LATENCY] < _BLAMED_SHARE * (calls.end - calls.start), Cause.SYNC_LATENCY
-    ] = 0
-    at_fault = ns.any(axis=1)
+    at_fault = ns.sum(axis=1) >= np.minimum(_BLAMED_SHARE * (calls.end - calls.start), _BLAMED_NS)
     return np.where(at_fault, FIRST_CAUSE + ns.argmax(axis=1), CALL)
