@@ -27,7 +27,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 
 
 def draft(text, *fixes, at=1, end=None, name="train.py", direct=True, **facts):
-    """All that the survey saw happened on line `at`."""
+    """All that the survey saw happened on line `at`, to which the last line led."""
     Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
     line = Line(str(Path(name).resolve()), at)
     survey = {
@@ -35,12 +35,12 @@ def draft(text, *fixes, at=1, end=None, name="train.py", direct=True, **facts):
         "regions": [Region(line, end)],
         "models": [Model("net", line, True, True)],
         "optimizers": [Optimizer(line, "Adam", True)],
-        "setup": line,
         "whole_batch_uploaded": True,
         "ampere": True,
         "has_nsysan": True,
     }
-    loader = Loader(line, direct, "DataLoader", pinned=True, iterated_at=line)
+    last = Line(line.path, len(text.splitlines()))
+    loader = Loader(line, direct, "DataLoader", [last], pinned=True, iterated_at=line)
     job = Job(Survey(**survey | facts), loader, [line], True, True)
     return make_draft(job, Choice(frozenset(fixes), 4))
 
@@ -65,6 +65,25 @@ def patched(text, *fixes, name="train.py", **facts):
 )
 def test_an_argument_is_set_however_the_call_is_written(before, after):
     assert patched(before, "loader_workers") == after
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "WORKERS = %d\nDataLoader(d, num_workers=WORKERS)",
+        "kw = {'num_workers': %d}\nDataLoader(d, **kw)",
+        "p.add_argument('-j', '--workers', default=%d)\nDataLoader(d, num_workers=args.workers)",
+        "def make(*, n):\n    return DataLoader(d, num_workers=n)\nmake(n=%d)",
+    ],
+)
+def test_a_setting_is_changed_where_the_program_sets_it(text):
+    assert patched(text % 0, "loader_workers", at=2) == text % 4
+
+
+@pytest.mark.parametrize("first", ["n = 0", "workers = 2", "workers = 0; workers = 0"])
+def test_a_constant_that_may_mean_more_or_was_overridden_is_left_alone(first):
+    text = f"{first}\nDataLoader(d, num_workers={first.split()[0]})"
+    assert patched(text, "loader_workers", at=2) == f"{first}\nDataLoader(d, num_workers=4)"
 
 
 @pytest.mark.parametrize(
@@ -97,6 +116,23 @@ def test_autocast_ends_with_the_loss_and_leaves_strings_alone():
 def test_autocast_never_holds_an_update():
     before = "import torch\ny = net(x)\nother.step()\nloss = net(y)\nloss.backward()\n"
     assert "\nother.step()" in patched(before, "mixed_precision", at=2, end=5)
+
+
+def test_autocast_goes_inside_one_that_the_program_has_turned_off():
+    before = "import torch\nwith ctx:\n    loss = net(x)\nloss.backward()\n"
+    assert "with ctx:\n    with torch.autocast(" in patched(before, "mixed_precision", at=3, end=4)
+
+
+def test_a_model_that_a_library_calls_gets_autocast_around_its_forward():
+    assert patched("import torch\ntrainer.train()\n", "mixed_precision", at=2, regions=[]) == (
+        'import torch\nnet.forward = torch.autocast("cuda", dtype=torch.bfloat16)(net.forward)\n'
+        "trainer.train()\n"
+    )
+
+
+def test_without_an_optimizer_settings_go_before_the_loop():
+    loop = "for epoch in epochs:\n    train()\n"
+    assert patched(loop, "compile", at=2, optimizers=[]) == f"net.compile()\n{loop}"
 
 
 def test_settings_go_before_the_optimizer():

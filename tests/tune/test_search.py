@@ -36,7 +36,6 @@ class Machine:
             uploads=[Upload(line[4], True, True, False)],
             regions=[Region(line[4], 5)],
             models=[Model("model", line[2], True, True)],
-            setup=line[2],
             whole_batch_uploaded=True,
             ampere=True,
             has_nsysan=True,
@@ -127,6 +126,18 @@ def test_a_faster_model_gets_the_workers_that_it_then_needs(tmp_path):
 
     search = tuned(Machine(tmp_path, step, named=set()), ["tf32"])
     assert search.best == Choice(frozenset({"loader_workers", "tf32"}), 16)
+
+
+def test_nothing_is_tried_on_the_model_while_all_workers_are_busy(tmp_path):
+    machine = Machine(tmp_path, lambda choice: (10, 1600 / (choice.workers or 1) - 10), set())
+    time = machine.time
+    machine.time = lambda choice: replace(
+        time(choice), supply=choice.workers and choice.workers / 1.6
+    )
+    search = tuned(machine, ["all"])
+    assert {choice.fixes for choice in machine.timed} == {frozenset(), search.best.fixes}
+    assert search.best == Choice(frozenset({"loader_workers"}), 16)
+    assert "workers" in search.obstacles["compile"]
 
 
 def test_a_failed_trial_is_dropped_and_the_rest_go_on(tmp_path):

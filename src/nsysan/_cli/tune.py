@@ -107,6 +107,7 @@ def tune(
     write_tuning_report(result, page)
     say(f"Report: {page}")
     then = result.patch and shlex.join(["git", "apply", os.path.join(".", result.patch)])
-    emit(result, form, lambda: show(result), then=then)
+    elsewhere = any(warning.id == "patch_folder" for warning in result.warnings)
+    emit(result, form, lambda: show(result), then=None if elsewhere else then)
     if result.stopped == "interrupted":
         raise typer.Exit(130)

@@ -6,7 +6,7 @@ from nsysan._tune.draft import Draft, location
 from nsysan._tune.inside.messages import Line, Model, Region
 from nsysan._tune.source import NoEdit, Source, callee
 
-_IN_LIBRARY = "A library runs the model, so there is no line to edit. Use its own setting for this."
+_NO_NAME = "The program has no name for the model where it makes its optimizer."
 _NO_TENSOR_CORES = "It needs a GPU of the Ampere generation or later."
 _GRAPHS = "reduce-overhead"
 
@@ -17,9 +17,11 @@ def tf32(draft: Draft) -> None:
         raise NoEdit("It is on already.")
     if not survey.ampere:
         raise NoEdit(_NO_TENSOR_CORES)
-    if survey.setup is None:
-        raise NoEdit(_IN_LIBRARY)
-    _insert(draft, "tf32", survey.setup, 'torch.set_float32_matmul_precision("high")')
+    # By then the program has made its own settings.
+    lines = [each.line for each in survey.models] + [each.line for each in survey.optimizers]
+    if (line := next(filter(None, lines), None)) is None:
+        raise NoEdit(_NO_NAME)
+    _insert(draft, "tf32", line, 'torch.set_float32_matmul_precision("high")')
 
 
 def mixed_precision(draft: Draft) -> None:
@@ -28,9 +30,10 @@ def mixed_precision(draft: Draft) -> None:
         raise NoEdit("The model runs in half precision already.")
     if job.cuda and not survey.ampere:
         raise NoEdit(_NO_TENSOR_CORES)
-    if not survey.regions:
-        raise NoEdit("No lines of the program lead from a call of the model to a backward pass.")
-    header = f'with torch.autocast("{"cuda" if job.cuda else "cpu"}", dtype=torch.bfloat16):'
+    autocast = f'torch.autocast("{"cuda" if job.cuda else "cpu"}", dtype=torch.bfloat16)'
+    if not survey.regions:  # A library calls the model.
+        for name, line in _named(survey.models):
+            _insert(draft, "mixed_precision", line, f"{name}.forward = {autocast}({name}.forward)")
     covered: set[Line] = set()
     for region in sorted(survey.regions, key=lambda each: each.start):
         if region.start in covered:
@@ -40,7 +43,7 @@ def mixed_precision(draft: Draft) -> None:
         first, last = statements[0].lineno, statements[-1].end_lineno or 0
         covered |= {Line(region.start.path, number) for number in range(first, last + 1)}
         source.need_import("import torch")
-        source.enclose(statements, header)
+        source.enclose(statements, f"with {autocast}:")
         text = "Run the forward pass under bfloat16 autocast. Its outputs are bfloat16."
         draft.note("mixed_precision", Line(region.start.path, first), text)
 
@@ -95,6 +98,10 @@ def cuda_graph(draft: Draft) -> None:
 
 def _insert(draft: Draft, fix: str, line: Line, code: str) -> None:
     source = draft.source(line)
+    if not draft.job.survey.optimizers:  # Then the line is one that led to a call of the model.
+        around = (block[index] for block, index in source.blocks(line.number))
+        loops = (each.lineno for each in around if isinstance(each, ast.For | ast.While))
+        line = line._replace(number=next(loops, line.number))
     if "torch." in code:
         source.need_import("import torch")
     source.insert_before(line.number, code)
@@ -104,7 +111,7 @@ def _insert(draft: Draft, fix: str, line: Line, code: str) -> None:
 def _named(models: list[Model]) -> list[tuple[str, Line]]:
     named = [(model.name, model.line) for model in models if model.name and model.line]
     if not named:
-        raise NoEdit("The program has no name for the model where it makes its optimizer.")
+        raise NoEdit(_NO_NAME)
     return named
 
 
@@ -132,8 +139,8 @@ def _forward_pass(source: Source, region: Region) -> list[ast.stmt]:
 
 
 def _names(node: ast.AST, use: type) -> set[str]:
-    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, use)}
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute))
+    return {ast.unparse(name) for name in names if isinstance(name.ctx, use)}
 
 
 def _updates(statement: ast.stmt) -> bool:

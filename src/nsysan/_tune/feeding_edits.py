@@ -101,11 +101,11 @@ def _set_argument(draft: Draft, fix: str, name: str, old: object, value: object)
     source = draft.source(line)
     names = (loader.kind, "DataLoader", "__init__")
     calls = source.calls(line.number, names.__contains__)
-    if not calls and loader.direct:
-        calls = source.calls(line.number, lambda _: True)[:1]  # imported under another name
+    if loader.direct:  # It may be imported under another name, or share its line.
+        calls = (calls or source.calls(line.number, lambda _: True))[:1]
     if len(calls) != 1:
         draft.loader_arguments[name] = value
-        text = f"Have the library under this line make its DataLoader with {name}={value}."
+        text = f"A library makes the DataLoader under this line. Have it set {name}={value}."
         draft.note(fix, line, text, in_patch=False)
         return
     if len(calls[0].args) > _LAST_POSITION:

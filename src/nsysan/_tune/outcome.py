@@ -1,5 +1,6 @@
 """What the search found, as a result."""
 
+import shlex
 from pathlib import Path
 
 from nsysan._base.units import figure
@@ -34,7 +35,11 @@ def summary(search: Search, stopped: str | None) -> str:
     kept = [attempt for attempt in search.attempts if attempt.kept]
     start, end = search.rate(kept[0].choice), search.rate(search.best)
     if len(kept) > 1:
-        fixes = title(search.best.fixes, search.best.workers).replace(" + ", "; ")
+        fixes = (
+            title(search.best.fixes, search.best.workers)
+            .replace(", non-", " non-")
+            .replace(" + ", ", ")
+        )
         said = f"{end / start:.2f}× as fast: {figure(start)} → {figure(end)} steps/s, with {fixes}."
     elif len(search.attempts) > 1:
         said = f"Nothing is kept: no fix was shown to beat {figure(start)} steps/s."
@@ -72,7 +77,7 @@ def untried(search: Search, allowed: frozenset[str]) -> list[Untried]:
     return found
 
 
-def warnings(search: Search, trials: Trials, patch_root: Path) -> list[Notice]:
+def warnings(search: Search, trials: Trials, patch: Path, root: Path) -> list[Notice]:
     found, fixes, last = list(trials.warnings), search.best.fixes, search.runs[search.best][-1]
 
     def warn(condition: object, id_: str, message: str) -> None:
@@ -109,8 +114,9 @@ def warnings(search: Search, trials: Trials, patch_root: Path) -> list[Notice]:
         "A CUDA graph overwrites the model's outputs at its next call. Clone those that you keep.",
     )
     warn(
-        patch_root != Path.cwd().resolve(),
+        root != Path.cwd().resolve(),
         "patch_folder",
-        f"The patch edits files outside this folder. Apply it in {patch_root}.",
+        "The patch edits files outside this folder. Apply it with: "
+        + shlex.join(["git", "-C", str(root), "apply", str(patch.resolve())]),
     )
     return found

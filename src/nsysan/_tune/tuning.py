@@ -89,5 +89,5 @@ def tune(
         stopped=stopped,
         runs=trials.count,
         seconds=time.monotonic() - began,
-        warnings=outcome.warnings(search, trials, root),
+        warnings=outcome.warnings(search, trials, patch, root),
     )

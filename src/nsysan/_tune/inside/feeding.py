@@ -17,7 +17,9 @@ from .repeatable import CHECKED_BATCHES, CHECKED_STEPS, checksum, seeded, tensor
 if TYPE_CHECKING:
     from .trial import Trial
 
-_MADE = struct.Struct("dd")  # when a worker began a batch, and how long it took
+_MADE = struct.Struct(
+    "qdd"
+)  # a batch: its iterator's seed, when it was begun, and how long it took
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Feed:
     """The loaders of one line and data set. Some programs make a new one for each epoch."""
 
     loader: Loader
-    log: str  # where its workers note their times
+    seeds: set[int] = field(default_factory=set)  # by which its workers are known
     fetched: int = 0  # with gradients on, which leaves out validation
     checksums: list[int] = field(default_factory=list)
     dataset_state: object = None
@@ -63,10 +65,11 @@ class Feeding:
     def supply(self, *, since: float) -> float | None:
         """The batches per second that the workers make while none of them waits."""
         feed = self.training
-        if feed is None or not feed.loader.workers or not os.path.exists(feed.log):
+        if feed is None or not feed.loader.workers or not os.path.exists(self._file("made")):
             return None
-        with open(feed.log, "rb") as log:
-            times = [took for began, took in _MADE.iter_unpack(log.read()) if began > since]
+        with open(self._file("made"), "rb") as log:
+            made = _MADE.iter_unpack(log.read())
+        times = [took for seed, began, took in made if seed in feed.seeds and began > since]
         return feed.loader.workers * len(times) / sum(times) if times else None
 
     def read(self, report: Report) -> None:
@@ -74,7 +77,7 @@ class Feeding:
             report.loader, report.batches = feed.loader, feed.checksums
             feed.loader.iterable |= feed.loader.line in self._iterable_at
             feed.loader.beside_iterable = bool(self._iterable_at)
-            feed.loader.random = os.path.exists(self._random_flag())
+            feed.loader.random = os.path.exists(self._file("random"))
 
     def _create(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         trial = self._trial
@@ -92,7 +95,7 @@ class Feeding:
     def _feed(self, loader: Any) -> Feed:
         dataset = getattr(loader, "dataset", None)
         origin = self._origins.get(id(dataset)) or Loader(None, False, type(loader).__name__)
-        return self._feeds.setdefault((origin.line, id(dataset)), Feed(origin, self._log(dataset)))
+        return self._feeds.setdefault((origin.line, id(dataset)), Feed(origin))
 
     def _start(self, args: tuple[Any, ...], _: object) -> Any:
         if self._fetching or not self._trial.on_loop_thread():
@@ -120,8 +123,10 @@ class Feeding:
 
         return started
 
-    def _create_iterator(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._iterators[id(args[0])] = self._feed(args[1] if len(args) > 1 else kwargs["loader"])
+    def _create_iterator(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        feed = self._feed(args[1] if len(args) > 1 else kwargs["loader"])
+        self._iterators[id(args[0])] = feed
+        return lambda: feed.seeds.add(getattr(args[0], "_base_seed", -1))
 
     def _watch_batches(self, iterator_type: Any) -> None:
         trial, fetch = self._trial, iterator_type.__next__
@@ -177,27 +182,21 @@ class Feeding:
             with seeded(torch, indices) as drew:
                 batch = original(fetcher, indices)
             if any(drew):
-                _append(self._random_flag(), b"")
+                _append(self._file("random"), b"")
             return batch
 
         def fetch(fetcher: Any, indices: Any) -> Any:
             worker, began = torch.utils.data.get_worker_info(), perf_counter()
             batch = make(fetcher, indices, worker.num_workers if worker else 1)
             if worker:
-                _append(self._log(fetcher.dataset), _MADE.pack(began, perf_counter() - began))
+                took = perf_counter() - began
+                _append(self._file("made"), _MADE.pack(worker.seed - worker.id, began, took))
             return batch
 
         fetcher_type.fetch = fetch
 
-    def _log(self, dataset: Any) -> str:
-        """A name that a spawned worker arrives at too, and that tells validation from training."""
-        size = 0
-        with suppress(Exception):
-            size = len(dataset)
-        return os.path.join(self._trial.folder, f"made-{size}")
-
-    def _random_flag(self) -> str:
-        return os.path.join(self._trial.folder, "random")
+    def _file(self, name: str) -> str:
+        return os.path.join(self._trial.folder, name)
 
 
 def _append(path: str, record: bytes) -> None:

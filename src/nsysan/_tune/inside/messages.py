@@ -97,8 +97,6 @@ class Survey:
     regions: list[Region] = field(default_factory=list)
     models: list[Model] = field(default_factory=list)
     optimizers: list[Optimizer] = field(default_factory=list)
-    #: The line that makes the first optimizer. It runs after the program's own settings.
-    setup: Line | None = None
     whole_batch_uploaded: bool = False
     buffer_reused: bool = False
     changed_after_upload: bool = False

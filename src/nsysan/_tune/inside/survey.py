@@ -103,17 +103,18 @@ class Surveyor:
 
     def _create_optimizer(self, args: tuple[Any, ...], _: object) -> None:
         """By now the models exist, so this is where to learn what the program calls them."""
-        trial, frames = self._trial, self._trial.user_frames()
-        line = trial.line(frames[0]) if frames else None
+        frames = self._trial.user_frames()
+        line = self._trial.line(frames[0]) if frames else None
         self._optimizers.append((args[0], line))
+        self._learn_names(frames)
+
+    def _learn_names(self, frames: list[FrameType]) -> None:
         for frame in frames:
             for name, module in self._modules_in(frame):
                 known = self._names.get(id(module))
                 nearer = known and name.count(".") <= known[1].count(".")
-                if known is None or (nearer and len(self._optimizers) == 1):
-                    self._names[id(module)] = module, name, trial.line(frame)
-        if frames and self._found.setup is None:
-            self._found.setup = trial.line(frames[0])
+                if known is None or (nearer and len(self._optimizers) <= 1):
+                    self._names[id(module)] = module, name, self._trial.line(frame)
 
     def _modules_in(self, frame: FrameType) -> list[tuple[str, Any]]:
         found = []
@@ -141,8 +142,10 @@ class Surveyor:
         outermost = sum(frame.f_code.co_name == "_call_impl" for frame, _ in stack) <= 1
         if outermost and trial.on_loop_thread() and next(module.parameters(), None) is not None:
             inner = getattr(module, "_orig_mod", module)
-            self._models[id(inner)] = inner
-            if frames := trial.user_frames():
+            self._models[id(inner)], frames = inner, trial.user_frames()
+            if not self._optimizers:  # The program updates its weights by hand.
+                self._learn_names(frames)
+            if frames:
                 self._calls.append([(frame, trial.line(frame)) for frame in frames])
 
     def _watch_moves(self, original: Any) -> Any:
