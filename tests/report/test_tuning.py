@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 from report.viewer import everything_in
 
+import nsysan
+from nsysan._model.events import Notice
 from nsysan._results.tuning import Change, Rung, Tuning, Untried
 from nsysan._session.report import write_tuning_report
 
@@ -49,6 +51,20 @@ def test_shows_each_trial_beside_its_prediction_and_copies_the_patch(view, tmp_p
     assert page.copied(".code:has(ins)") == DIFF
     assert page.copied(".code") == "git apply ./train.patch\n"
     assert page.fits(480)
+
+
+def test_shows_what_is_left_what_to_change_by_hand_and_warnings(recorded, tmp_path):
+    remaining = nsysan.open(recorded("item")).diagnose().findings
+    changes = [Change("loader_workers", "trainer.py:90", "Pass it 8 workers.", False)]
+    warnings = [Notice("no_gpu", "The job used no GPU.")]
+    result = replace(
+        RESULT, remaining=remaining, changes=changes, warnings=warnings, patch=None, diff=""
+    )
+    write_tuning_report(result, tmp_path / "page.html")
+    text = everything_in(tmp_path / "page.html")
+    for said in (remaining[0].summary, "Remove the sync", changes[0].text, warnings[0].message):
+        assert said in text
+    assert "git apply" not in text
 
 
 def test_holds_no_argument_home_or_secret(tmp_path, monkeypatch):

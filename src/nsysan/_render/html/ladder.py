@@ -12,6 +12,7 @@ from nsysan._results.diagnosis import Diagnosis, rate_range
 from nsysan._results.tuning import Tuning
 
 _AS_A_FACTOR = 1.5
+_OFF_THE_SCALE = 2
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,10 @@ class Row:
 
 
 def longest(rows: list[Row]) -> float:
-    return max(max(row.rate or 0, *row.predicted or (0, 0)) for row in rows) or 1
+    """A limit far beyond the rest runs off the scale, rather than flatten them."""
+    ends = {max(row.rate or 0, *row.predicted or (0, 0)): row.look for row in rows}
+    reached = max((end for end, look in ends.items() if look != "limit"), default=0)
+    return (min(max(ends), _OFF_THE_SCALE * reached) if reached else max(ends)) or 1
 
 
 def gain_text(ratio: float) -> str:

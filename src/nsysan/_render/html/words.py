@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 from nsysan._analysis.findings.registry import FIXES, KIND_BY_ID
 from nsysan._model.causes import Cause
-from nsysan._model.kernels import KIND_WORDS
 from nsysan._results.base import Budget
 from nsysan._results.comparison import Run
-from nsysan._results.measures import Compute
 from nsysan._results.ranks import Rank, Ranks
 
 
@@ -48,11 +46,6 @@ def verdict(id_: str) -> str:
 
 def fix(id_: str) -> str:
     return FIXES[id_].label
-
-
-def kind(row: Compute) -> str:
-    facts = KIND_WORDS[row.kind], row.precision, "on tensor cores" if row.tensor_cores else None
-    return ", ".join(filter(None, facts))
 
 
 def miss(predicted: float, measured: float) -> str:
