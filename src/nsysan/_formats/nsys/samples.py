@@ -52,7 +52,8 @@ def read_samples(export: Export, events: Events) -> None:
     listed = texts.texts
     parsed = {code: _frames(listed[code]) for code in np.unique(stack).tolist()}
     names = export.texts(sorted({id_ for each in parsed.values() for f in each for id_ in f[:2]}))
-    names = {id_: html.unescape(text) for id_, text in names.items()}  # as in &lt;module&gt;
+    # Unescaped, as in &lt;module&gt;
+    names = {id_: export.redactor.secrets(html.unescape(text)) for id_, text in names.items()}
     paths = (names.get(path, "") for each in parsed.values() for _, path, _ in each)
     stacks, frame = Stacks(events, paths), np.full(len(listed), NONE)
     for code, each in parsed.items():
