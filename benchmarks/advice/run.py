@@ -45,9 +45,11 @@ def is_named(fault: str, trace: nsysan.Trace) -> bool:
     lines = JOB.read_text().splitlines()
     wanted = f"job.py:{1 + next(n for n, line in enumerate(lines) if line.endswith(f'# {fault}'))}"
     top = trace.diagnose().findings[0]
-    spent = [(each.name, each.location) for each in top.functions[:1]]
+    # A file is shown from the folder in which the job ran, so only its name is known here.
+    spent = [(each.name, Path(each.location).name) for each in top.functions[:1]]
+    marked = [Path(each).name for each in top.locations]
     print(f"{fault}: wanted {wanted}. {top.summary}")
-    return spent == [(NAMED[fault], wanted)] if NAMED[fault] else wanted in top.locations
+    return spent == [(NAMED[fault], wanted)] if NAMED[fault] else wanted in marked
 
 
 def row(fault: str, trace: nsysan.Trace, measured: float) -> str:

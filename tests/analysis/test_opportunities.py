@@ -59,6 +59,7 @@ def test_the_ladder_goes_on_from_the_plan(on):
     ("kernels", "expected"),
     [
         ([(n.TF32_GEMM, 3), (n.SGEMM, 1)], ["mixed_precision"]),
+        ([(n.TF32_CONV, 0.1), (n.TF32_GEMM, 3), (n.SGEMM, 1)], ["mixed_precision"]),  # a ViT
         ([(n.TF32_CONV, 1), (n.TF32_GEMM, 1), (n.SGEMM, 1)], ["tf32", "mixed_precision"]),
         ([(n.BF16_GEMM, 3), (n.SGEMM, 0.1)], []),
         (CNN, ["mixed_precision", "channels_last", "compile"]),

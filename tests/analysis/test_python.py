@@ -140,3 +140,22 @@ def test_a_workers_time_is_split_by_phase_and_function(play):
         ("blur", "data.py:11", 70),
         ("__getitem__", "data.py:30", 30),
     ]
+
+
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("/home/ann/project/jobs/train.py", "jobs/train.py:5"),
+        ("train.py", "jobs/train.py:5"),  # as scrubbing leaves it
+        ("/home/ann/project/other/train.py", "train.py:5"),
+    ],
+)
+def test_a_file_is_spelled_as_the_hook_spells_it(path, shown, play):
+    def logs(loop, n):
+        loop.compute(20)
+        with loop.range('sync {"file": "jobs/train.py", "line": 4}', domain=jobs.HOOK):
+            loop.item()
+        with loop.python(("log", path, 5)):
+            loop.work(30)
+
+    assert play(logs).diagnose().findings[0].functions[0].location == shown

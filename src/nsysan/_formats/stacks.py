@@ -35,7 +35,7 @@ class Stacks:
     def __init__(self, events: Events, paths: Iterable[str]) -> None:
         self._events = events
         self._index: dict[tuple[RawFrame, int], int] = {}
-        self._files = _shown(set(paths))
+        self._files = _as_marked(_shown(set(paths)), {site.file for site in events.sites})
 
     def call(self, raw: RawFrame, caller: int) -> int:
         """The hook's own frames are passed over."""
@@ -121,6 +121,15 @@ def _shown(paths: set[str]) -> dict[str, tuple[str, bool]]:
         deep = shared.count("/") > 3
         found[path] = plain[len(shared) :] if deep else posixpath.basename(plain), True
     return found
+
+
+def _as_marked(shown: dict[str, tuple[str, bool]], marked: set[str]) -> dict[str, tuple[str, bool]]:
+    """A file that the hook's marks name too is spelled as they do."""
+    for path, (short, own) in shown.items():
+        same = [file for file in marked if own and f"/{file}".endswith(f"/{short}")]
+        if len(same) == 1 and (path == short or f"/{path}".endswith(f"/{same[0]}")):
+            shown[path] = same[0], True
+    return shown
 
 
 def attach_workers(events: Events, marked: Iterable[Mapping[str, Any]]) -> None:

@@ -21,7 +21,10 @@ _WORKS = (
     (Work.FUSED_ATTENTION, r"^triton_tem_.*(attention|flex)"),
     (Work.CONVOLUTION, r"^triton_tem_.*conv"),
     (Work.COMPILED, r"^triton_(poi|red|per|for|tem|spl|mix|unk)_|^triton_(_\d|$)"),
-    (Work.COPY, r"^reshape_and_cache|^CatArray|^concat|^flip_|_pad\dd|^(im2col|col2im|vol2col)"),
+    (
+        Work.COPY,
+        r"^reshape_and_cache|^CatArray|^concat|^(flip|roll)_|_pad\dd|^(im2col|col2im|vol2col)",
+    ),
     (
         Work.FUSED_ATTENTION,
         r"flash_?(fwd|bwd|attn)|fmha|sdpa|attention|(^|_)attn_|^compute_dot_do_o|^convert_dq_to"

@@ -14,7 +14,8 @@ _NORMS = (
 )
 _GROUPS = {
     "element-wise kernels": ((Work.ELEMENTWISE,), Factor(0.8, 0.5, 0.25)),
-    "casts and copies": ((Work.CAST, Work.COPY), Factor(0.6, 0.35, 0.15)),
+    # Those of the logits, in the loss, are no part of the model and stay.
+    "casts and copies": ((Work.CAST, Work.COPY), Factor(0.9, 0.35, 0.15)),
     "normalisation": (_NORMS, Factor(1.0, 0.7, 0.45)),
     "softmax and reductions": ((Work.SOFTMAX, Work.REDUCTION), Factor(1.0, 0.8, 0.5)),
     "attention scores": ((Work.ATTENTION_SCORES,), Factor(0.5, 0.3, 0.15)),

@@ -9,8 +9,9 @@ from nsysan._model.kernels import Precision, Work
 # The part of a float32 product's time that memory limits, which tensor cores leave as it is.
 _MEMORY_PART = {
     Work.MATMUL: Factor(0.13, 0.06, 0.01),
-    Work.ATTENTION_MATMUL: Factor(0.45, 0.28, 0.15),
+    Work.ATTENTION_MATMUL: Factor(0.9, 0.28, 0.15),  # small windows gain nothing
 }
+_PRODUCTS_PER_CONVOLUTION = 5  # at most, by time, where both are convolutions
 _OF_PUBLISHED = Factor(0.9, 1.1, 1.2)  # the lead that tensor cores show, against that on paper
 
 
@@ -26,7 +27,8 @@ def move_to_tensor_cores(mix: Mix, cores: TensorCores) -> None:
 def _find(mix: Mix) -> dict[str, Array]:
     products = mix.of(*_MEMORY_PART)
     # cuDNN runs some convolutions as TF32 matrix products, whatever is set for the others.
-    in_use = (products & mix.held_in(Precision.TF32)).any() and not mix.of(Work.CONVOLUTION).any()
+    in_tf32 = mix.time(products & mix.held_in(Precision.TF32))
+    in_use = in_tf32 > _PRODUCTS_PER_CONVOLUTION * mix.time(mix.of(Work.CONVOLUTION))
     if in_use or not (mix.tensor_cores and mix.tensor_cores.ampere):
         return {}
     return {KIND.subject: products & mix.held_in(Precision.FLOAT32)}
