@@ -63,7 +63,9 @@ def _as_one_stall(diagnosis: Diagnosis, job: Ranks, late: Straggler) -> Diagnosi
 
 def with_ranks(diagnosis: Diagnosis, job: Ranks) -> Diagnosis:
     """Findings of waiting get the straggler's evidence, line and advice."""
-    late = job.straggler
+    no_plan = Notice("no_plan", "There is no plan: ranks that wait on each other are not replayed.")
+    warnings = [no_plan if each.id == no_plan.id else each for each in diagnosis.warnings]
+    diagnosis, late = replace(diagnosis, warnings=warnings), job.straggler
     if late is None and not any(finding.id in WAITING for finding in diagnosis.findings):
         return diagnosis
     if late:
@@ -82,11 +84,9 @@ def with_ranks(diagnosis: Diagnosis, job: Ranks) -> Diagnosis:
             advice=late.advice,
         )
 
-    no_plan = Notice("no_plan", "There is no plan: ranks that wait on each other are not replayed.")
     said = f"{job.summary} On {late.name}: {late.doing}" if late else job.summary
     return replace(
         diagnosis,
-        warnings=[no_plan if each.id == no_plan.id else each for each in diagnosis.warnings],
         summary=f"{diagnosis.summary} {said}",
         findings=list(map(explained, diagnosis.findings)),
     )
