@@ -1,8 +1,9 @@
-"""Tune baseline.py, and time the patched script against prefetch.py. Needs a GPU and git.
+"""Tune a workload, apply the patch, and time the result against prefetch.py. Needs a GPU and git.
 
-    python benchmarks/tune/run.py OUT.json
+    python benchmarks/tune/run.py baseline.py OUT.json    # should end within 5% of prefetch.py
+    python benchmarks/tune/run.py prefetch.py OUT.json    # should keep nothing
 
-The workloads time themselves, so these speeds do not rest on tune's own clock.
+The workloads time themselves, so the comparison does not rest on tune's own clock.
 """
 
 import json
@@ -22,32 +23,34 @@ def output(folder: Path, *command: str) -> str:
     return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def tune(folder: Path, script: str) -> dict:
-    command = [sys.executable, "-m", "nsysan", "tune", script, "--python", sys.executable]
-    return json.loads(output(folder, *command, "--yes", "--json", "--", *LONG))
+def main(script: str, target: Path, flags: list[str]) -> None:
+    """`flags` go to each workload."""
+    results: dict = {"patched": [], "prefetch": []}
 
-
-def speed(folder: Path, script: str) -> float:
-    return float(output(folder, sys.executable, script, *TIMED).split("steps/s:")[1].split()[0])
-
-
-def main(target: Path) -> None:
-    results: dict = {}
-
-    def save(**more: object) -> None:
-        results.update(more)
+    def save() -> None:
         target.write_text(json.dumps(results, indent=1) + "\n")
+
+    def speed(folder: Path, name: str) -> float:
+        said = output(folder, sys.executable, name, *TIMED, *flags)
+        return float(said.split("steps/s:")[1].split()[0])
 
     with tempfile.TemporaryDirectory() as name:
         patched, plain = (shutil.copytree(WORKLOADS, Path(name, each)) for each in "ab")
-        save(baseline=tune(patched, "baseline.py"))
-        output(patched, "git", "apply", results["baseline"]["patch"])
-        turns = [(speed(patched, "baseline.py"), speed(plain, "prefetch.py")) for _ in range(TURNS)]
-        ours, by_hand = zip(*turns, strict=True)
-        save(patched_steps_per_s=ours, prefetch_steps_per_s=by_hand)
-        print(results["baseline"]["summary"])
-        print(f"Patched: {fmean(ours):.2f} steps/s. prefetch.py: {fmean(by_hand):.2f}.")
+        tune = [sys.executable, "-m", "nsysan", "tune", script, "--python", sys.executable]
+        tuned = json.loads(output(patched, *tune, "--yes", "--json", "--", *LONG, *flags))
+        results["tune"] = tuned
+        save()
+        print(tuned["summary"])
+        if not tuned["patch"]:
+            return
+        output(patched, "git", "apply", tuned["patch"])
+        for _ in range(TURNS):
+            results["patched"].append(speed(patched, script))
+            results["prefetch"].append(speed(plain, "prefetch.py"))
+            save()
+    ours, by_hand = fmean(results["patched"]), fmean(results["prefetch"])
+    print(f"Patched: {ours:.2f} steps/s. prefetch.py: {by_hand:.2f}.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(sys.argv[1], Path(sys.argv[2]).resolve(), sys.argv[3:])

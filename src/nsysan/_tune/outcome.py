@@ -63,8 +63,9 @@ def untried(search: Search, allowed: frozenset[str]) -> list[Untried]:
     if profile is None:
         return found
     opportunities = {each.id: each for each in profile.diagnosis.opportunities}
+    numeric = (fix for fix in profile.named & SWITCHES.keys() if SWITCHES[fix].permit)
     added = set(search.best.fixes)
-    for fix in [*opportunities, *({"cuda_graph"} & profile.named)]:
+    for fix in dict.fromkeys([*opportunities, *ordered(numeric)]):
         permit = SWITCHES[fix].permit if fix in SWITCHES else None
         if permit is None:
             reason = f"tune cannot make this edit. {opportunities[fix].advice.text}"
