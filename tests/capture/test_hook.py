@@ -4,9 +4,11 @@ import signal
 import subprocess
 import sys
 import venv
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 import pytest
 from capture.running import PROGRAMS, TRAIN, line_of, query, read_marks
 
@@ -44,9 +46,16 @@ with torch.no_grad():
 
 
 QUEUED = """
-import time, torch
+import signal, subprocess, time, torch
+print(subprocess.Popen(["sleep", "600"]).pid, flush=True)
+heard = []
+signal.signal(signal.SIGTERM, lambda *_: heard.append(1))
 for batch in torch.utils.data.DataLoader(range(10**9), num_workers=2, prefetch_factor=8):
     time.sleep(0.05)
+    if heard:  # as Lightning does
+        time.sleep(0.5)
+        break
+print("left in order")
 """
 
 
@@ -207,9 +216,21 @@ def test_optimizer_that_is_never_stepped_leaves_fetches_as_steps_for_a_second(pr
     assert steps[-1].end - steps[0].start > 0.99e9
 
 
-def test_capture_outlasts_the_queue_of_the_workers_three_times(profile):
-    run = profile(*PYTHON, "--stop-after-capture", "job.py", files={"job.py": QUEUED})
-    assert list(run.captured()) == list(range(10, 10 + 3 * 16))
+@pytest.fixture(scope="module")
+def queued(profile):
+    return profile(*PYTHON, "--stop-after-capture", "job.py", files={"job.py": QUEUED})
+
+
+def test_capture_outlasts_the_queue_of_the_workers_three_times(queued):
+    assert list(queued.captured()) == list(range(10, 10 + 3 * 16))
+
+
+def test_stopped_job_keeps_its_workers_to_its_end_and_leaves_no_child(queued):
+    child, last_words = queued.out.splitlines()[:2]
+    assert last_words == "left in order"
+    assert "Traceback" not in queued.err
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(child)).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("job", [(), ("--own-capture",)], ids=["hook", "own capture"])

@@ -36,6 +36,16 @@ def stage(text: str) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def hidden() -> Iterator[None]:
+    """While the terminal is another program's."""
+    with ExitStack() as stack:
+        if SHOWN.is_set():
+            stack.callback(SHOWN.set)
+        SHOWN.clear()
+        yield
+
+
 def expect(total: int) -> None:
     """Give the present stage a bar, of so many units."""
     for line, task in _lines[-1:]:

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -21,6 +22,7 @@ class Job:
         self._child: subprocess.Popen[bytes] | None = None
         self._main: psutil.Process | None = None
         self._ending: list[psutil.Process] = []
+        self._spared: list[tuple[psutil.Process, list[psutil.Process]]] = []
         self._kill_at = float("inf")
         #: Whether nsysan ended it, which is no failure.
         self.stopped = False
@@ -50,6 +52,9 @@ class Job:
     def runs(self, wait_s: float = 0) -> bool:
         if time.monotonic() > self._kill_at:
             self.kill()
+        for pair in [pair for pair in self._spared if not _lives(pair[0])]:
+            self._spared.remove(pair)
+            _send(pair[1], signal.SIGTERM)
         if self._child:
             with suppress(subprocess.TimeoutExpired):
                 self.returncode = self._child.wait(wait_s)
@@ -69,12 +74,17 @@ class Job:
                 os.killpg(os.getpgid(self._main.pid), number)
 
     def stop(self) -> None:
-        if self.runs():
-            self.stopped, self._kill_at = True, time.monotonic() + _GRACE_S
-            self._signal_all(signal.SIGTERM)
+        """A loop's children are spared while it lives: it takes a worker's death for a crash."""
+        if not self.runs():
+            return
+        self.stopped, self._kill_at = True, time.monotonic() + _GRACE_S
+        self._ending, stepping = _family(self._main), self._shared.read().stepping
+        self._spared = [(each, _family(each)[1:]) for each in self._ending if each.pid in stepping]
+        spared = {child for _, children in self._spared for child in children}
+        _send([p for p in self._ending if p not in spared or p.pid in stepping], signal.SIGTERM)
 
     def kill(self) -> None:
-        self._signal_all(signal.SIGKILL)
+        _send({*self._ending, *_family(self._main)}, signal.SIGKILL)
 
     def see_out(self) -> None:
         """What was told to stop may outlast the main process, as under a shell script."""
@@ -91,13 +101,17 @@ class Job:
             return f"exited with code {code}"
         return f"was killed by signal {-code} ({signal.strsignal(-code)})"
 
-    def _signal_all(self, number: int) -> None:
+
+def _family(process: psutil.Process | None) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return [process, *process.children(recursive=True)] if process else []
+    return []
+
+
+def _send(processes: Iterable[psutil.Process], number: int) -> None:
+    for process in processes:
         with suppress(psutil.Error):
-            if self._main:
-                self._ending = [self._main, *self._main.children(recursive=True)]
-        for process in self._ending:
-            with suppress(psutil.Error):
-                process.send_signal(number)
+            process.send_signal(number)
 
 
 def _lives(process: psutil.Process) -> bool:

@@ -5,10 +5,11 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from nsysan._base import progress
 from nsysan._capture import hook
 from nsysan._capture.hook.ranges import PROGRAM
 from nsysan._capture.hook.state import State, StateFile
@@ -77,11 +78,12 @@ def record(
             if not relay.interrupted:
                 job.start(environment)
                 on_start()
-                if _await_capture(job, shared, attend):
-                    taken = profiler.take()
-                if taken and (job.stopped or job.runs()):
-                    keep(taken)
-                    meanwhile(job)
+                closed = _await_capture(job, shared, attend)
+                with progress.hidden() if job.runs() and not job.stopped else nullcontext():
+                    taken = profiler.take() if closed else taken
+                    if taken and (job.stopped or job.runs()):
+                        keep(taken)
+                        meanwhile(job)
         finally:
             # Whatever went wrong here, the job is left to finish.
             while job.started and job.runs(_POLL_S):

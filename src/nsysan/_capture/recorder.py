@@ -51,13 +51,8 @@ class Recorder:
         keeper = _Keeper(stem, repeat, self.say)
 
         def meanwhile(job: Job) -> None:
-            shown = progress.SHOWN.is_set()
-            if not job.stopped:  # The terminal is the job's.
-                progress.SHOWN.clear()
             with suppress(NsysanError):  # It is tried again, and told, once the job has ended.
                 self.on_early_trace(self._trace(keeper), job.stopped)
-            if shown:
-                progress.SHOWN.set()
 
         with run_folder(program, self.options, self.say) as shared:
             profiler = self._profiler(program, shared)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _LEAD_STEPS, _FIRST_STEPS = 8, 2
 # How long --stop-after-capture waits for training to begin, if the source hints at it or does not.
 _LIKELY_S, _UNLIKELY_S = 60, 5
+_STOPPING = "The job pauses while the profiler stops."
 _STEP, _WARMUP_STEP = Numbered("step"), Numbered("warmup_step")
 
 
@@ -122,6 +123,7 @@ class CaptureControl:
             self._close_range()
             self._set_marking(False)
             self._mark_workers()
+            self._shared.say(_STOPPING)
             stop_in = 0 if self._settings.stop_after_capture else None
             self._membership.finish(ranges.PROGRAM, seal=True, stop_in=stop_in)
 
@@ -149,9 +151,8 @@ class CaptureControl:
         early = min(warmup, max(_FIRST_STEPS, warmup - _LEAD_STEPS))
         if n == (early if self._lead else warmup) and not self._joined:
             self._synchronize()  # Work launched before the capture would look like idle time.
+            self._shared.say(f"The job pauses while the profiler gets ready for step {warmup}.")
             self._counting = self._join()
-            if self._joined:
-                self._shared.say(f"Capturing from step {warmup}.")
         if n == warmup and self._joined:
             self.length.begin(has_ranks=self._hook.has_ranks())
             steps = self._settings.steps
@@ -170,6 +171,7 @@ class CaptureControl:
         self._set_marking(False)
         self._synchronize()
         self._mark_workers()
+        self._shared.say(_STOPPING)
         if not self._membership.await_others(self._claim):
             return
         stop, patience, note = settings.stop_after_capture, 0, ""

@@ -33,6 +33,7 @@ class Membership:
             if state.claim != claim or not state.recording:
                 return False
             state.members.append(os.getpid())
+            state.stepping.append(os.getpid())
             return True
 
     def leave(self) -> None:

@@ -42,6 +42,8 @@ class State:
     recording: bool = False
     claim: int = 0
     members: list[int] = field(default_factory=list)
+    #: Every process that has been a member.
+    stepping: list[int] = field(default_factory=list)
     #: No better claim is expected.
     sealed: bool = False
     #: When to end the job, by `time.monotonic`.

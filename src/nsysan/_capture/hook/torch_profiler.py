@@ -93,6 +93,7 @@ class TorchMembership:
                 state.ranges += 1
             state.recording = True
             state.members.append(os.getpid())
+            state.stepping.append(os.getpid())
         distributed = self._torch.distributed
         if distributed.is_available() and distributed.is_initialized():
             self._rank = distributed.get_rank()
