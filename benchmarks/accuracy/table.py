@@ -125,7 +125,7 @@ def reference(path: Path) -> Iterator[Row]:
                 print(f"{pair['trace']}: {error}", file=sys.stderr)
                 guess = None
         yield Row(
-            pair["trace"], pair["fixes"], facts["steps_per_s"], guess, pair["steps_per_s"], True
+            pair["trace"], pair["fixes"], facts.get("steps_per_s"), guess, pair["steps_per_s"], True
         )
 
 

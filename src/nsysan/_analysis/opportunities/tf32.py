@@ -9,7 +9,7 @@ from nsysan._model.kernels import Precision, Work
 # The part of a float32 product's time that memory limits, which tensor cores leave as it is.
 _MEMORY_PART = {
     Work.MATMUL: Factor(0.13, 0.06, 0.01),
-    Work.ATTENTION_MATMUL: Factor(0.9, 0.28, 0.15),  # small windows gain nothing
+    Work.ATTENTION_MATMUL: Factor(0.45, 0.28, 0.15),
 }
 _PRODUCTS_PER_CONVOLUTION = 5  # at most, by time, where both are convolutions
 _OF_PUBLISHED = Factor(0.9, 1.1, 1.2)  # the lead that tensor cores show, against that on paper
