@@ -16,6 +16,7 @@ from statistics import fmean
 
 WORKLOADS = Path(__file__).resolve().parents[2] / "workloads"
 LONG, TIMED = ["--steps", "300"], ["--warmup", "20", "--steps", "40"]
+SLOW = ["--warmup", "4", "--steps", "6"]
 TURNS = 2
 
 
@@ -30,8 +31,8 @@ def main(script: str, target: Path, flags: list[str]) -> None:
     def save() -> None:
         target.write_text(json.dumps(results, indent=1) + "\n")
 
-    def speed(folder: Path, name: str) -> float:
-        said = output(folder, sys.executable, name, *TIMED, *flags)
+    def speed(folder: Path, name: str, steps: list[str] = TIMED) -> float:
+        said = output(folder, sys.executable, name, *steps, *flags)
         return float(said.split("steps/s:")[1].split()[0])
 
     with tempfile.TemporaryDirectory() as name:
@@ -48,6 +49,8 @@ def main(script: str, target: Path, flags: list[str]) -> None:
             results["patched"].append(speed(patched, script))
             results["prefetch"].append(speed(plain, "prefetch.py"))
             save()
+        results["unpatched"] = speed(plain, script, SLOW)
+        save()
     ours, by_hand = fmean(results["patched"]), fmean(results["prefetch"])
     print(f"Patched: {ours:.2f} steps/s. prefetch.py: {by_hand:.2f}.")
 

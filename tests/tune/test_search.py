@@ -29,6 +29,8 @@ FEEDING = {"loader_workers", "pinned_async_copy", "copy_stream"}
 class Machine:
     """Stands in for Trials. `step` gives the ms of work and of waiting for a batch."""
 
+    ceiling = None
+
     def __init__(self, folder, step, named=FEEDING, noise=lambda run: 1, budget=50):
         (folder / "train.py").write_text(SCRIPT)
         line = [Line(str(folder / "train.py"), number) for number in range(6)]
@@ -60,7 +62,9 @@ class Machine:
     def profile(self, choice, timed, steps_per_s):
         self.profiled.append(choice)
         named = self.named(choice) if callable(self.named) else self.named
-        return SimpleNamespace(named=named - choice.fixes, ceiling=None, predict=lambda *_: 1.0)
+        return SimpleNamespace(
+            named=named - choice.fixes, planned=named, ceiling=self.ceiling, predict=lambda *_: 1.0
+        )
 
     def most_workers(self):
         return 16
@@ -137,7 +141,39 @@ def test_nothing_is_tried_on_the_model_while_all_workers_are_busy(tmp_path):
     search = tuned(machine, ["all"])
     assert {choice.fixes for choice in machine.timed} == {frozenset(), search.best.fixes}
     assert search.best == Choice(frozenset({"loader_workers"}), 16)
-    assert "workers" in search.obstacles["compile"]
+    assert "loader" in search.obstacles["compile"]
+
+
+def test_a_job_that_its_host_holds_back_gets_graphs_before_faster_kernels(tmp_path):
+    def step(choice):
+        kernels = 1 if "mixed_precision" in choice.fixes else 2
+        return kernels if "cuda_graph" in choice.fixes else 10, 0
+
+    machine = Machine(tmp_path, step, named=set())
+    machine.ceiling = 500
+    search = tuned(machine, ["all"])
+    assert [each.fixes for each in search.attempts[1:3]] == [
+        {"compile", "cuda_graph"},
+        {"mixed_precision", "channels_last"},
+    ]
+    assert search.rate(search.best) == pytest.approx(1000)
+
+
+def test_one_unlucky_run_does_not_drop_a_planned_fix(tmp_path):
+    def unlucky(run):
+        return (
+            1.15
+            if sum("copy_stream" in each.fixes for each in machine.timed)
+            == 1
+            == len(machine.timed[-1].fixes & {"copy_stream"})
+            else 1
+        )
+
+    def step(choice):
+        return {0: 200, 1: 115, 2: 100}[len(choice.fixes)], 0
+
+    machine = Machine(tmp_path, step, noise=unlucky)
+    assert "copy_stream" in tuned(machine).best.fixes
 
 
 def test_a_failed_trial_is_dropped_and_the_rest_go_on(tmp_path):

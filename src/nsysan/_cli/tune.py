@@ -104,10 +104,10 @@ def tune(
         nsys=nsys,
         say=say,
     )
-    write_tuning_report(result, page)
-    say(f"Report: {page}")
     then = result.patch and shlex.join(["git", "apply", os.path.join(".", result.patch)])
     elsewhere = any(warning.id == "patch_folder" for warning in result.warnings)
     emit(result, form, lambda: show(result), then=None if elsewhere else then)
+    write_tuning_report(result, page)
+    say(f"Report: {page}")
     if result.stopped == "interrupted":
         raise typer.Exit(130)

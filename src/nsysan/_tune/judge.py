@@ -20,11 +20,11 @@ _SPREADS, _MASKS = 4, 3
 
 @dataclass(frozen=True)
 class Gain:
-    """A ratio of speeds, with its 95% interval."""
+    """A ratio of speeds, with the lower end of its 95% interval."""
 
     expected: float
     low: float
-    high: float
+    noise: float  # of one run
 
     @property
     def is_clear(self) -> bool:
@@ -36,11 +36,11 @@ def find_gain(old: Sequence[float], new: Sequence[float]) -> Gain:
     sides = [[math.log(rate) for rate in side] for side in (old, new)]
     shift, freedom = fmean(sides[1]) - fmean(sides[0]), len(old) + len(new) - 2
     if not freedom:
-        return Gain(math.exp(shift), 0.0, math.inf)
+        return Gain(math.exp(shift), 0.0, 0.0)
     squares = sum((each - fmean(side)) ** 2 for side in sides for each in side)
     noise = max(math.sqrt(squares / freedom), _LEAST_NOISE)
     half = student_t(freedom) * noise * math.sqrt(1 / len(old) + 1 / len(new))
-    return Gain(*(math.exp(shift + each) for each in (0, -half, half)))
+    return Gain(math.exp(shift), math.exp(shift - half), noise)
 
 
 class WorkCheck:

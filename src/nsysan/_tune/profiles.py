@@ -7,12 +7,12 @@ from pathlib import Path
 
 from nsysan._analysis.diagnose.predict import Request
 from nsysan._analysis.findings.registry import FIXES
-from nsysan._analysis.ledger.ownership import Owner
 from nsysan._base.errors import NsysanError
 from nsysan._capture.locate import find_nsys
 from nsysan._model.options import Options
 from nsysan._session.session import Session
 from nsysan._tune.inside.messages import Report
+from nsysan._tune.judge import LEAST_GAIN
 
 _WARMUP, _STEPS, _QUEUES = 20, 40, 3
 
@@ -38,12 +38,13 @@ class Profile:
         events.capture = replace(events.capture, unprofiled_steps_per_s=steps_per_s)
         self.diagnosis = found = self._session.diagnosis
         self.ceiling = found.ceiling_steps_per_s
+        self.planned = {step.fix for step in found.plan}
         #: The fixes that it points to.
-        self.named = {step.fix for step in found.plan} | {each.id for each in found.opportunities}
-        self.named |= {fix for finding in found.findings for fix in finding.fixes}
-        # What forbids a graph of the whole step, such as a sync, allows one of the model.
-        if any(finding.id == Owner.LAUNCH_BOUND.id for finding in found.findings):
-            self.named.add("cuda_graph")
+        self.named = self.planned | {
+            each.id for each in found.opportunities if (each.gain or LEAST_GAIN) >= LEAST_GAIN
+        }
+        for finding in found.findings:
+            self.named |= set(finding.fixes if finding.share >= LEAST_GAIN - 1 else ())
 
     def predict(self, fixes: Iterable[str], workers: int | None = None) -> float | None:
         new = {"loader_workers" if fix == "persistent_workers" else fix for fix in fixes}

@@ -21,8 +21,11 @@ PINNED, STREAM, CACHE = "pinned_async_copy", "copy_stream", "keep_allocator_cach
 AUTOCAST, LAYOUT, GRAPHS = "mixed_precision", "channels_last", "cuda_graph"
 _ROUNDS, _TURNS, _WORKER_TRIES = 3, 4, 3
 _PROMISING, _HOPELESS = 1.02, 0.6
-_STARVED = 0.05  # of the time, spent on fetching
+_STARVED, _HUNGRIER = 0.05, 0.15  # of the time, spent on fetching
 _BUSY, _SATURATED = 0.6, 0.95  # of the speed that the workers can keep up
+# Of a step, spent in kernels: under the first, faster ones gain little; under the second, the
+# host may be what holds the GPU back.
+_FEW_KERNELS, _GAPS = 0.3, 0.8
 _SPARE = 1.5  # a worker is slower than the loop was, and one that only just keeps up stalls it
 
 
@@ -43,6 +46,7 @@ class Search:
     def __init__(self, trials: Trials, allowed: frozenset[str]) -> None:
         self._trials, self._allowed = trials, allowed
         self._order: list[Choice] = []  # of the timed runs
+        self._underfed: Choice | None = None  # a faster model than this one's ran out of batches
         self.best = Choice()
         self.runs: dict[Choice, list[Report]] = defaultdict(list)
         self.attempts: list[Attempt] = []
@@ -56,9 +60,9 @@ class Search:
         self._order.append(self.best)
         self.attempts.append(Attempt(self.best, frozenset(), None, True, "The job as it is."))
         self._look()
-        for number in range(_ROUNDS):
+        for _ in range(_ROUNDS):
             before = self.best
-            for fixes in self._candidates(first=not number):
+            for fixes in self._candidates():
                 self._try(frozenset(fixes))
             if self.best == before:
                 break
@@ -77,43 +81,51 @@ class Search:
         if profile := self._trials.profile(self.best, self._last, self.rate(self.best)):
             self.profile, self.profiled = profile, self.best
 
-    def _candidates(self, *, first: bool) -> Iterator[set[str]]:
+    def _candidates(self) -> Iterator[set[str]]:
         """Lazy, as each depends on what became of the last. Slow starters come last."""
         job = self._trials.job
+        tried = {fix for attempt in self.attempts for fix in attempt.fixes}
 
-        def wanted(*group: str, anyway: bool = first) -> set[str]:
+        def wanted(*group: str, anyway: bool = True) -> set[str]:
             """A profile cannot show all that a fix gains, so most get one trial in any case."""
             return {
                 fix
                 for fix in group
                 if fix not in self.best.fixes
                 and SWITCHES[fix].permit in (None, *self._allowed)
-                and (anyway or self._names(fix))
+                and ((anyway and fix not in tried) or self._names(fix))
                 and self._can(fix, group)
             }
 
-        blind = first and job.cuda and self.profile is None
+        def building(fix: str, base: str, *, present: bool, anyway: bool) -> set[str]:
+            if not wanted(fix, *([] if present else [base]), anyway=anyway) & {fix}:
+                return set()
+            return {fix} if present or base in self.best.fixes else {fix, base}
+
+        blind = job.cuda and self.profile is None
         if _is_starved(self._last) and self._can(WORKERS):
             yield {WORKERS}
         if _is_starved(self._last) and _restarts(self._last):
-            yield wanted(PERSISTENT, anyway=True)
+            yield wanted(PERSISTENT)
         yield wanted(PINNED, anyway=blind)
         if job.cache_emptied:
-            yield wanted(CACHE, anyway=True)
-        # Tensor cores want both at once; either alone may gain nothing.
-        yield wanted(AUTOCAST, LAYOUT)
-        failed = self.attempts[-1].failed and self.attempts[-1].fixes >= {AUTOCAST, LAYOUT}
-        yield wanted(AUTOCAST, anyway=failed)
-        yield wanted(LAYOUT, anyway=failed)
-        yield wanted("tf32", anyway=first and AUTOCAST not in self.best.fixes)
+            yield wanted(CACHE)
+        # Tensor cores want both at once; but either may also fail, or lose what the other gains.
+        yield from (wanted(*group) for group in [(AUTOCAST, LAYOUT), (AUTOCAST,), (LAYOUT,)])
+        yield wanted("tf32", anyway=AUTOCAST not in self.best.fixes)
         yield wanted("fused_optimizer")
-        pinning = [PINNED] if self._last.loader and not self._last.loader.pinned else []
-        if STREAM not in self.best.fixes and (blind or self._names(STREAM)):
-            yield {STREAM, *pinning} if self._can(STREAM, pinning) else set()
+        pinned = not self._last.loader or self._last.loader.pinned
+        yield building(STREAM, PINNED, present=pinned, anyway=blind)
+        if self._kernel_share() >= _FEW_KERNELS:
+            yield wanted("compile")
+        gaps = blind or self._kernel_share() < _GAPS
+        yield building(GRAPHS, "compile", present=job.survey.compiled, anyway=gaps)
         yield wanted("compile")
-        if self._names(GRAPHS) and "compile" in self._allowed and GRAPHS not in self.best.fixes:
-            compiling = [] if job.survey.compiled or "compile" in self.best.fixes else ["compile"]
-            yield {GRAPHS, *compiling} if self._can(GRAPHS, compiling) else set()
+
+    def _kernel_share(self) -> float:
+        """Of a step of the best so far. Too high once its kernels are faster than the profile's."""
+        ceiling = self.profile and self.profile.ceiling
+        return self.rate(self.best) / ceiling if ceiling else 1.0
 
     def _names(self, fix: str) -> bool:
         return self.profile is not None and fix in self.profile.named
@@ -123,8 +135,12 @@ class Search:
         run = self._last
         saturated = run.supply and run.rate >= _SATURATED * run.supply
         no_more = run.loader and run.loader.workers >= self._trials.most_workers()
-        if saturated and no_more and fix not in (WORKERS, PERSISTENT):
-            self.obstacles[fix] = "It can gain nothing while the workers only just keep up."
+        limited = (saturated and no_more) or self._underfed == self.best
+        if limited and fix not in (WORKERS, PERSISTENT):
+            self.obstacles[fix] = "It can gain nothing while the loader only just keeps up."
+            return False
+        if fix in ("tf32", AUTOCAST, LAYOUT) and (share := self._kernel_share()) < _FEW_KERNELS:
+            self.obstacles[fix] = f"It shortens kernels, which take {percent(share)} of a step."
             return False
         fixes = self.best.fixes | {fix} | {WORKERS, PINNED, "compile"}.intersection(partners)
         try:
@@ -152,6 +168,9 @@ class Search:
             if self.profile:
                 attempt.predicted = self.profile.predict(choice.fixes, attempt.choice.workers)
             self._take_turns(attempt)
+            run = self.runs[attempt.choice][-1]
+            if not attempt.kept and run.supply and _is_hungrier(run, last):
+                self._underfed = self.best
         except (RunFailed, NoEdit) as failure:
             attempt.failed = True
             attempt.reason = f"It {failure}" if isinstance(failure, RunFailed) else str(failure)
@@ -160,7 +179,7 @@ class Search:
         """More workers while the loop starves, and whatever workers are slow without."""
         for _ in range(_WORKER_TRIES - 1):
             run = self.runs[attempt.choice][-1]
-            hungrier = run.waiting > last.waiting + _STARVED and run.rate < LEAST_GAIN * last.rate
+            hungrier = _is_hungrier(run, last) and run.rate < LEAST_GAIN * last.rate
             if not (_is_starved(run) and (WORKERS in attempt.fixes or hungrier)):
                 break
             count = self._more_workers(run, double=True)
@@ -202,15 +221,16 @@ class Search:
     def _take_turns(self, attempt: Attempt) -> None:
         choice, best = attempt.choice, self.best
         old, new = [self.runs[best][-1].rate], [self.runs[choice][-1].rate]
-        # Hosts drift, so a run is given up only against one made just before or after it, and
-        # once the spread of the best's runs is known.
+        # Hosts drift, so a run is given up only against one made just before or after it; and
+        # one run does not outweigh the profile's plan.
         adjacent = self._order[-2:] == [best, choice]
+        least = 2 if self.profile and attempt.fixes & self.profile.planned else 1
         while True:
             gain = find_gain(old, new)
             attempt.gain = gain.expected
-            rates = [run.rate for run in self.runs[best]]
-            hope = gain.expected * math.sqrt(max(rates) / min(rates))
-            doubtful = hope < (_PROMISING if adjacent and len(rates) > 1 else _HOPELESS)
+            doubtful = gain.expected < _HOPELESS
+            if adjacent and len(new) >= least and len(self.runs[best]) > 1:
+                doubtful = gain.expected < max(_PROMISING, 1 + gain.noise * (len(new) > 1))
             if gain.is_clear or doubtful or len(new) >= _TURNS:
                 break
             if len(old) > len(new):
@@ -243,6 +263,10 @@ def _is_starved(run: Report) -> bool:
     """To take a batch that lies ready also takes time, which more workers would not save."""
     idle_workers = run.supply and run.rate < _BUSY * run.supply and not _restarts(run)
     return run.loader is not None and run.waiting >= _STARVED and not idle_workers
+
+
+def _is_hungrier(run: Report, before: Report) -> bool:
+    return run.waiting > before.waiting + _HUNGRIER
 
 
 def _restarts(run: Report) -> bool:

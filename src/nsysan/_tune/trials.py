@@ -23,7 +23,7 @@ from nsysan._tune.runs import RunFailed, Runner, TimedOut
 from nsysan._tune.switches import changes_numerics, make_draft, title
 
 MOST_RUNS = 50
-_FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.2, 0.5  # the least that is timed, and skipped
+_FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.5, 0.5  # the least that is timed, and skipped
 _LEAST_STEPS, _MOST_WARMUP = 5, 100
 _PATIENCE, _SLACK_S, _COMPILE_S = 4, 60, 900
 

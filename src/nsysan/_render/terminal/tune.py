@@ -30,12 +30,11 @@ def show(result: Tuning) -> None:
             (each.location, each.text) for each in result.changes if each.in_patch == in_patch
         ]
         _section(console, heading, changes)
-    untried = [
-        (each.fix, each.reason + (f" Predicted: {figure(rate)} steps/s." if rate else ""))
-        for each in result.untried
-        for rate in [each.predicted]
-    ]
-    _section(console, "Not tried", untried)
+    untried: dict[str, list[str]] = {}
+    for each in result.untried:
+        predicted = f" Predicted: {figure(each.predicted)} steps/s." if each.predicted else ""
+        untried.setdefault(each.reason + predicted, []).append(each.fix)
+    _section(console, "Not tried", [(", ".join(fixes), why) for why, fixes in untried.items()])
     _remaining(console, result)
 
 

@@ -50,7 +50,8 @@ class Feeding:
     def patch(self) -> None:
         trial = self._trial
         data = trial.torch.utils.data
-        trial.wrap(data.DataLoader, "__init__", self._create)
+        if trial.order.timed or trial.order.loader_line:
+            trial.wrap(data.DataLoader, "__init__", self._create)
         if trial.order.timed:
             trial.wrap(data.DataLoader, "__iter__", self._start)
             trial.wrap(data.dataloader._BaseDataLoaderIter, "__init__", self._create_iterator)

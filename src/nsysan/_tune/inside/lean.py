@@ -36,22 +36,20 @@ class Lean:
         self.optimizer: Any = None
 
     def patch(self) -> None:
-        self._ours = {key for name in _HOOKS for key in getattr(self._optimizers, name)}
         self._optimizers.register_optimizer_step_post_hook(self._updated)
+        self._ours = {key for name in _HOOKS for key in getattr(self._optimizers, name)}
 
     def _updated(self, optimizer: Any, args: object, kwargs: object) -> None:
-        trial = self._trial
-        if trial.is_compiling() or not trial.alive:
-            return
-        try:
-            if trial.stopwatch.lean:
-                if optimizer is self.optimizer:
-                    trial.stopwatch.advance(trial.stopwatch.step + 1)
-            elif self.optimizer in (None, optimizer):
-                self.optimizer = optimizer
-                self._learn(trial.stopwatch.step)
-        except Exception as error:
-            trial.fail(error, self._updated)
+        if not self._trial.is_compiling() and self.optimizer in (None, optimizer):
+            self.optimizer = optimizer
+            self._trial.safely(self._learn, self._trial.stopwatch.step)
+
+    def _count(self, optimizer: Any, args: object, kwargs: object) -> None:
+        if optimizer is self.optimizer:
+            stopwatch = self._trial.stopwatch
+            stopwatch.step += 1
+            if stopwatch.step >= stopwatch.due:
+                self._trial.safely(stopwatch.advance, stopwatch.step)
 
     def _learn(self, step: int) -> None:
         trial = self._trial
@@ -66,6 +64,7 @@ class Lean:
             hooks = getattr(self._optimizers, name).items()
             others = OrderedDict((key, hook) for key, hook in hooks if key not in self._ours)
             setattr(self._optimizers, name, others)
+        self._optimizers.register_optimizer_step_post_hook(self._count)
         trial.stopwatch.lean = True
         if trial.steps.source == "dataloader":  # Its steps began at a fetch. This one is over.
             trial.stopwatch.advance(step + 1)

@@ -24,7 +24,7 @@ class Order:
     #: Seed the job, and note its first batches and losses.
     checked: bool = True
     surveyed: bool = False
-    #: Give dropout other masks after the first loss, to learn how far that alone moves the rest.
+    #: Give dropout other masks, to learn how far that alone moves the losses.
     other_masks: bool = False
     #: The least to skip and to time. A loader's queue may ask for more.
     warmup: int = 6

@@ -34,6 +34,9 @@ class Losses:
         autograd = self._trial.torch.autograd
         name = "_engine_run_backward" if hasattr(autograd, "_engine_run_backward") else "backward"
         self._trial.wrap(autograd, name, self._backward)
+        if self._trial.order.other_masks:  # By then the weights are drawn, and no mask is.
+            cuda, optimizer = self._trial.torch.cuda, self._trial.torch.optim.Optimizer
+            self._trial.wrap(optimizer, "__init__", lambda *_: cuda.manual_seed(1))
 
     def _backward(self, args: tuple[Any, ...], _: object) -> None:
         trial = self._trial

@@ -44,7 +44,9 @@ class Stopwatch:
             return
         self._ticks: list[_Tick] = []
         self._start: _Tick | None = None
-        self._epochs, self._whole, self._due, self._watched = 1, False, 0, 0
+        self._epochs, self._whole, self._watched = 1, False, 0
+        #: Until this step `advance` has nothing to do.
+        self.due = 0
         self._validation_s, self._validating, self._validated = 0.0, False, False
         self.step = -1
 
@@ -57,10 +59,11 @@ class Stopwatch:
             # A step that began at a fetch is over by now, though the next has not begun.
             over = not self.lean and self._trial.steps.source == "dataloader"
             self._tick(perf_counter(), validated=False, ahead=over)
-        self._validating = True
+        self._validating, self.due = True, 0
 
     def begin_epoch(self) -> None:
         """The start of the workers is timed, though the validation before it is not."""
+        self.due = 0
         if self._validating and not self._validated and self._ticks:
             self._validating = False
             self._tick(perf_counter(), validated=True)
@@ -84,14 +87,14 @@ class Stopwatch:
             self._tick(now, validated=validated)
             if n >= max(self._order.warmup, self._loader_steps()[0]):
                 self._start, self._whole, self._validation_s = self._ticks[-1], turned, 0.0
-        elif turned or validated or n >= self._due:
+        elif turned or validated or n >= self.due:
             self._tick(now, validated=validated)
             steps, seconds = n - start.step, now - start.host - self._validation_s
             if self._is_enough(steps, seconds, turned):
                 self._trial.finish()
             burst = self._loader_steps()[1]
             gap = 1 + int(_TICK_S * steps / max(seconds, _TICK_S))
-            self._due = n + gap + -(steps + gap) % burst
+            self.due = 0 if validated else n + gap + -(steps + gap) % burst
 
     def exit(self, complete: int, *, cut: bool) -> None:
         if self.step >= 0:
@@ -143,14 +146,15 @@ class Stopwatch:
         return steps >= queue and steps % burst == 0
 
     def _loader_steps(self) -> tuple[int, int, int]:
-        """How many steps the workers' queue lasts, a batch from each of them, and an epoch."""
+        """How many steps the workers' queue lasts, a batch from each of them, and their life."""
         feed = self._trial.feeding.training
         if feed is None or not feed.loader.workers or self._order.surveyed:
             return 0, 1, 0
         loader, each = feed.loader, self._batches_per_step()
         queue = min(loader.workers * loader.prefetch, loader.length or math.inf)
         burst = loader.workers // math.gcd(loader.workers, each)
-        return math.ceil(queue / each), burst, (loader.length or 0) // each
+        epoch = 0 if loader.persistent else (loader.length or 0) // each
+        return math.ceil(queue / each), burst, epoch
 
     def _batches_per_step(self) -> int:
         feed, counted = self._trial.feeding.training, self._watched

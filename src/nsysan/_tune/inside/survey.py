@@ -135,7 +135,9 @@ class Surveyor:
         torch, trial = self._torch, self._trial
         if not torch.is_grad_enabled():
             return
-        self._found.autocast |= torch._C._is_any_autocast_enabled()
+        # Some programs turn autocast off by asking it for float32.
+        lowered = getattr(torch, "get_autocast_dtype", str)("cuda") != torch.float32
+        self._found.autocast |= torch._C._is_any_autocast_enabled() and lowered
         self._found.compiled |= hasattr(module, "_orig_mod")
         self._found.compiled |= getattr(module, "_compiled_call_impl", None) is not None
         stack = traceback.walk_stack(sys._getframe())
