@@ -18,7 +18,7 @@ _ASSIGNED = re.compile(
 )
 _QUERY = re.compile(r"""\?\w+=[^\s"']*""")
 # From here on, a path tells whose code it is, and nothing about the machine.
-_LIBRARY = re.compile(r".*/((?:(?:site|dist)-packages|lib(?:64)?/python[\d.]+t?|_nsysan_hook)/.*)")
+_LIBRARY = re.compile(r".*/((?:(?:site|dist)-packages|lib(?:64)?/python[\d.]+t?|_nsysan_\w+)/.*)")
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|AUTH|CREDENTIAL|COOKIE", re.IGNORECASE)
 _IDENTITY = re.compile("USER|USERNAME|LOGNAME|HOSTNAME|EXPORT_USER|EXPORT_HOST", re.IGNORECASE)
 _VARIABLE = re.compile(r'([A-Za-z_]\w*)="?([^;"\0]*)')

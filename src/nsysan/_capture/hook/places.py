@@ -77,7 +77,8 @@ class Places:
         return relative if near and private.isdisjoint(folders) else name
 
     def _classify(self, path: str) -> int:
-        if path.startswith(_HOOK) or (path.startswith("<") and path not in ("<string>", "<stdin>")):
+        ours = path.startswith(_HOOK) or "/_nsysan_trial/" in path  # tune loads a second copy
+        if ours or (path.startswith("<") and path not in ("<string>", "<stdin>")):
             return PLUMBING
         if path.startswith(self._torch) or "/torchinductor_" in path:
             return TORCH
