@@ -62,6 +62,18 @@ def test_the_flame_graph_holds_lost_time_only_with_the_figures_of_the_finding(tr
     assert [(box.label, box.own, box.share) for box in score.children] == [("dumps()", False, 0.25)]
 
 
+def test_deep_stacks_share_one_root_and_lose_the_frames_that_all_have(trace):
+    outer = [(f"outer{n}", MAIN[1], n) for n in range(40)]
+    trace.kernel(0, MS).kernel(21 * MS, 22 * MS, launch=(21 * MS - 9, 21 * MS - 5))
+    for ms in range(1, 21):
+        trace.python(ms * MS + 500 * US, *[("inner", MAIN[1], 99)] * (ms % 2) * 3, *outer)
+    box, rows = find_flames(session(trace.write()).findings).lost[0].root, []
+    while box.children:
+        (box,) = box.children
+        rows.append((box.label, box.share))
+    assert rows == [("outer2()", 1), ("outer1()", 1), ("outer0()", 1), *[("inner()", 0.5)] * 3]
+
+
 def test_an_input_finding_leads_to_the_stacks_of_the_workers(trace):
     work = session(scoring(trace).write())
     frames = work.events.frames
@@ -74,7 +86,7 @@ def test_an_input_finding_leads_to_the_stacks_of_the_workers(trace):
 def test_a_finding_links_to_its_functions_and_the_address_holds_the_zoom(trace, view, tmp_path):
     nsysan.report(scoring(trace, "<i>score").write(), output=tmp_path / "page.html")
     page = view(tmp_path / "page.html")
-    tip = page.hover("Python, sampled", sum(page.span) / 2 + 5 * MS)
+    tip = page.hover("Python, every 1.00 ms", sum(page.span) / 2 + 5 * MS)
     assert "<i>score()" in tip and "Kept the GPU idle: CPU code" in tip and "8 samples" in tip
     page.click("text=Show the functions")
     assert page.in_sight(".flame") and "from 32 samples" in page.text(".flames h2")

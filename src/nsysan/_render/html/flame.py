@@ -16,7 +16,7 @@ from nsysan._render.timeline.python import function_label
 
 WORKERS = "workers"
 _NARROWEST = 0.01  # of a root
-_OWN_LEVELS, _LIBRARY_LEVELS, _DEEPEST = 12, 60, 22
+_DEEPEST, _STEM = 32, 3  # rows in all, and rows above the first that branches
 _NOT_BRANCHING = 0.99
 
 
@@ -55,7 +55,7 @@ class Flames:
 @dataclass
 class _Node:
     lines: Counter[Frame] = field(default_factory=Counter)
-    children: dict[tuple[str, str], "_Node"] = field(default_factory=dict)
+    children: dict[tuple[str, str, int | None], "_Node"] = field(default_factory=dict)
 
     @property
     def weight(self) -> int:
@@ -105,8 +105,13 @@ def _root(
     for innermost, weight in weights.items():
         node = top
         for frame in _path(events, innermost):
-            node = node.children.setdefault((frame.function, frame.file), _Node())
+            # A traced frame bears the line of its `def`, which tells one `forward` from another.
+            key = frame.function, frame.file, None if sampled else frame.line
+            node = node.children.setdefault(key, _Node())
             node.lines[frame] += weight
+
+    stem = [node for node in _chain(top, total)[1:] if node.frame.own]
+    top = stem[-_STEM - 1] if len(stem) > _STEM else top
 
     def box(node: _Node, depth: int) -> Box:
         frame, share = node.frame, node.weight / total
@@ -116,7 +121,9 @@ def _root(
 
     def boxes(parent: _Node, depth: int, own: bool) -> list[Box]:
         nodes = [each for each in parent.children.values() if each.weight >= _NARROWEST * total]
-        nodes = sorted(nodes if own else map(_past_chain, nodes), key=lambda each: -each.weight)
+        nodes = sorted(
+            nodes if own else (_chain(node)[-1] for node in nodes), key=lambda each: -each.weight
+        )
         return [box(node, depth + 1) for node in nodes if depth < _DEEPEST]
 
     return Box(
@@ -127,13 +134,14 @@ def _root(
 def _path(events: Events, innermost: int) -> list[Frame]:
     """The user's frames, the outermost first, and then the library that the last one called."""
     stack, (_, callee) = events.stack(innermost), user_frame(events, innermost)
-    own = [frame for frame in stack if frame.own][:_OWN_LEVELS]
+    own = [frame for frame in stack if frame.own]
     library = stack[: stack.index(callee) + 1] if callee else [] if own else stack
-    return own[::-1] + library[::-1][:_LIBRARY_LEVELS]
+    return own[::-1] + library[::-1]
 
 
-def _past_chain(node: _Node) -> _Node:
-    """A library function that only passes the time on to another says nothing."""
-    while heirs := [n for n in node.children.values() if n.weight >= _NOT_BRANCHING * node.weight]:
-        node = heirs[0]
-    return node
+def _chain(node: _Node, weight: int | None = None) -> list[_Node]:
+    """It, and the functions that only pass its time on to one another. Most say nothing."""
+    chain, least = [node], _NOT_BRANCHING * (weight or node.weight)
+    while heirs := [each for each in chain[-1].children.values() if each.weight >= least]:
+        chain += heirs
+    return chain

@@ -19,7 +19,7 @@ from nsysan._render.timeline.model import (
 )
 
 # Either will do. A long sync is not at fault for the few microseconds that it takes to return.
-_BLAMED_SHARE, _BLAMED_NS = 0.1, 30_000
+_BLAMED_SHARE, _BLAMED_NS = 0.1, {"calls": 30_000, "os": 300_000}
 
 
 def range_lane(
@@ -55,14 +55,14 @@ def call_lanes(
     for kind, label, calls in tables:
         sampler = Downsampler(edges, detail)
         calls = calls[sampler.add_all(calls.start, calls.end)]
-        tone = _tones(calls, Blamed.concatenate(blamed))
+        tone = _tones(calls, Blamed.concatenate(blamed), _BLAMED_NS[kind])
         name = names.of(calls.name, call_name)
         marks = Marks(calls.start, calls.end, name, tone, np.zeros_like(tone))
         lanes.append(Lane(kind, label, marks, {CALL: sampler.cover}))
     return lanes
 
 
-def _tones(calls: Spans, idle: Blamed) -> Array:
+def _tones(calls: Spans, idle: Blamed, enough_ns: int) -> Array:
     """A call that kept the GPU idle takes the tone of that idle time."""
     found = np.full(len(idle), -1)
     for name in np.unique(idle.call).tolist():
@@ -73,5 +73,5 @@ def _tones(calls: Spans, idle: Blamed) -> Array:
     size = len(IDLE_TONES)
     ns = sum_by(found * size + idle.cause, idle.end - idle.start, len(calls) * size)
     ns = ns.reshape(-1, size)
-    at_fault = ns.sum(axis=1) >= np.minimum(_BLAMED_SHARE * (calls.end - calls.start), _BLAMED_NS)
+    at_fault = ns.sum(axis=1) >= np.minimum(_BLAMED_SHARE * (calls.end - calls.start), enough_ns)
     return np.where(at_fault, FIRST_CAUSE + ns.argmax(axis=1), CALL)

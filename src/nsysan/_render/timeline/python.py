@@ -1,12 +1,13 @@
 """The lane of a thread's Python functions."""
 
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
-from nsysan._analysis.ledger.python import user_frame
+from nsysan._analysis.ledger.python import sampled_times, user_frame
 from nsysan._base.intervals import Array, Intervals, sum_by
-from nsysan._base.units import plural
+from nsysan._base.units import duration, plural
 from nsysan._model.events import NONE, Events, Frame, Samples
 from nsysan._render.timeline.downsample import Downsampler, Names
 from nsysan._render.timeline.idle import Blamed
@@ -17,7 +18,9 @@ _MISSED = 5  # samples in a row: the sampler needs the GIL, and a busy thread ho
 
 
 def function_label(frame: Frame) -> str:
-    return f"{frame.file}, top level" if frame.function == "<module>" else f"{frame.function}()"
+    if frame.function == "<module>":
+        return f"{frame.file}, top level"
+    return frame.function + "()" * frame.function.isidentifier()
 
 
 def python_lane(
@@ -29,19 +32,19 @@ def python_lane(
     So a function that also runs while the GPU is busy is coloured just where it made a hole.
     """
     samples, sampler = events.samples.of(thread), Downsampler(edges, detail)
-    samples = samples[sampler.add_all(samples.start, samples.end)]
-    label = "Python, sampled" if events.capture.sample_ns else "Python"
+    samples, period = samples[sampler.add_all(samples.start, samples.end)], events.capture.sample_ns
+    label = f"Python, every {duration(period)}" if period else "Python"
     if not len(samples):
         return Lane("python", label, Marks.empty(), {CALL: sampler.cover})
-    slack = _MISSED * (events.capture.sample_ns or 0)
+    slack = _MISSED * (period or 0)
     function = _functions(events, samples.frame)
     moment = _runs(samples, slack, function, samples.start // _MOMENT_NS)
-    tone = _tones(samples, moment, idle)[moment]
+    tone = _tones(sampled_times(replace(events, samples=samples)), moment, idle)[moment]
     mark = _runs(samples, slack, function, tone)
     first = np.flatnonzero(np.diff(mark, prepend=NONE))
     last = np.append(first[1:], len(mark)) - 1
     described = cache(partial(_describe, events, names))
-    counts = (last - first + 1) * bool(events.capture.sample_ns)
+    counts = (last - first + 1) * bool(period)
     name = np.array(list(map(described, _longest_frames(samples, mark).tolist(), counts.tolist())))
     marks = Marks(samples.start[first], samples.end[last], name, tone[first], np.zeros_like(name))
     return Lane("python", label, marks, {CALL: sampler.cover})

@@ -9,7 +9,7 @@ const LANE_HELP = {
   copies: "Copies and memsets. Those under a kernel cost nothing.",
   idle: "Nothing runs on the GPU. The colour says what held back the next operation.",
   ranges: "The program's own names for what this thread does.",
-  python: "Your innermost function. Hover for its line, and the library function that it calls.",
+  python: "Your innermost function; a sample stands for the time around it. Hover for its line, and the library function that it calls.",
   calls: "Launches, copies and syncs, as the CPU sees them.",
   os: "Waits, I/O and memory calls. Where all is blank, the thread runs untraced code.",
 };
