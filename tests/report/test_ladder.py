@@ -33,3 +33,5 @@ def test_a_distant_limit_does_not_flatten_the_rest():
     now = ladder.Row("now", "measured", 10)
     assert ladder.longest([now, ladder.Row("limit", "limit", 15)]) == 15
     assert ladder.longest([now, ladder.Row("limit", "limit", 900)]) == 20
+    capped = ladder.Row("fix", "predicted", 800, predicted=(700, 900))
+    assert ladder.longest([now, capped, ladder.Row("limit", "limit", 900)]) == 900

@@ -29,9 +29,10 @@ class Row:
 
 def longest(rows: list[Row]) -> float:
     """A limit far beyond the rest runs off the scale, rather than flatten them."""
-    ends = {max(row.rate or 0, *row.predicted or (0, 0)): row.look for row in rows}
-    reached = max((end for end, look in ends.items() if look != "limit"), default=0)
-    return (min(max(ends), _OFF_THE_SCALE * reached) if reached else max(ends)) or 1
+    others = (row for row in rows if row.look != "limit")
+    reached = max((max(row.rate or 0, *row.predicted or (0, 0)) for row in others), default=0)
+    limits = [min(row.rate or 0, _OFF_THE_SCALE * reached) for row in rows]
+    return max(reached, *limits) or 1
 
 
 def gain_text(ratio: float) -> str:
