@@ -172,7 +172,7 @@ def _caveats(found: Findings) -> list[Notice]:
             message = (
                 f"{plural(loader.workers, 'worker')} may have had {ready} batches ready, more than "
                 f"the {plural(len(scope.steps), 'step')} captured, so a slow loader would not show "
-                f"yet. Capture more: --steps {2 * ready}."
+                f"yet. Capture {2 * ready} steps or more."
             )
             notices.append(Notice("too_few_steps", message))
     return notices

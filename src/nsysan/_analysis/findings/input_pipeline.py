@@ -46,7 +46,7 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
 
     remarks = [None if waits else in_function(evidence), _workers(setup)]
     remark, spent = ". ".join(filter(None, remarks)), evidence.functions
-    if waits and setup.in_workers:  # the loop's own frames would show only the wait
+    if setup.in_workers and (waits or not spent):  # the loop's own frames would show only the wait
         share = sum(host.ns for host in evidence.host) / setup.worker_phases.total()
         spent = [replace(each, ns=round(each.ns * share)) for each in setup.in_workers]
     remedies = [each for each in (_more_workers(setup), _on_gpu(setup)) if each]
@@ -54,7 +54,9 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
         where = f"{called(spent[0].frame)} at {spent[0].frame.location}"
         remedies.append(Remedy("Make each sample cheaper", f"Start with {where}."))
     cheaper = Remedy("Make each sample cheaper", "Store the data as the model needs it.")
-    return Wording(subject, remedies or [cheaper], remark, lines, functions=spent)
+    # The fetch has the line, but the innermost input range may be another, such as torch's own.
+    sites = [setup.loader.site] if setup.loader and setup.loader.site else []
+    return Wording(subject, remedies or [cheaper], remark, lines, sites=sites, functions=spent)
 
 
 def _inferred(waits: bool) -> str:
