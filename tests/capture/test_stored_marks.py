@@ -1,6 +1,6 @@
 """Traces that users keep must open in every later release.
 
-These were recorded on an H200 with marks of format 1. Never record them again: add new ones.
+They were recorded on an H200 or H100, with marks of format 1. Never record them again: add more.
 """
 
 import pytest
@@ -26,6 +26,24 @@ def test_steps_and_the_planted_line_are_found(recorded, fault):
     assert (steps.source, steps.steps_per_s) == ("hook", pytest.approx(rate, rel=0.005))
     assert (diagnosis.verdict, diagnosis.findings[0].locations[0]) == (verdict, location)
     assert words in diagnosis.summary
+
+
+@pytest.mark.parametrize("name", ["marks-v1-samples", "marks-v1-loader.pt.trace"])
+def test_both_profilers_name_the_slow_loader_and_its_slow_line(recorded, name):
+    diagnosis = nsysan.open(recorded(name)).diagnose()
+    finding = diagnosis.findings[0]
+    assert (diagnosis.verdict, finding.locations) == ("input_pipeline", ["data.py:28"])
+    assert "`__getitem__()` at data.py:22" in " ".join(finding.evidence)
+
+
+def test_python_samples_of_a_scrubbed_recording_tell_the_users_frames(recorded):
+    events = registry.read(recorded("marks-v1-samples"))
+    frames = {
+        frame for inner in set(events.samples.frame.tolist()) for frame in events.stack(inner)
+    }
+    assert {frame.file for frame in frames if frame.own} <= {"wide.py", "harness.py", "turns.py"}
+    assert any(frame.own for frame in frames)
+    assert any(frame.file.startswith("torch/") for frame in frames)
 
 
 def test_the_librarys_line_is_read_beside_the_users(recorded):
