@@ -41,6 +41,7 @@ def test_a_cell_or_a_row_opens_that_rank_at_that_step(files, view, tmp_path):
     page.shown(".rank-table tr:has-text('rank 0')").press("Enter")
     page.settle()
     assert page.text(".of-run") == "rank 0" and page.outline
+    assert "The straggler is rank 1" in page.text(".run .lede")
     assert "nsysan ranks" not in page.page.locator("main").text_content()
 
 

@@ -96,13 +96,14 @@ def _job_page(files: list[Path], options: Options) -> str:
 
 
 def _in_job(run: RunContent, job: Ranks) -> RunContent:
-    """Its waiting is put down to the straggler, whom the top of the page names already."""
+    """Its waiting is put down to the straggler."""
     names = [rank.name for rank in job.ranks if rank.file == run.name]
-    if job.straggler and job.straggler.file == run.name:  # it does not wait for itself
-        job = replace(
-            job, straggler=None, summary="It is the straggler, so this is mostly transfer"
+    diagnosis = with_ranks(run.diagnosis, job)
+    if job.straggler and job.straggler.file == run.name:  # which does not wait for itself
+        alone = replace(
+            job, straggler=None, summary="The others wait for this rank, not it for them"
         )
-    diagnosis = replace(with_ranks(run.diagnosis, job), summary=run.diagnosis.summary)
+        diagnosis = replace(with_ranks(run.diagnosis, alone), summary=run.diagnosis.summary)
     return replace(run, rank=names[0] if len(names) == 1 else None, diagnosis=diagnosis)
 
 

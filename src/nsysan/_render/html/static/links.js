@@ -36,7 +36,9 @@ function sayHowToGet(rank, command, card) {
 }
 
 function scrollToPart(article, name) {
-  const part = [article, ...article.querySelectorAll("[data-place]")].find((each) => each.dataset.place === name);
+  // A later row of the plan may word a fix otherwise than a finding does.
+  const parts = [".later [data-place]", "[data-place]"].flatMap((among) => [...article.querySelectorAll(among)]);
+  const part = [article, ...parts].find((each) => each.dataset.place === name);
   if (!part) return;
   for (let above = part; (above = above.parentElement.closest("details")); ) above.open = true;
   const whole = part.closest(".finding") ?? part;
