@@ -87,7 +87,9 @@ def test_a_finding_links_to_its_functions_and_the_address_holds_the_zoom(trace, 
     nsysan.report(scoring(trace, "<i>score").write(), output=tmp_path / "page.html")
     page = view(tmp_path / "page.html")
     tip = page.hover("Python, every 1.00 ms", sum(page.span) / 2 + 5 * MS)
-    assert tip.startswith("<i>score\n") and "Kept the GPU idle: CPU code" in tip and "8 samples" in tip
+    assert (
+        tip.startswith("<i>score\n") and "Kept the GPU idle: CPU code" in tip and "8 samples" in tip
+    )
     page.click("text=Show the functions")
     assert page.in_sight(".flame") and "from 32 samples" in page.text(".flames h2")
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nsysan._analysis.ledger.ledger import Ledger
 from nsysan._analysis.ledger.ownership import Owner
+from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.replay.chain import Chain, Spent
 from nsysan._analysis.replay.forecaster import Forecaster
@@ -12,7 +13,7 @@ from nsysan._base.units import duration, figure
 
 _NOTICEABLE = 0.05  # Two runs of one job differ by this much.
 # A profiler slows the host's calls. That shows as a queue that runs dry or is slow to refill.
-_SLOWED = (Owner.LAUNCH_BOUND, Owner.HOST_SYNC, Owner.HOST_BOUND)
+_SLOWED = [Owner.LAUNCH_BOUND, Owner.HOST_SYNC, Owner.HOST_BOUND]
 _SLOWED_TIME = [Spent.DISPATCH, Spent.WORK]
 _MOST_SLOWING = 0.5  # of a step
 _FASTEST, _HALVINGS = 0.3, 6  # of the host's time under the profiler
@@ -27,16 +28,16 @@ def could_be_profiler(scope: Scope, lost_share: float) -> bool:
     return unprofiled_rate(scope) is None and lost_share <= _MOST_SLOWING
 
 
-def profiler_costs(scope: Scope, device: int, ledger: Ledger) -> dict[Owner, int]:
+def profiler_costs(scope: Scope, device: int, ledger: Ledger, setup: JobSetup) -> dict[Owner, int]:
     """The part of each finding's time that the job does not lose without the profiler."""
-    left, costs = round(_slowdown_ns(scope) * (scope.step_count(device) or 0)), {}
-    for owner in _SLOWED:
-        costs[owner] = min(left, ledger.cost(owner))
-        left -= costs[owner]
-    return costs
+    loads_itself = not (setup.loader and setup.loader.has_workers)
+    costs = {each: ledger.cost(each) for each in _SLOWED + [Owner.INPUT_PIPELINE] * loads_itself}
+    slowdown = _slowdown_ns(scope) * (scope.step_count(device) or 0)
+    share = min(slowdown / max(sum(costs.values()), 1), 1)
+    return {owner: round(share * ns) for owner, ns in costs.items()}
 
 
-def both_speeds(scope: Scope, ledger: Ledger) -> str:
+def both_speeds(scope: Scope, taken: int) -> str:
     """A sentence for the summary, with a space before it; or nothing, without a calibration."""
     if (rate := unprofiled_rate(scope)) is None or scope.steps is None:
         return ""
@@ -44,7 +45,6 @@ def both_speeds(scope: Scope, ledger: Ledger) -> str:
         f" Without the profiler it runs at {figure(rate)} steps/s, "
         f"and with it at {figure(scope.steps.rate)}"
     )
-    taken = sum(profiler_costs(scope, scope.main_device, ledger).values())
     if not taken:
         return f"{speeds}."
     each = duration(taken / (scope.step_count(scope.main_device) or 1))

@@ -7,7 +7,6 @@ from nsysan._analysis.causes.gaps import cause_notices, causes_by_id
 from nsysan._analysis.diagnose.calibration import (
     both_speeds,
     could_be_profiler,
-    profiler_costs,
     unprofiled_rate,
 )
 from nsysan._analysis.diagnose.findings import Findings
@@ -73,7 +72,7 @@ def diagnose(
         scope.window,
         warnings,
         verdict=verdict,
-        summary=summary + both_speeds(scope, found.ledgers[scope.main_device]),
+        summary=summary + both_speeds(scope, found.profiler_ns[scope.main_device]),
         devices=devices,
         findings=findings,
         plan=plan,
@@ -98,7 +97,7 @@ def _why(found: Findings, model: Forecaster | Refusal) -> str:
 def _opening(found: Findings, devices: list[DeviceDiagnosis], verdict: str) -> str:
     """How much of the time is compute, and whether that is the profiler's doing."""
     who = "The GPU computes" if len(devices) == 1 else f"The {len(devices)} GPUs compute"
-    own = sum(sum(profiler_costs(found.scope, *each).values()) for each in found.ledgers.items())
+    own = sum(found.profiler_ns.values())
     share = sum(d.compute_ns for d in devices) / max(sum(d.total_ns for d in devices) - own, 1)
     opening = f"{who} {percent(share)} of the time" + " without the profiler" * bool(own)
     if verdict == Owner.LAUNCH_BOUND.id and could_be_profiler(found.scope, found.listed[0].share):

@@ -28,6 +28,7 @@ class Findings:
     setups: dict[int, JobSetup]
     listed: list[Finding]  # the costliest first
     remedies: dict[Fix, Remedy]  # what a plan may use
+    profiler_ns: dict[int, int]  # by device: lost time that is the profiler's, and no finding's
 
     @property
     def scope(self) -> Scope:
@@ -44,9 +45,11 @@ def find_findings(attribution: Attribution) -> Findings:
     ledgers = {device: make_ledger(attribution, device) for device in scope.devices}
     setups = {d: find_setup(attribution, d, ledger, program) for d, ledger in ledgers.items()}
     listed: list[Finding] = []
+    profiler_ns: dict[int, int] = {}
     offered: list[tuple[int, Remedy]] = []
     for device, ledger in ledgers.items():
-        profiler = profiler_costs(scope, device, ledger)
+        profiler = profiler_costs(scope, device, ledger, setups[device])
+        profiler_ns[device] = sum(profiler.values())
         for kind in sorted(KINDS, key=lambda kind: kind.owner):
             is_listed = _is_listed(kind, ledger, scope.span(device), profiler.get(kind.owner, 0))
             if not is_listed and device != scope.main_device:
@@ -57,14 +60,19 @@ def find_findings(attribution: Attribution) -> Findings:
             said = kind.describe(evidence, setups[device])
             offered += [(ledger.cost(kind.owner), remedy) for remedy in said.remedies]
             if is_listed:
-                listed.append(_finding(scope, device, ledger, kind, evidence, said))
+                listed.append(_finding(scope, device, ledger, kind, evidence, said, profiler))
     # Each fix in the words of the costliest finding that it mends.
     remedies: dict[Fix, Remedy] = {}
     for _, remedy in sorted(offered, key=lambda pair: -pair[0]):
         if remedy.fix:
             remedies.setdefault(remedy.fix, remedy)
     return Findings(
-        attribution, ledgers, setups, sorted(listed, key=lambda f: -f.cost_ns), remedies
+        attribution,
+        ledgers,
+        setups,
+        sorted(listed, key=lambda f: -f.cost_ns),
+        remedies,
+        profiler_ns,
     )
 
 
@@ -76,10 +84,16 @@ def _is_listed(kind: FindingKind, ledger: Ledger, span: tuple[int, int], profile
 
 
 def _finding(
-    scope: Scope, device: int, ledger: Ledger, kind: FindingKind, evidence: Evidence, said: Wording
+    scope: Scope,
+    device: int,
+    ledger: Ledger,
+    kind: FindingKind,
+    evidence: Evidence,
+    said: Wording,
+    profiler: dict[Owner, int],
 ) -> Finding:
     owner, (start, end) = kind.owner, scope.span(device)
-    profiler, scale = profiler_costs(scope, device, ledger), Scale(scope.step_count(device))
+    scale = Scale(scope.step_count(device))
     cost = ledger.cost(owner) - profiler.get(owner, 0)
     share = cost / (end - start - sum(profiler.values()))
     spent = said.functions or evidence.functions
