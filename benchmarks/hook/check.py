@@ -15,7 +15,7 @@ VERDICTS = {
 }
 RATE_TOLERANCE = 0.03
 GPU_BOUND_IDLE = 0.05  # whether a job is GPU-bound depends on the host, so it is measured
-GPU_BOUND_GOAL, LAUNCH_BOUND_GOAL = 0.01, 0.05
+GPU_BOUND_GOAL, LAUNCH_BOUND_GOAL, SAMPLES_GOAL = 0.01, 0.05, 0.03
 
 
 def check_fault(truth: dict, folder: Path) -> bool:
@@ -47,14 +47,15 @@ def check_fault(truth: dict, folder: Path) -> bool:
 
 
 def check_overhead(job: str, truths: list[dict]) -> bool:
-    """Each turn with the hook is held against the next job's turn without it.
+    """Each turn with the hook, or with samples, is held against the next job's turn without it.
 
     A pair of runs gives the median of those ratios: the profiler pauses for 0.2 s now and then.
     The cost is the mean over pairs, with a bootstrap interval.
     """
     runs = [truth for truth in truths if truth["name"].startswith(f"overhead-{job}-")]
+    added = "samples" if job == "samples" else "hook"
     alone, hooked = (
-        np.array([run["step_s"] for run in runs if run["hook"] is hook]) for hook in (False, True)
+        np.array([run["step_s"] for run in runs if run[added] is on]) for on in (False, True)
     )
     if alone.shape != hooked.shape:
         raise SystemExit(f"Some runs of {job} are missing. See their logs.")
@@ -65,6 +66,7 @@ def check_overhead(job: str, truths: list[dict]) -> bool:
     shares = [run["idle"] for run in runs if run["hook"]]
     idle = None if None in shares else float(np.median(shares))
     goal = GPU_BOUND_GOAL if idle is None or idle < GPU_BOUND_IDLE else LAUNCH_BOUND_GOAL
+    goal = SAMPLES_GOAL if added == "samples" else goal
     right = bool(cost < goal)
     _row(
         job,
@@ -101,7 +103,7 @@ def main() -> None:
         _head("job", "steps", "own steps/s", "error", "verdict", "named", "planted", "")
         results += [check_fault(truth, folder) for truth in planted]
     if timed:
-        times = "ms a step, nsys alone", "with the hook"
+        times = "ms a step without", "with"
         _head("job", "runs", "GPU idle", *times, "cost", "90% interval", "goal", "")
         jobs = sorted({truth["name"].split("-")[1] for truth in timed})
         results += [check_overhead(job, timed) for job in jobs]

@@ -1,6 +1,6 @@
 """Record the jobs under `nsysan profile`, and keep scrubbed traces with each job's own clock.
 
-python benchmarks/hook/record.py faults|profilers|overhead FOLDER
+python benchmarks/hook/record.py faults|profilers|overhead|samples FOLDER
 python benchmarks/hook/check.py FOLDER
 """
 
@@ -36,6 +36,7 @@ class Case(NamedTuple):
     pauses: tuple[int, ...] = ()
     flags: tuple[str, ...] = ()
     profiler: str = "nsys"
+    samples: bool = True
 
 
 def fault_cases() -> list[Case]:
@@ -78,6 +79,17 @@ def overhead_rings() -> list[list[Case]]:
     return rings
 
 
+def sample_ring(runs: int = 4, turns: int = 40, length: int = 105) -> list[Case]:
+    """Both sides have the hook. A turn is long enough for some ten samples."""
+    pauses = tuple(WARMUP + 1 + turn * length for turn in range(turns + 1))
+    case = Case("", "tiny", True, steps=turns * length + 2, pauses=pauses)
+    return [
+        case._replace(name=f"overhead-samples-{side}-{run}", samples=side == "on")
+        for run in range(runs)
+        for side in ("on", "off")
+    ]
+
+
 def step_times(case: Case, ends: list[float]) -> list[float]:
     """Seconds a step, in each turn."""
     spans = [(first + SETTLING, last) for first, last in pairwise(case.pauses)]
@@ -109,6 +121,7 @@ def record(case: Case, folder: Path, turns: Path, seat: int, seats: int) -> None
     if case.pauses:
         job += map(str, ["--seat", seat, seats, "--pauses", *case.pauses, *case.flags])
     how += ["--profiler", case.profiler]
+    how += ["--nsys-arg=--python-sampling=false"] * (not case.samples)
     commands = (
         ["profile", f"{case.job}.py", "--python", sys.executable, *how, "--", *job],
         ["export", "--scrub", f"{case.job}.sqlite", "-o", str(folder / f"{case.name}.sqlite")],
@@ -141,14 +154,18 @@ def record_all(cases: list[Case], folder: Path, jobs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Record the hook's validation jobs.")
-    parser.add_argument("what", choices=["faults", "profilers", "overhead"])
+    parser.add_argument("what", choices=["faults", "profilers", "overhead", "samples"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", default="", metavar="REGEX", help="of the cases' names")
     parser.add_argument("--jobs", type=int, default=1, help="of faults at once; one uses the GPU")
     flags = parser.parse_args()
     folder = flags.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    groups = {"faults": [fault_cases()], "profilers": [profiler_cases()]}
+    groups = {
+        "faults": [fault_cases()],
+        "profilers": [profiler_cases()],
+        "samples": [sample_ring()],
+    }
     for cases in groups.get(flags.what) or overhead_rings():
         if cases := [case for case in cases if re.search(flags.only, case.name)]:
             record_all(cases, folder, flags.jobs if flags.what == "faults" else len(cases))
