@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset, _utils, dataloader
 from nsysan._tune.inside.messages import Order
 from nsysan._tune.inside.trial import Trial
 
-WARMUP, TURNS, STEPS, LAYERS = 100, 200, 10, 8
+WARMUP, TURNS, STEPS, LAYERS = 100, 400, 5, 8
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 PATCHED = [
     (dataloader._BaseDataLoaderIter, "__next__"),
@@ -57,8 +57,10 @@ def main(folder: str) -> None:
     assert trial.alive and trial.stopwatch.step == WARMUP + TURNS * STEPS
     trial.alive = False
     step = statistics.median(without for without, _ in turns)
-    cost = statistics.median(with_ - without for without, with_ in turns)
-    print(f"{DEVICE}: {cost * 1e6:.0f} µs of a step of {step * 1e3:.2f} ms, or {cost / step:.2%}")
+    costs = sorted(with_ - without for without, with_ in turns)
+    margin = round(TURNS**0.5)  # of the ranks, for the median's 95% interval
+    low, cost, high = (costs[TURNS // 2 + each] / step for each in (-margin, 0, margin))
+    print(f"{DEVICE}: {cost:.2%} ({low:.2%} to {high:.2%}) of a step of {step * 1e3:.2f} ms")
 
 
 if __name__ == "__main__":

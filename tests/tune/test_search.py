@@ -176,6 +176,14 @@ def test_one_unlucky_run_does_not_drop_a_planned_fix(tmp_path):
     assert "copy_stream" in tuned(machine).best.fixes
 
 
+def test_gains_too_small_to_keep_are_tried_together(tmp_path):
+    def step(choice):
+        return 100 / 1.025 ** len(choice.fixes), 0
+
+    search = tuned(Machine(tmp_path, step, named=set()), ["tf32", "compile"])
+    assert kept(search) == [[], ["tf32", "compile"]]
+
+
 def test_a_failed_trial_is_dropped_and_the_rest_go_on(tmp_path):
     def step(choice):
         if "channels_last" in choice.fixes:

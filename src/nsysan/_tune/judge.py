@@ -13,6 +13,8 @@ from nsysan._tune.inside.messages import Report
 
 #: A smaller gain is not worth an edit, however certain.
 LEAST_GAIN = 1.03
+#: A smaller one is not worth another run.
+PROMISING = 1.02
 _LEAST_NOISE = 0.01  # of one run: two or three can agree by chance
 _EXACT, _UNSTEADY, _NUMERIC = 0.001, 0.01, 0.05
 _SPREADS, _MASKS = 4, 3
@@ -29,6 +31,16 @@ class Gain:
     @property
     def is_clear(self) -> bool:
         return self.low > 1 and self.expected >= LEAST_GAIN
+
+    def describe(self, runs: int) -> str:
+        change = f"{self.expected - 1:+.1%}"
+        if self.is_clear:
+            return f"{change}, beyond the noise of {runs} runs in turn."
+        if self.expected < PROMISING:
+            return f"No gain: {change}."
+        if self.low > 1:
+            return f"{change} is under the {LEAST_GAIN - 1:.0%} that is worth an edit."
+        return f"{change} is within the noise of {runs} runs in turn."
 
 
 def find_gain(old: Sequence[float], new: Sequence[float]) -> Gain:

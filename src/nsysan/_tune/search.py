@@ -1,6 +1,5 @@
 """Climb from the job as it is: which fixes to try, in what order, and which to keep."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,10 +8,11 @@ from statistics import geometric_mean
 from nsysan._base.units import percent
 from nsysan._tune.draft import Choice
 from nsysan._tune.inside.messages import Report
-from nsysan._tune.judge import LEAST_GAIN, Gain, find_gain
+from nsysan._tune.judge import LEAST_GAIN, PROMISING, find_gain
 from nsysan._tune.profiles import Profile
 from nsysan._tune.runs import RunFailed
 from nsysan._tune.source import NoEdit
+from nsysan._tune.supply import is_hungrier, is_saturated, is_starved, restarts, workers_needed
 from nsysan._tune.switches import SWITCHES, make_draft
 from nsysan._tune.trials import Trials
 
@@ -20,13 +20,10 @@ WORKERS, PERSISTENT = "loader_workers", "persistent_workers"
 PINNED, STREAM, CACHE = "pinned_async_copy", "copy_stream", "keep_allocator_cache"
 AUTOCAST, LAYOUT, GRAPHS = "mixed_precision", "channels_last", "cuda_graph"
 _ROUNDS, _TURNS, _WORKER_TRIES = 3, 4, 3
-_PROMISING, _HOPELESS = 1.02, 0.6
-_STARVED, _HUNGRIER = 0.05, 0.15  # of the time, spent on fetching
-_BUSY, _SATURATED = 0.6, 0.95  # of the speed that the workers can keep up
+_HOPELESS = 0.6
 # Of a step, spent in kernels: under the first, faster ones gain little; under the second, the
 # host may be what holds the GPU back.
 _FEW_KERNELS, _GAPS = 0.3, 0.8
-_SPARE = 1.5  # a worker is slower than the loop was, and one that only just keeps up stalls it
 
 
 @dataclass
@@ -103,9 +100,9 @@ class Search:
             return {fix} if present or base in self.best.fixes else {fix, base}
 
         blind = job.cuda and self.profile is None
-        if _is_starved(self._last) and self._can(WORKERS):
+        if is_starved(self._last) and self._can(WORKERS):
             yield {WORKERS}
-        if _is_starved(self._last) and _restarts(self._last):
+        if is_starved(self._last) and restarts(self._last):
             yield wanted(PERSISTENT)
         yield wanted(PINNED, anyway=blind)
         if job.cache_emptied:
@@ -121,6 +118,13 @@ class Search:
         gaps = blind or self._kernel_share() < _GAPS
         yield building(GRAPHS, "compile", present=job.survey.compiled, anyway=gaps)
         yield wanted("compile")
+        # Gains that were each lost in the noise may show together.
+        hopeful = [each.fixes for each in self.attempts if (each.gain or 0) >= PROMISING]
+        if (
+            len(rest := {fixes - self.best.fixes - {WORKERS} for fixes in hopeful} - {frozenset()})
+            > 1
+        ):
+            yield set().union(*rest)
 
     def _kernel_share(self) -> float:
         """Of a step of the best so far. Too high once its kernels are faster than the profile's."""
@@ -132,10 +136,8 @@ class Search:
 
     def _can(self, fix: str, partners: Iterable[str] = ()) -> bool:
         """Partners count only if they are what it builds on."""
-        run = self._last
-        saturated = run.supply and run.rate >= _SATURATED * run.supply
-        no_more = run.loader and run.loader.workers >= self._trials.most_workers()
-        limited = (saturated and no_more) or self._underfed == self.best
+        limited = is_saturated(self._last, self._trials.most_workers())
+        limited |= self._underfed == self.best
         if limited and fix not in (WORKERS, PERSISTENT):
             self.obstacles[fix] = "It can gain nothing while the loader only just keeps up."
             return False
@@ -169,7 +171,7 @@ class Search:
                 attempt.predicted = self.profile.predict(choice.fixes, attempt.choice.workers)
             self._take_turns(attempt)
             run = self.runs[attempt.choice][-1]
-            if not attempt.kept and run.supply and _is_hungrier(run, last):
+            if not attempt.kept and run.supply and is_hungrier(run, last):
                 self._underfed = self.best
         except (RunFailed, NoEdit) as failure:
             attempt.failed = True
@@ -179,15 +181,15 @@ class Search:
         """More workers while the loop starves, and whatever workers are slow without."""
         for _ in range(_WORKER_TRIES - 1):
             run = self.runs[attempt.choice][-1]
-            hungrier = _is_hungrier(run, last) and run.rate < LEAST_GAIN * last.rate
-            if not (_is_starved(run) and (WORKERS in attempt.fixes or hungrier)):
+            hungrier = is_hungrier(run, last) and run.rate < LEAST_GAIN * last.rate
+            if not (is_starved(run) and (WORKERS in attempt.fixes or hungrier)):
                 break
-            count = self._more_workers(run, double=True)
+            count = self._more_workers(run)
             if not (count and self._can(WORKERS) and self._improve(attempt, {WORKERS}, count)):
                 break
         run = self.runs[attempt.choice][-1]
         if WORKERS in attempt.fixes and run.loader and run.rate < LEAST_GAIN * last.rate:
-            needs = {PERSISTENT: _restarts(run), PINNED: run.cuda and not run.loader.pinned}
+            needs = {PERSISTENT: restarts(run), PINNED: run.cuda and not run.loader.pinned}
             if partners := {fix for fix in needs if needs[fix] and self._can(fix, [WORKERS])}:
                 self._improve(attempt, partners, attempt.choice.workers)
 
@@ -202,7 +204,7 @@ class Search:
             attempt.choice, attempt.fixes = choice, attempt.fixes | fixes
         return better
 
-    def _more_workers(self, run: Report, *, double: bool = False) -> int | None:
+    def _more_workers(self, run: Report) -> int | None:
         assert run.loader is not None
         now, most = run.loader.workers, self._trials.most_workers()
         if now >= most:
@@ -211,12 +213,8 @@ class Search:
                 f"shared memory allow no more than {most} workers. Make each sample cheaper."
             )
             return None
-        # Fed at once, a step would take what is left of it. Later fixes may halve that, down to
-        # what its kernels take.
-        ceiling = self.profile and self.profiled == self.best and self.profile.ceiling
-        rest = max((1 - run.waiting) / 2, run.rate / ceiling if ceiling else 0, 0.01)
-        needed = (now or run.waiting) / rest * _SPARE
-        return min(most, max(math.ceil(needed), 2 * now if double else now + 1))
+        ceiling = self.profile.ceiling if self.profile and self.profiled == self.best else None
+        return min(most, workers_needed(run, ceiling))
 
     def _take_turns(self, attempt: Attempt) -> None:
         choice, best = attempt.choice, self.best
@@ -230,7 +228,7 @@ class Search:
             attempt.gain = gain.expected
             doubtful = gain.expected < _HOPELESS
             if adjacent and len(new) >= least and len(self.runs[best]) > 1:
-                doubtful = gain.expected < max(_PROMISING, 1 + gain.noise * (len(new) > 1))
+                doubtful = gain.expected < max(PROMISING, 1 + gain.noise * (len(new) > 1))
             if gain.is_clear or doubtful or len(new) >= _TURNS:
                 break
             if len(old) > len(new):
@@ -238,7 +236,7 @@ class Search:
             else:
                 old.append(self._time_best().rate)
             adjacent = True
-        attempt.kept, attempt.reason = gain.is_clear, _reason(gain, len(old) + len(new))
+        attempt.kept, attempt.reason = gain.is_clear, gain.describe(len(old) + len(new))
         if attempt.kept:
             self.best = choice
 
@@ -257,29 +255,3 @@ class Search:
 
 class Unsteady(Exception):
     """Nothing can be measured against a job that fails now and then."""
-
-
-def _is_starved(run: Report) -> bool:
-    """To take a batch that lies ready also takes time, which more workers would not save."""
-    idle_workers = run.supply and run.rate < _BUSY * run.supply and not _restarts(run)
-    return run.loader is not None and run.waiting >= _STARVED and not idle_workers
-
-
-def _is_hungrier(run: Report, before: Report) -> bool:
-    return run.waiting > before.waiting + _HUNGRIER
-
-
-def _restarts(run: Report) -> bool:
-    loader = run.loader
-    return bool(loader and loader.workers and loader.epochs > 1 and not loader.persistent)
-
-
-def _reason(gain: Gain, runs: int) -> str:
-    change = f"{gain.expected - 1:+.1%}"
-    if gain.is_clear:
-        return f"{change}, beyond the noise of {runs} runs in turn."
-    if gain.expected < _PROMISING:
-        return f"No gain: {change}."
-    if gain.low > 1:
-        return f"{change} is under the {LEAST_GAIN - 1:.0%} that is worth an edit."
-    return f"{change} is within the noise of {runs} runs in turn."

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _TICK_S = 0.05  # A CUDA event costs about 10 µs, so short steps share one.
 _FIRST_STEPS, _FEW_STEPS = 2, 5
 _SHORT_EPOCH_S = 4
+_DRY = 0.1  # of the time, spent on fetching
 
 
 class _Tick(NamedTuple):
@@ -90,9 +91,14 @@ class Stopwatch:
         elif turned or validated or n >= self.due:
             self._tick(now, validated=validated)
             steps, seconds = n - start.step, now - start.host - self._validation_s
+            queue, burst, _ = self._loader_steps()
             if self._is_enough(steps, seconds, turned):
-                self._trial.finish()
-            burst = self._loader_steps()[1]
+                # Where the queue ran dry, the workers had yet to find their rhythm.
+                waited = self._ticks[-1].fetch_seconds - start.fetch_seconds > _DRY * seconds
+                if waited and not self._whole and max(start.step, steps) < 2 * queue:
+                    self._start, self._validation_s, steps = self._ticks[-1], 0.0, 0
+                else:
+                    self._trial.finish()
             gap = 1 + int(_TICK_S * steps / max(seconds, _TICK_S))
             self.due = 0 if validated else n + gap + -(steps + gap) % burst
 
