@@ -59,4 +59,5 @@ def advance(units: int) -> None:
 
 def _owns_terminal() -> bool:
     on_main = threading.current_thread() is threading.main_thread()
-    return bool(SHOWN.is_set() and on_main and sys.stderr and sys.stderr.isatty())
+    # While a line is shown, stderr is rich's stand-in, which may deny being a terminal.
+    return bool(SHOWN.is_set() and on_main and (_lines or (sys.stderr and sys.stderr.isatty())))
