@@ -183,6 +183,7 @@ def test_each_table_absent(trace, table):
 
 
 @pytest.mark.parametrize("table", COLUMNS)
+@pytest.mark.slow
 def test_each_column_absent(new_trace, table):
     for column in COLUMNS[table]:
         trace = training(new_trace(), steps=3).drop(table, column)

@@ -34,6 +34,7 @@ def advised(result):
 @pytest.mark.parametrize(
     ("name", "framework"), [("XlaModule", "jax"), ("tf_step", "tensorflow"), ("solve", None)]
 )
+@pytest.mark.slow
 def test_other_programs_hear_nothing_of_pytorch(job, name, framework, trace):
     result = Loop(trace.range(name, 0, 10), pytorch=False).run(job).open().diagnose()
     assert (result.framework, bool(advised(result))) == (framework, True)

@@ -41,6 +41,7 @@ def test_budget_and_causes_match_brute_force(seed, trace):
 
 
 @SEEDS
+@pytest.mark.slow
 def test_row_order_and_a_shift_in_time_change_nothing(seed, new_trace):
     timeline, shift = Timeline(seed, ties=True), 10**15 + seed
     plain = measures(timeline.build(new_trace()).open())

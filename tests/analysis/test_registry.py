@@ -40,6 +40,7 @@ def test_the_help_of_predict_lists_the_fixes(cli):
         "tiny",
     ],
 )
+@pytest.mark.slow
 def test_the_ledger_and_the_replay_blame_the_same(name, recorded):
     """Each classifies host time in its own way."""
     session = Session(recorded(name), Options())

@@ -124,6 +124,7 @@ def test_an_entry_written_in_the_background_is_there_at_exit(trace):
     assert [(entry, entry.stat().st_ino) for entry in entries()] == written != []
 
 
+@pytest.mark.slow
 def test_new_code_never_meets_old_entries(trace, tmp_path):
     package = shutil.copytree(Path(nsysan.__file__).parent, tmp_path / "nsysan")
     path = trace.kernel(0, 10, name="gemm").write()
@@ -183,6 +184,7 @@ def test_a_full_disk_leaves_nothing_behind(trace):
     assert (done.returncode, entries()) == (0, [])
 
 
+@pytest.mark.slow
 def test_runs_at_once(recorded):
     command = [sys.executable, "-m", "nsysan", "gaps", recorded("workers"), "--json"]
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]

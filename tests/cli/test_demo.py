@@ -14,6 +14,7 @@ def test_the_traces_climb_the_ladder(tmp_path):
     assert [run.verdict for run in runs] == VERDICTS
 
 
+@pytest.mark.slow
 def test_demo_can_be_run_again(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = cli("demo"), cli("demo")

@@ -34,6 +34,7 @@ def expected(folder):
     return result
 
 
+@pytest.mark.slow
 def test_script_without_a_main_guard_gets_the_same_result_from_processes(
     folder, expected, tmp_path
 ):

@@ -183,6 +183,7 @@ def test_bad_options(refused, trace, options, words):
     "command",
     [["gaps", "--json"], ["report", "-o", "out"], ["export", "--to=perfetto", "-o", "out"]],
 )
+@pytest.mark.slow
 def test_a_full_disk(trace, tmp_path, command):
     def no_room():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

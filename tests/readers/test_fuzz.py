@@ -114,6 +114,7 @@ def bytes_of_a_json_trace(trace, tmp_path, seed):
     "damage",
     [values_of_an_export, bytes_of_an_export, values_of_a_json_trace, bytes_of_a_json_trace],
 )
+@pytest.mark.slow
 def test_damage(damage, new_trace, tmp_path, monkeypatch):
     opened = 0
     for seed in SEEDS:

@@ -34,6 +34,7 @@ def window_of(trace, first, last):
     ("name", "margin"), [("long-workers", 1200), ("tiny", 600), ("two-processes", 200)]
 )
 @pytest.mark.parametrize("shares", [(0, 0.2), (0.41, 0.63), (0.85, 1)])
+@pytest.mark.slow
 def test_a_part_gives_what_the_whole_gives(recorded, request, monkeypatch, name, margin, shares):
     path = recorded(name)
     start, end = window_of(nsysan.open(path), *shares)

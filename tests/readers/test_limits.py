@@ -60,6 +60,7 @@ HOSTILE = {
 
 
 @pytest.mark.parametrize("case", HOSTILE)
+@pytest.mark.slow
 def test_refused_under_a_memory_cap(tmp_path, case):
     make, words = HOSTILE[case]
     (path := tmp_path / "trace").write_bytes(make())

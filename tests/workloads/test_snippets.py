@@ -62,6 +62,7 @@ def network(device):
 
 @DEVICES
 @pytest.mark.parametrize("word", JOBS)
+@pytest.mark.slow
 def test_the_code_of_each_finding_runs(word, device, tmp_path):
     result = Loop(TraceBuilder(tmp_path)).run(JOBS[word]).open().diagnose()
     given = [a for f in result.findings for a in f.advice] + [row.advice for row in result.plan]
