@@ -132,6 +132,20 @@ def test_a_faster_model_gets_the_workers_that_it_then_needs(tmp_path):
     assert search.best == Choice(frozenset({"loader_workers", "tf32"}), 16)
 
 
+def test_workers_that_only_seem_idle_are_raised_when_the_profile_asks(tmp_path):
+    def step(choice):
+        # Ten workers get in each other's way, so each is slower than the loop was alone.
+        return 100, 1600 / choice.workers - 100 if choice.workers else 330
+
+    machine = Machine(tmp_path, step, named={"loader_workers"})
+    time, profile = machine.time, machine.profile
+    machine.time = lambda choice: replace(
+        time(choice), supply=choice.workers and choice.workers * 3
+    )
+    machine.profile = lambda _, *rest: profile(Choice(), *rest)
+    assert tuned(machine).best.workers == 16
+
+
 def test_nothing_is_tried_on_the_model_while_all_workers_are_busy(tmp_path):
     machine = Machine(tmp_path, lambda choice: (10, 1600 / (choice.workers or 1) - 10), set())
     time = machine.time

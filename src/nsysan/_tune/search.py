@@ -100,7 +100,7 @@ class Search:
             return {fix} if present or base in self.best.fixes else {fix, base}
 
         blind = job.cuda and self.profile is None
-        if is_starved(self._last) and self._can(WORKERS):
+        if is_starved(self._last, profiled=self._names(WORKERS)) and self._can(WORKERS):
             yield {WORKERS}
         if is_starved(self._last) and restarts(self._last):
             yield wanted(PERSISTENT)

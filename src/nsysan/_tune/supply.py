@@ -9,10 +9,13 @@ _BUSY, _SATURATED = 0.6, 0.95  # of the speed that the workers can keep up
 _SPARE = 1.5  # a worker is slower than the loop was, and one that only just keeps up stalls it
 
 
-def is_starved(run: Report) -> bool:
-    """To take a batch that lies ready also takes time, which more workers would not save."""
+def is_starved(run: Report, *, profiled: bool = False) -> bool:
+    """To take a batch that lies ready also takes time, which more workers would not save.
+
+    `profiled`: a profile asks for workers. It sees all their time, and `supply` only the fetch.
+    """
     idle_workers = run.supply and run.rate < _BUSY * run.supply and not restarts(run)
-    return run.loader is not None and run.waiting >= _STARVED and not idle_workers
+    return run.loader is not None and run.waiting >= _STARVED and (profiled or not idle_workers)
 
 
 def is_saturated(run: Report, most_workers: int) -> bool:
