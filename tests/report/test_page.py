@@ -49,6 +49,7 @@ def test_a_float32_job_has_its_kinds_and_opportunities_on_the_first_screen(
     speeds = [f"≈ {each.steps_per_s.expected:#.3g}" for each in found.opportunities]
     assert page.texts(".plan b.rate")[2:] == speeds and len(speeds) > 2
     assert page.texts(".plan .gain")[1] == f"{found.opportunities[1].gain - 1:+.1%}"
+    assert page.texts(".badge") == ["Little time lost", "Slow kernels"]
     assert "matrix products\n70% float32" in page.text(".by-kind")
     assert page.in_sight(".by-kind") and page.in_sight(".plan .note")
     page.click(".plan [data-at=fix-fused_attention]")

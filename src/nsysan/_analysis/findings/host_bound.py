@@ -46,7 +46,7 @@ def advise_on_host_work(evidence: Evidence, setup: JobSetup) -> list[Remedy]:
             "Free the GIL", f"{holder}Give the other thread less to do, or use a process."
         )
     elif top.cause == Cause.HOST_SLEEP:
-        remedy = Remedy("Remove the sleep", "Or whatever polls in the loop.")
+        remedy = Remedy("Remove the sleep", "Something in the loop sleeps or polls.")
     elif top.cpu_operator:
         detail = f"{top.call} launches no kernel. Give it tensors on the GPU, or call it less."
         remedy = Remedy("Move the operator off the CPU", detail)

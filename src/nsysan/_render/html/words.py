@@ -22,7 +22,11 @@ TONES = {
     "peer": Meaning("Waiting for another rank", "The CPU waits for a message or at a barrier."),
     "idle": Meaning("Idle", "Nothing runs."),
 }
-_NO_FINDING = {"inherent": "Between kernels", "unexplained": "No finding"}
+_NO_FINDING = {
+    "healthy": "Little time lost",  # which says nothing of the kernels' own speed
+    "inherent": "Between kernels",
+    "unexplained": "No finding",
+}
 LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
 WORKING = ("compute", "communication", "copy")
 
