@@ -1,5 +1,6 @@
 """What nsysan does for each profiler around a job. Their files are written in the run's folder."""
 
+import glob
 import os
 import signal
 import subprocess
@@ -71,7 +72,7 @@ class NsysRun:
 
     def take(self) -> Files:
         """nsys itself imports only once the job has ended."""
-        streams = list(self._folder.rglob("*.qdstrm"))
+        streams = self._find(".qdstrm")
         if not self._importer or len(streams) != 1:
             return {}
         report = self._folder / "imported.nsys-rep"
@@ -101,9 +102,14 @@ class NsysRun:
 
     def _newest(self, ending: str) -> Files:
         """Of several ranges the last is the chosen one."""
-        files = [file for file in self._folder.rglob(f"*{ending}") if file.stat().st_size]
+        files = [file for file in self._find(ending) if file.stat().st_size]
         files.sort(key=lambda file: (file.stat().st_mtime_ns, file.name))
         return {ending: files[-1]} if files else {}
+
+    def _find(self, ending: str) -> list[Path]:
+        """Not by rglob, which fails if nsys removes one of its folders meanwhile."""
+        names = glob.glob(f"**/*{ending}", root_dir=self._folder, recursive=True)
+        return [self._folder / name for name in names]
 
     def _has_ended(self, wait_s: float) -> bool:
         with suppress(subprocess.TimeoutExpired):
