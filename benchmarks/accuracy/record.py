@@ -46,13 +46,16 @@ def now() -> str:
 
 
 class Recording:
-    def __init__(self, folder: Path, names: list[str]) -> None:
+    def __init__(self, folder: Path, names: list[str] | None) -> None:
+        """Without `names` of pairs, also the runs that only test a verdict."""
         self.folder = folder
         self.errors: list[str] = []
         self.pairs = {
-            name: asdict(PAIRS[name]) | {"predicted": None, "predicted_at": None} for name in names
+            name: asdict(PAIRS[name]) | {"predicted": None, "predicted_at": None}
+            for name in names or PAIRS
         }
         needed = {pair[key] for pair in self.pairs.values() for key in ("trace", "measured_in")}
+        needed = needed if names else set(RUNS)
         unknown = dict.fromkeys(("started_at", "steps", "steps_per_s", "gpu", "verdict", "file"))
         self.runs = {name: asdict(run) | unknown for name, run in RUNS.items() if name in needed}
 
@@ -122,7 +125,7 @@ def main() -> None:
         parser.error(f"{options.output} already holds results, and misses stay. Choose another.")
     options.output.mkdir(parents=True, exist_ok=True)
 
-    recording = Recording(options.output, options.only or list(PAIRS))
+    recording = Recording(options.output, options.only)
     for name, run in recording.runs.items():
         start = time.monotonic()
         recording.record(name)
