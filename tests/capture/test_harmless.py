@@ -67,7 +67,7 @@ def test_awkward_program_prints_warns_and_exits_as_it_does_alone(start, profiler
 
 
 def test_each_signal_reaches_the_job_once_whoever_else_gets_it(start):
-    run = start(*PYTHON, "job.py", files={"job.py": LISTENS}).until("ready")
+    run = start(*PYTHON, "job.py", files={"job.py": LISTENS}).until("ready\n")
     nsysan, sent = psutil.Process(run.process.pid), []
 
     def to_all(number):
@@ -92,7 +92,7 @@ def test_each_signal_reaches_the_job_once_whoever_else_gets_it(start):
 
 
 def test_warning_of_a_scheduler_is_no_failure(start):
-    run = start(*PYTHON, "job.py", files={"job.py": LISTENS}).until("ready")
+    run = start(*PYTHON, "job.py", files={"job.py": LISTENS}).until("ready\n")
     run.process.send_signal(signal.SIGUSR1)
     (run.until("heard").folder / "done").touch()
     assert "No GPU activity" in run.finish().err
@@ -101,7 +101,7 @@ def test_warning_of_a_scheduler_is_no_failure(start):
 
 @pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
 def test_job_that_slurm_preempts_in_the_capture_saves_its_checkpoint_and_its_trace(start):
-    run = start(*PYTHON, "job.py", files={"job.py": PREEMPTED}).until("ready")
+    run = start(*PYTHON, "job.py", files={"job.py": PREEMPTED}).until("ready\n")
     nsysan = psutil.Process(run.process.pid)
     for number in (signal.SIGUSR1, signal.SIGCONT, signal.SIGTERM):
         for process in (nsysan, *nsysan.children(recursive=True)):

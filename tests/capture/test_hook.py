@@ -362,7 +362,7 @@ def test_long_job_outlives_the_writing_of_its_trace_which_survives_a_wipe_and_ct
 
 
 def test_job_that_survives_ctrl_c_is_not_harmed_by_the_capture_it_reaches(start):
-    run = start(*SCRIPT, files={"train.py": GRACEFUL}).until("ready")
+    run = start(*SCRIPT, files={"train.py": GRACEFUL}).until("ready\n")
     run.process.send_signal(signal.SIGINT)
     assert run.finish().out == "ready\nfinished\n", run.err
     assert list(run.captured())[:5] == [10, 11, 12, 13, 14]

@@ -139,7 +139,7 @@ def test_child_left_behind_does_not_hold_up_the_result(profile):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "scheduler"])
 def test_signal_ends_the_program_and_keeps_the_trace(start, number):
-    run = start(*PYTHON, "job.py", files={"job.py": WAITS}).until("ready")
+    run = start(*PYTHON, "job.py", files={"job.py": WAITS}).until("ready\n")
     run.process.send_signal(number)
     assert run.finish().code == 1
     assert "job was interrupted. What was recorded is in job.sqlite" in run.err
@@ -148,7 +148,7 @@ def test_signal_ends_the_program_and_keeps_the_trace(start, number):
 
 
 def test_second_ctrl_c_kills_a_program_that_ignored_the_first(start):
-    run = start(*PYTHON, "job.py", files={"job.py": STUBBORN}).until("ready")
+    run = start(*PYTHON, "job.py", files={"job.py": STUBBORN}).until("ready\n")
     run.process.send_signal(signal.SIGINT)
     run.until("heard").process.send_signal(signal.SIGINT)
     assert run.finish().code == 1
