@@ -44,7 +44,7 @@ class Redactor:
     def secrets(self, text: str) -> str:
         """For every text as it is read, so that no result and no cache holds a secret."""
         text = _LOGIN.sub("", self._secrets.sub(REMOVED, text))
-        return _ASSIGNED.sub(rf"\1{REMOVED}", text)
+        return _ASSIGNED.sub(lambda found: found[1] + REMOVED, text)
 
     def code(self, text: str) -> str:
         """For the name of a kernel, function or source file, in which a user's name is chance."""

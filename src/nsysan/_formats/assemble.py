@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -45,8 +45,10 @@ def assemble(draft: Draft) -> Events:
     link(events, draft.correlation)
     draft.correlation = np.zeros(0, np.int64)
     check_gpu_times(events)
-    if (collective := events.names_where(is_collective)).any():
-        ops = events.ops
+    ops, collective = events.ops, np.zeros(len(events.strings), bool)
+    collective[ops.name] = True  # Most names are not of GPU work, and the test is slow.
+    collective[collective] = [*map(is_collective, compress(events.strings, collective))]
+    if collective.any():
         ops.kind[collective[ops.name] & (ops.kind == OpKind.KERNEL)] = OpKind.COLLECTIVE
     return events
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -335,4 +336,12 @@ class Events:
 
     def names_where(self, test: Callable[[str], object]) -> Array:
         """A mask over `strings`, to be indexed by a name column."""
-        return np.fromiter(map(bool, map(test, self.strings)), bool, len(self.strings))
+        key = test, len(self.strings)  # A reader may add more.
+        if key not in self._masks:
+            self._masks[key] = np.fromiter(map(bool, map(test, self.strings)), bool, key[1])
+        return self._masks[key].copy()
+
+    @cached_property
+    def _masks(self) -> dict[object, Array]:
+        """A trace can have 100,000 names, and each finding asks the same of them."""
+        return {}
