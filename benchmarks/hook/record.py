@@ -79,7 +79,7 @@ def overhead_rings() -> list[list[Case]]:
     return rings
 
 
-def sample_ring(runs: int = 4, turns: int = 40, length: int = 105) -> list[Case]:
+def sample_ring(runs: int = 4, turns: int = 12, length: int = 105) -> list[Case]:
     """Both sides have the hook. A turn is long enough for some ten samples."""
     pauses = tuple(WARMUP + 1 + turn * length for turn in range(turns + 1))
     case = Case("", "tiny", True, steps=turns * length + 2, pauses=pauses)
