@@ -1,6 +1,7 @@
 """The hook runs in the program's Python, which may be old and has nothing installed."""
 
 import ast
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +11,28 @@ from nsysan._capture import hook
 from nsysan._capture.hook.places import Place, Places, expression
 
 FILES = sorted(Path(hook.__file__).parent.rglob("*.py"))
+# A collection that the sampler sets off lets the worker return from the calls being read.
+SAMPLED_WHILE_COLLECTING = """
+import gc, sys, threading
+from nsysan._capture.hook import workers
+deepest, go_on = threading.Event(), threading.Event()
+def nest(depth):
+    return nest(depth - 1) if depth else (deepest.set(), go_on.wait())
+def collecting(*_):
+    if sys._getframe(1).f_code is workers._inside_fetch.__code__:
+        go_on.set()
+        worker.join()
+worker = threading.Thread(target=nest, args=(900,))
+worker.start()
+deepest.wait()
+gc.collect()
+gc.callbacks.append(collecting)
+gc.set_threshold(500, 7)
+workers._inside_fetch(worker.ident)
+gc.callbacks.clear()
+go_on.set()
+print(gc.isenabled(), gc.get_threshold()[:2])
+"""
 
 
 def test_hook_needs_only_the_standard_library_and_the_grammar_of_python_3_9():
@@ -22,6 +45,12 @@ def test_hook_needs_only_the_standard_library_and_the_grammar_of_python_3_9():
                 imported.add(node.module.partition(".")[0])
     assert "ctypes" in imported
     assert imported <= sys.stdlib_module_names
+
+
+def test_sampled_worker_survives_collections_and_keeps_its_collector():
+    command = [sys.executable, "-c", SAMPLED_WHILE_COLLECTING]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "True (500, 7)\n", "")
 
 
 @pytest.mark.parametrize(

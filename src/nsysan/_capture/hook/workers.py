@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import gc
 import glob
 import json
 import os
@@ -64,13 +65,20 @@ def _sample(thread: int, stem: str) -> None:
 
 def _inside_fetch(thread: int) -> tuple[tuple[str, str, int], ...]:
     """The innermost first. Empty while the worker waits for its next task."""
-    frame, stack = sys._current_frames().get(thread), []
-    while frame is not None:
-        stack.append((frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno or 0))
-        if stack[-1][0] == "fetch" and stack[-1][1].endswith(_FETCHER):
-            return tuple(stack)
-        frame = frame.f_back
-    return ()
+    # Before 3.12, reading a frame can set off a collection, in which its thread returns and frees
+    # it: a crash. Not gc.disable(), whose state the program may save and restore meanwhile.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        frame, stack = sys._current_frames().get(thread), []
+        while frame is not None:
+            stack.append((frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno or 0))
+            if stack[-1][0] == "fetch" and stack[-1][1].endswith(_FETCHER):
+                return tuple(stack)
+            frame = frame.f_back
+        return ()
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def mark_samples(folder: str, marks: MarkWriter, places: Places) -> None:
