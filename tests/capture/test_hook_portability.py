@@ -33,6 +33,23 @@ gc.callbacks.clear()
 go_on.set()
 print(gc.isenabled(), gc.get_threshold()[:2])
 """
+# Like nsys's sampler, the second thread has no Python frame and is unknown to `threading`.
+COLLECTS_ON_THREE_THREADS = """
+import _thread, gc, threading, time
+from nsysan._capture.hook import collector
+gc.disable()
+heard = []
+collector.listen(lambda phase, info: heard.append((phase, info["generation"])))
+gc.collect(0)
+done = gc.get_stats()[1]["collections"]
+_thread.start_new_thread(gc.collect, (1,))
+while gc.get_stats()[1]["collections"] == done:
+    time.sleep(0.01)
+thread = threading.Thread(target=gc.collect, args=(2,))
+thread.start()
+thread.join()
+print(heard)
+"""
 
 
 def test_hook_needs_only_the_standard_library_and_the_grammar_of_python_3_9():
@@ -47,10 +64,20 @@ def test_hook_needs_only_the_standard_library_and_the_grammar_of_python_3_9():
     assert imported <= sys.stdlib_module_names
 
 
-def test_sampled_worker_survives_collections_and_keeps_its_collector():
-    command = [sys.executable, "-c", SAMPLED_WHILE_COLLECTING]
+def outcome(script):
+    command = [sys.executable, "-c", script]
     run = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
-    assert (run.returncode, run.stdout, run.stderr) == (0, "True (500, 7)\n", "")
+    return run.returncode, run.stdout, run.stderr
+
+
+def test_sampled_worker_survives_collections_and_keeps_its_collector():
+    assert outcome(SAMPLED_WHILE_COLLECTING) == (0, "True (500, 7)\n", "")
+
+
+def test_collections_run_no_python_on_a_samplers_thread_before_3_12():
+    generations = (0, 2) if sys.version_info < (3, 12) else (0, 1, 2)
+    heard = [(phase, generation) for generation in generations for phase in ("start", "stop")]
+    assert outcome(COLLECTS_ON_THREE_THREADS) == (0, f"{heard}\n", "")
 
 
 @pytest.mark.parametrize(

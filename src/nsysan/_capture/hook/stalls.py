@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 from functools import cache, partial
 from types import ModuleType
 
-from . import tensors
+from . import collector, tensors
 from .marks import Event, RangeId, event
 from .places import Place, expression
 from .runtime import After, Before, Hook
@@ -81,7 +80,7 @@ def patch(hook: Hook) -> None:
     def on_collection(phase: str, info: dict[str, int]) -> None:
         hook.safely(stalls.collect, phase, info)
 
-    gc.callbacks.append(on_collection)
+    collector.listen(on_collection)
 
 
 def patch_safetensors(hook: Hook, module: ModuleType) -> None:
