@@ -25,6 +25,8 @@ _NOT_FOR_NSYS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGQUIT, 
 
 
 class ProfilerRun(Protocol):
+    samples_python: bool
+
     def start(self) -> dict[str, str]:
         """The environment in which a program is recorded."""
 
@@ -41,6 +43,7 @@ class ProfilerRun(Protocol):
 class NsysRun:
     def __init__(self, command: list[str], shared: StateFile) -> None:
         self._command, self._shared, self._folder = command, shared, Path(shared.folder)
+        self.samples_python = "--python-sampling=true" in command
         self._log = self._folder / "nsys.log"
         self._importer = find_importer(Path(command[0]))
         self._process: subprocess.Popen[bytes] | None = None
@@ -119,6 +122,8 @@ class NsysRun:
 
 class TorchRun:
     """The hook does the recording: each process writes a file, named CLAIM-RANK-PID."""
+
+    samples_python = False
 
     def __init__(self, shared: StateFile) -> None:
         self._shared = shared

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ class Outcome:
     #: How the program failed, as in "exited with code 3".
     failure: str | None
     interrupted: bool
+    segfaulted: bool
 
 
 @contextmanager
@@ -92,7 +94,7 @@ def record(
             files = profiler.finish(attend)
         attend()
         keep(taken or files)
-        return Outcome(job.failure, relay.interrupted)
+        return Outcome(job.failure, relay.interrupted, job.returncode == -signal.SIGSEGV)
 
 
 def _await_capture(job: Job, shared: StateFile, attend: Callable[[], object]) -> bool:

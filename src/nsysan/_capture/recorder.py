@@ -24,6 +24,11 @@ from nsysan._capture.programs import Program
 from nsysan._capture.record import Outcome, Say, record, run_folder
 from nsysan._capture.tool import nsys_flags, temp_space_fault
 
+_SAMPLER_CAN_CRASH = (
+    "nsys's Python sampler can crash a job before Python 3.12. "
+    "To record without it, add --nsys-arg=--python-sampling=false"
+)
+
 
 @dataclass
 class Recorder:
@@ -59,6 +64,8 @@ class Recorder:
             outcome = record(
                 profiler, program.command, shared, self.say, self.on_start, keeper.keep, meanwhile
             )
+            if outcome.segfaulted and profiler.samples_python:
+                self.say(_SAMPLER_CAN_CRASH)
             if not keeper.files:
                 raise self._nothing_recorded(program, outcome, profiler, shared)
             _discard_recordings(Path(shared.folder))
