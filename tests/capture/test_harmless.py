@@ -18,7 +18,7 @@ from capture.running import PATIENCE_S, PROGRAMS, line_of, listing, query
 PYTHON = ("--python", sys.executable)
 LISTENS = """
 import os, signal, sys, time
-for name in "USR1 USR2 HUP QUIT TERM ALRM XCPU".split():
+for name in "USR1 USR2 HUP QUIT TERM ALRM XCPU URG".split():
     signal.signal(getattr(signal, "SIG" + name), lambda n, _: os.write(1, b"heard %d\\n" % n))
 print("ready", flush=True)
 while not os.path.exists("done"):
@@ -84,8 +84,9 @@ def test_each_signal_reaches_the_job_once_whoever_else_gets_it(start):
             send(number)
             sent.append(f"heard {number}")
             run.wait_for(lambda: run.out.count("heard") >= len(sent))
-    nsysan.send_signal(signal.SIGALRM)  # Signals are answered in turn: a double would come first.
-    run.wait_for(lambda: run.out.endswith(f"heard {signal.SIGALRM}\n"))
+    # Signals are answered in turn: a double would come first. A new one, since repeats can merge.
+    nsysan.send_signal(signal.SIGURG)
+    run.wait_for(lambda: run.out.endswith(f"heard {signal.SIGURG}\n"))
     (run.folder / "done").touch()
     assert run.finish().out.splitlines()[1:-1] == sent
     assert "job.sqlite" in run.files
