@@ -29,7 +29,7 @@ class Mark(NamedTuple):
     pid: int
 
 
-def _heed_signals():
+def heed_signals():
     """A shell has its background jobs ignore some."""
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
@@ -51,7 +51,7 @@ class Profile:
                 stdin=subprocess.PIPE,
                 stdout=out,
                 stderr=err,
-                preexec_fn=_heed_signals,
+                preexec_fn=heed_signals,
                 start_new_session=True,
             )
         with self.process.stdin as pipe:

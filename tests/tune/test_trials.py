@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from capture.running import heed_signals
 
 from nsysan._tune import inside
 from nsysan._tune.draft import Choice, Job
@@ -140,7 +141,9 @@ def test_a_step_is_timed_as_a_long_run_would_have_it(arguments, slowest_ms, fast
 @pytest.mark.slow
 def test_ctrl_c_reports_what_is_known_and_leaves_nothing_running():
     pipe = subprocess.PIPE
-    with subprocess.Popen([*TUNE, "--", "hang"], stdout=pipe, stderr=pipe, text=True) as tune:
+    with subprocess.Popen(
+        [*TUNE, "--", "hang"], stdout=pipe, stderr=pipe, text=True, preexec_fn=heed_signals
+    ) as tune:
         next(line for line in tune.stderr if "as it is" in line)
         with pytest.raises(subprocess.TimeoutExpired):
             tune.wait(3)
