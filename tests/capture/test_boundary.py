@@ -8,7 +8,7 @@ import time
 
 import psutil
 import pytest
-from capture.running import PATIENCE_S, listing
+from capture.running import PATIENCE_S, heed_signals, listing
 
 COMMAND = """
 import sys, time
@@ -35,7 +35,7 @@ def nsysan(*arguments, **more):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_signals,
         **more,
     )
 

@@ -13,7 +13,7 @@ import sys
 
 import psutil
 import pytest
-from capture.running import PATIENCE_S, QUICK, query
+from capture.running import PATIENCE_S, QUICK, heed_signals, query
 
 PYTHON = ("--python", sys.executable)
 WAITS = "import time; print('ready', flush=True); time.sleep(600)"
@@ -186,7 +186,7 @@ def test_terminal_stays_a_terminal_and_its_ctrl_c_reaches_the_program_once(nsys,
     env = os.environ | {"TERM": "xterm"}
 
     def take_terminal():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        heed_signals()
         os.login_tty(theirs)
 
     def read_until(text, seen=b""):
