@@ -159,3 +159,13 @@ def test_a_file_is_spelled_as_the_hook_spells_it(path, shown, play):
             loop.work(30)
 
     assert play(logs).diagnose().findings[0].functions[0].location == shown
+
+
+@pytest.mark.parametrize(("function", "compiles"), [("compile_fx_inner", True), ("run", False)])
+def test_to_run_a_compiled_graph_is_not_to_compile_it(play, function, compiles):
+    def step(loop, n):
+        jobs.reads_loss_only(loop, n)
+        with loop.python((function, f"{SITE}torch/_inductor/compile_fx.py", 900), TOP):
+            loop.work(30)
+
+    assert (play(step).diagnose().verdict == "compiling") is compiles

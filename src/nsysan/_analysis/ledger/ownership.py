@@ -21,8 +21,9 @@ _SHORTEST_WORK_NS = 1_000_000
 _COMPILER_RANGE = re.compile(
     r"(compile|codegen|code_gen).*\(dynamo_timed\)|^entire_frame_compile|^XlaCompile", re.I
 )
-_COMPILER_FILE = re.compile(
-    r"torch/_dynamo/convert_frame|torch/_inductor/compile_fx|jax/_src/compiler"
+# Of "file:function". compile_fx.py also holds the wrappers that run what it has compiled.
+_COMPILER_FRAME = re.compile(
+    r"torch/_dynamo/convert_frame|torch/_inductor/compile_fx.*:.*compile|jax/_src/compiler"
 )
 _TELLING_KERNEL_NS = 10_000  # a shorter one can be done before its launch returns
 
@@ -276,7 +277,8 @@ def _compiling(events: Events) -> Intervals:
     ranges = events.ranges[events.names_where(_COMPILER_RANGE.search)[events.ranges.name]]
     inside = [False] * (len(events.frames) + 1)  # the last serves NONE
     for at, frame in enumerate(events.frames):
-        inside[at] = inside[frame.caller] or bool(_COMPILER_FILE.match(frame.file))
+        compiles = _COMPILER_FRAME.match(f"{frame.file}:{frame.function}")
+        inside[at] = inside[frame.caller] or bool(compiles)
     samples = events.samples[np.array(inside)[events.samples.frame]]
     return join(union(ranges.start, ranges.end), union(samples.start, samples.end))
 
