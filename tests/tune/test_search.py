@@ -173,6 +173,18 @@ def test_a_job_that_its_host_holds_back_gets_graphs_before_faster_kernels(tmp_pa
     assert search.rate(search.best) == pytest.approx(1000)
 
 
+def test_faster_kernels_get_a_second_trial_once_the_host_keeps_up(tmp_path):
+    def step(choice):
+        kernels = 6 if "mixed_precision" in choice.fixes else 12
+        return kernels if "cuda_graph" in choice.fixes else 19, 0
+
+    machine = Machine(tmp_path, step, named=set())  # A profile cannot see into graphs.
+    machine.ceiling = 1000 / 12
+    search = tuned(machine, ["mixed_precision", "compile"])
+    assert search.attempts[1].fixes == {"mixed_precision"} and not search.attempts[1].kept
+    assert kept(search) == [[], ["compile", "cuda_graph"], ["mixed_precision"]]
+
+
 def test_one_unlucky_run_does_not_drop_a_planned_fix(tmp_path):
     def unlucky(run):
         return (

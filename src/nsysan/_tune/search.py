@@ -19,6 +19,7 @@ from nsysan._tune.trials import Trials
 WORKERS, PERSISTENT = "loader_workers", "persistent_workers"
 PINNED, STREAM, CACHE = "pinned_async_copy", "copy_stream", "keep_allocator_cache"
 AUTOCAST, LAYOUT, GRAPHS = "mixed_precision", "channels_last", "cuda_graph"
+_SHORTER_KERNELS = frozenset({"tf32", AUTOCAST, LAYOUT})
 _ROUNDS, _TURNS, _WORKER_TRIES = 3, 4, 3
 _HOPELESS = 0.6
 # Of a step, spent in kernels: under the first, faster ones gain little; under the second, the
@@ -35,6 +36,7 @@ class Attempt:
     reason: str = "The search ended before it was decided."
     gain: float | None = None
     failed: bool = False
+    gaps: bool = False  # The host held the GPU back, which would hide shorter kernels.
 
 
 class Search:
@@ -81,7 +83,10 @@ class Search:
     def _candidates(self) -> Iterator[set[str]]:
         """Lazy, as each depends on what became of the last. Slow starters come last."""
         job = self._trials.job
-        tried = {fix for attempt in self.attempts for fix in attempt.fixes}
+        tried: set[str] = set()
+        for each in self.attempts:
+            hidden = each.gaps and not each.failed and self._kernel_share() >= _GAPS
+            tried |= each.fixes - _SHORTER_KERNELS if hidden else each.fixes
 
         def wanted(*group: str, anyway: bool = True) -> set[str]:
             """A profile cannot show all that a fix gains, so most get one trial in any case."""
@@ -141,7 +146,7 @@ class Search:
         if limited and fix not in (WORKERS, PERSISTENT):
             self.obstacles[fix] = "It can gain nothing while the loader only just keeps up."
             return False
-        if fix in ("tf32", AUTOCAST, LAYOUT) and (share := self._kernel_share()) < _FEW_KERNELS:
+        if fix in _SHORTER_KERNELS and (share := self._kernel_share()) < _FEW_KERNELS:
             self.obstacles[fix] = f"It shortens kernels, which take {percent(share)} of a step."
             return False
         fixes = self.best.fixes | {fix} | {WORKERS, PINNED, "compile"}.intersection(partners)
@@ -162,7 +167,7 @@ class Search:
             choice = Choice(choice.fixes, count)
         if choice in self._order:
             return
-        attempt = Attempt(choice, fixes)
+        attempt = Attempt(choice, fixes, gaps=self._kernel_share() < _GAPS)
         self.attempts.append(attempt)
         try:
             self._time(choice)
