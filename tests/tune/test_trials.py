@@ -124,6 +124,30 @@ def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it():
 
 
 @pytest.mark.slow
+def test_a_model_of_torchs_own_is_compiled_and_its_graphs_are_cached_apart():
+    Path("stock.py").write_text(
+        "import functools, os, torch\n"
+        "def note(graph, inputs):\n"
+        "    with open('graphs', 'a') as file:\n"
+        "        print(os.environ['TORCH_COMPILE_CACHE_KEY_TAG'], file=file)\n"
+        "    return graph\n"
+        "torch.compile = functools.partial(torch.compile, backend=note)\n"
+        "net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU())\n"
+        "optimizer = torch.optim.SGD(net.parameters(), lr=0.01)\n"
+        "while True:\n"
+        "    loss = net(torch.ones(4)).sum()\n"
+        "    loss.backward()\n"
+        "    optimizer.step()\n"
+    )
+    job = runner("stock.py")
+    known = Job(job.time(Order(surveyed=True), 120).survey, None, [], False, True)
+    for fixes in ({"compile"}, {"compile", "mixed_precision"}):
+        job.time(make_draft(known, Choice(frozenset(fixes))).order(Order(steps=2)), 120)
+    assert len(set(Path("graphs").read_text().split())) == 2
+    assert known.survey.models[0].stock  # Later releases of PyTorch compile it in any case.
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "slowest_ms", "fastest_ms"),
     [

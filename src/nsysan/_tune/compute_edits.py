@@ -76,8 +76,11 @@ def compile_model(draft: Draft) -> None:
     if draft.job.survey.compiled:
         raise NoEdit("The program uses torch.compile already.")
     mode = f'mode="{_GRAPHS}"' if "cuda_graph" in draft.choice.fixes else ""
+    models = draft.job.survey.models
+    for line in dict.fromkeys(each.line for each in models if each.stock and each.line):
+        _insert(draft, "compile", line, "torch._dynamo.config.wrap_top_frame = True")
     # Unlike `model = torch.compile(model)`, this leaves the keys of a checkpoint as they are.
-    for name, line in _named(draft.job.survey.models):
+    for name, line in _named(models):
         _insert(draft, "compile", line, f"{name}.compile({mode})")
 
 

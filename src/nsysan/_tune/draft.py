@@ -51,8 +51,15 @@ class Draft:
 
     def order(self, base: Order) -> Order:
         line = self.job.loader.line if self.job.loader and self.loader_arguments else None
+        # PyTorch 2.11 caches compiled graphs without their autocast type. Neither another trial
+        # nor the user's next run may be handed this one's.
+        tag = "+".join(sorted(self.choice.fixes & {"compile", "mixed_precision"}))
         return replace(
-            base, sources=self.edited(), loader_line=line, loader_arguments=self.loader_arguments
+            base,
+            sources=self.edited(),
+            loader_line=line,
+            loader_arguments=self.loader_arguments,
+            environment={"TORCH_COMPILE_CACHE_KEY_TAG": f"nsysan-{tag}"} if tag else {},
         )
 
     def diff(self) -> tuple[bytes, Path]:

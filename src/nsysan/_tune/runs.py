@@ -73,7 +73,8 @@ class Runner:
     ) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
         folder = Path(tempfile.mkdtemp(prefix="run-", dir=self.folder))
         messages.write(str(folder), "order", order)
-        env = {"PYTHONHASHSEED": "0", **os.environ, messages.FOLDER: str(folder)}
+        env = {"PYTHONHASHSEED": "0", **os.environ, **order.environment}
+        env[messages.FOLDER] = str(folder)
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(self._site), env.get("PYTHONPATH"))))
         try:
             with (folder / "output").open("wb") as log:

@@ -35,6 +35,7 @@ class Order:
     #: Arguments for the loaders that a library makes under this line, where there is none to edit.
     loader_line: Line | None = None
     loader_arguments: dict[str, Any] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -79,6 +80,8 @@ class Model:
     line: Line | None
     convolves: bool  # with weights that are not yet channels_last
     float32: bool
+    #: Its forward is torch.nn's own, like a Sequential's, which `.compile()` would pass over.
+    stock: bool = False
 
 
 @dataclass

@@ -186,7 +186,10 @@ class Surveyor:
             each.dim() == 4 and not each.is_contiguous(memory_format=torch.channels_last)
             for each in weights
         )
-        return Model(name, line, convolves, any(each.dtype == torch.float32 for each in weights))
+        float32 = any(each.dtype == torch.float32 for each in weights)
+        stock = type(model).forward.__module__.startswith("torch.nn.modules.")
+        can_wrap = hasattr(sys.modules.get("torch._dynamo.config"), "wrap_top_frame")
+        return Model(name, line, convolves, float32, stock and can_wrap)
 
     def _can_fuse(self, optimizer: Any) -> bool:
         settings = getattr(optimizer, "defaults", {})
