@@ -148,6 +148,20 @@ def test_a_model_of_torchs_own_is_compiled_and_its_graphs_are_cached_apart():
 
 
 @pytest.mark.slow
+def test_a_scripted_model_is_surveyed():
+    Path("scripted.py").write_text(
+        "import torch\n"
+        "net = torch.jit.script(torch.nn.Linear(4, 4))\n"
+        "optimizer = torch.optim.SGD(net.parameters(), lr=0.01)\n"
+        "while True:\n"
+        "    net(torch.ones(4)).sum().backward()\n"
+        "    optimizer.step()\n"
+    )
+    (model,) = runner("scripted.py").time(Order(surveyed=True), 120).survey.models
+    assert (model.name, model.stock) == ("net", False)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "slowest_ms", "fastest_ms"),
     [

@@ -187,7 +187,8 @@ class Surveyor:
             for each in weights
         )
         float32 = any(each.dtype == torch.float32 for each in weights)
-        stock = type(model).forward.__module__.startswith("torch.nn.modules.")
+        forward = getattr(type(model), "forward", None)  # A scripted model's class has none.
+        stock = getattr(forward, "__module__", "").startswith("torch.nn.modules.")
         can_wrap = hasattr(sys.modules.get("torch._dynamo.config"), "wrap_top_frame")
         return Model(name, line, convolves, float32, stock and can_wrap)
 
