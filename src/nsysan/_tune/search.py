@@ -83,9 +83,10 @@ class Search:
     def _candidates(self) -> Iterator[set[str]]:
         """Lazy, as each depends on what became of the last. Slow starters come last."""
         job = self._trials.job
+        host_keeps_up = not self._has_gaps()
         tried: set[str] = set()
         for each in self.attempts:
-            hidden = each.gaps and not each.failed and self._kernel_share() >= _GAPS
+            hidden = each.gaps and not each.failed and host_keeps_up
             tried |= each.fixes - _SHORTER_KERNELS if hidden else each.fixes
 
         def wanted(*group: str, anyway: bool = True) -> set[str]:
@@ -120,7 +121,7 @@ class Search:
         yield building(STREAM, PINNED, present=pinned, anyway=blind)
         if self._kernel_share() >= _FEW_KERNELS:
             yield wanted("compile")
-        gaps = blind or self._kernel_share() < _GAPS
+        gaps = blind or self._has_gaps()
         yield building(GRAPHS, "compile", present=job.survey.compiled, anyway=gaps)
         yield wanted("compile")
         # Gains that were each lost in the noise may show together.
@@ -135,6 +136,9 @@ class Search:
         """Of a step of the best so far. Too high once its kernels are faster than the profile's."""
         ceiling = self.profile and self.profile.ceiling
         return self.rate(self.best) / ceiling if ceiling else 1.0
+
+    def _has_gaps(self) -> bool:
+        return self._kernel_share() < _GAPS
 
     def _names(self, fix: str) -> bool:
         return self.profile is not None and fix in self.profile.named
@@ -167,7 +171,7 @@ class Search:
             choice = Choice(choice.fixes, count)
         if choice in self._order:
             return
-        attempt = Attempt(choice, fixes, gaps=self._kernel_share() < _GAPS)
+        attempt = Attempt(choice, fixes, gaps=self._has_gaps())
         self.attempts.append(attempt)
         try:
             self._time(choice)
