@@ -1,13 +1,19 @@
 """Lost time is told by Python function, from samples of the blamed thread alone."""
 
+import html
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
 from analysis import jobs
 from analysis.loop import MS, Loop
 
+import nsysan
 from nsysan._formats.stacks import attach_calls, attach_workers
+from nsysan._model.options import Options
+from nsysan._session.session import Session
 
 SITE = "/env/lib/python3.12/site-packages/"
 TOP = ("&lt;module&gt;", "/home/ann/project/train.py", 90)
@@ -169,3 +175,32 @@ def test_to_run_a_compiled_graph_is_not_to_compile_it(play, function, compiles):
             loop.work(30)
 
     assert (play(step).diagnose().verdict == "compiling") is compiles
+
+
+def test_the_hooks_own_samples_name_the_function_and_its_thread_is_not_the_programs(new_trace):
+    native = Loop(new_trace()).run(metric).open().diagnose().findings[0]
+    trace = Loop(new_trace()).run(metric).os("pthread_cond_timedwait", 0, 10, thread=77)
+    with closing(sqlite3.connect(path := trace.write())) as database, database:
+        names = dict(database.execute("SELECT id, value FROM StringIds"))
+        query = "SELECT rowid, globalTid, jsonText FROM NVTX_EVENTS WHERE jsonText NOT NULL"
+        rows = database.execute(query).fetchall()
+        process = rows[0][1] >> 24 << 24
+        database.execute(
+            "INSERT INTO NVTX_EVENTS (start, eventType, text, globalTid, domainId) "
+            "VALUES (0, 75, 'nsysan.v1', ?, 99)",
+            [process | 77],
+        )
+        for row, thread, text in rows:
+            frames = json.loads(text)["Python Periodic Sampling"]["Frames"]
+            named = [(html.unescape(names[f["Function"]]), names[f["File"]], f) for f in frames]
+            stack = [[n, p.rpartition("/")[2], f["Line"], "project" in p] for n, p, f in named]
+            mark = json.dumps({"thread": thread - process, "stack": [*stack, "damaged"]})
+            database.execute(
+                "UPDATE NVTX_EVENTS SET jsonText = NULL, textId = NULL, text = ?, globalTid = ?, "
+                "domainId = 99 WHERE rowid = ?",
+                [f"stack {mark}", process | 77, row],
+            )
+    (finding,) = nsysan.open(path).diagnose().findings
+    assert (finding.functions, finding.locations) == (native.functions, native.locations)
+    events = Session(path, Options()).events
+    assert 77 not in {events.threads[each].tid for each in events.os_calls.thread.tolist()}

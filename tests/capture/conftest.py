@@ -57,11 +57,11 @@ def stand_in(tmp_path, tmp_path_factory, monkeypatch, gpu_export):
     program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     program.chmod(0o755)
     monkeypatch.setenv("NSYSAN_NSYS", str(program))
-    monkeypatch.setenv("STAND_IN_EXPORT", str(gpu_export))
+    monkeypatch.setenv("NSYS_STAND_IN_EXPORT", str(gpu_export))
     monkeypatch.chdir(tmp_path)
 
     def behave(fault):
-        monkeypatch.setenv("STAND_IN_FAULT", fault)
+        monkeypatch.setenv("NSYS_STAND_IN_FAULT", fault)
 
     behave.path = program
     return behave

@@ -26,7 +26,7 @@ def test_report_becomes_sqlite_under_a_literal_name(cli, real_report, here, name
     code, out, err = cli("export", name)
     assert (code, out, listing(here)) == (0, "", [name, "a %p.b.sqlite"])
     assert query("a %p.b.sqlite", "SELECT count(*) FROM OSRT_API")[0][0] > 0
-    assert "tokens included" in err
+    assert "It holds no environment" in err
 
 
 def test_truncated_report_costs_the_earlier_export_nothing(cli, real_report, here):
@@ -56,7 +56,8 @@ def test_existing_file_is_replaced_only_by_force(cli, stand_in, gpu_export):
     assert (code, Path("job.sqlite").read_text()) == (2, "old")
     assert "--force" in err
     assert cli("export", "job.nsys-rep", "--force").code == 0
-    assert Path("job.sqlite").read_bytes() == gpu_export.read_bytes()
+    kernels = "SELECT * FROM CUPTI_ACTIVITY_KIND_KERNEL"
+    assert query("job.sqlite", kernels) == query(gpu_export, kernels) != []
 
 
 def test_output_is_a_file_or_a_folder(cli, stand_in, tmp_path):

@@ -148,6 +148,23 @@ def test_forked_workers_are_sampled(everyday):
     assert busiest.fields["stack"][0] == ["__getitem__", "train.py", line_of("decode"), True]
 
 
+def test_loop_is_sampled_without_the_hooks_own_frames(everyday):
+    stacks = [mark.fields["stack"] for mark in everyday.marks("stack")]
+    loops = [stack for stack in stacks if stack[-1][:2] == ["<module>", "train.py"]]
+    assert any(["main", "train.py", line_of("loop"), True] in stack for stack in loops)
+    assert "wrapper" not in {frame[0] for stack in loops for frame in stack if frame[3]}
+    assert "importlib_bootstrap_like" not in str(stacks)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_workers_that_are_not_forked_are_sampled(profile, method):
+    job = ("--workers", "1", "--start-method", method, "--stalls", "--batches", "40")
+    run = profile(*SCRIPT, "--", *job, "--epochs", "1", files=JOB)
+    stacks = run.marks("worker_stack")
+    assert "could not start" not in run.err
+    assert stacks[0].fields["stack"][0] == ["__getitem__", "train.py", line_of("decode"), True]
+
+
 def test_forked_workers_mark_nothing(everyday):
     assert len({mark.pid for mark in everyday.marks() if mark.kind != "record"}) == 1
 

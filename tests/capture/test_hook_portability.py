@@ -14,12 +14,12 @@ FILES = sorted(Path(hook.__file__).parent.rglob("*.py"))
 # A collection that the sampler sets off lets the worker return from the calls being read.
 SAMPLED_WHILE_COLLECTING = """
 import gc, sys, threading
-from nsysan._capture.hook import workers
+from nsysan._capture.hook import sampling
 deepest, go_on = threading.Event(), threading.Event()
 def nest(depth):
     return nest(depth - 1) if depth else (deepest.set(), go_on.wait())
 def collecting(*_):
-    if sys._getframe(1).f_code is workers._inside_fetch.__code__:
+    if sys._getframe(1).f_code is sampling._read.__code__:
         go_on.set()
         worker.join()
 worker = threading.Thread(target=nest, args=(900,))
@@ -28,27 +28,10 @@ deepest.wait()
 gc.collect()
 gc.callbacks.append(collecting)
 gc.set_threshold(500, 7)
-workers._inside_fetch(worker.ident)
+assert len(sampling.stacks()[worker.ident]) > 900
 gc.callbacks.clear()
 go_on.set()
 print(gc.isenabled(), gc.get_threshold()[:2])
-"""
-# Like nsys's sampler, the second thread has no Python frame and is unknown to `threading`.
-COLLECTS_ON_THREE_THREADS = """
-import _thread, gc, threading, time
-from nsysan._capture.hook import collector
-gc.disable()
-heard = []
-collector.listen(lambda phase, info: heard.append((phase, info["generation"])))
-gc.collect(0)
-done = gc.get_stats()[1]["collections"]
-_thread.start_new_thread(gc.collect, (1,))
-while gc.get_stats()[1]["collections"] == done:
-    time.sleep(0.01)
-thread = threading.Thread(target=gc.collect, args=(2,))
-thread.start()
-thread.join()
-print(heard)
 """
 
 
@@ -74,12 +57,6 @@ def test_sampled_worker_survives_collections_and_keeps_its_collector():
     assert outcome(SAMPLED_WHILE_COLLECTING) == (0, "True (500, 7)\n", "")
 
 
-def test_collections_run_no_python_on_a_samplers_thread_before_3_12():
-    generations = (0, 2) if sys.version_info < (3, 12) else (0, 1, 2)
-    heard = [(phase, generation) for generation in generations for phase in ("start", "stop")]
-    assert outcome(COLLECTS_ON_THREE_THREADS) == (0, f"{heard}\n", "")
-
-
 @pytest.mark.parametrize(
     ("path", "shown"),
     [
@@ -92,7 +69,7 @@ def test_collections_run_no_python_on_a_samplers_thread_before_3_12():
     ],
 )
 def test_file_names_never_show_a_home(path, shown):
-    assert Places("/home/kim/job", "/torch").shown(path) == shown
+    assert Places("/home/kim/job").shown(path) == shown
 
 
 @pytest.mark.parametrize(

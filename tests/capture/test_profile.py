@@ -7,7 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from capture.running import listing
+from capture.running import listing, query
+
+from nsysan._base.files import PAGE_SIGNATURE
 
 RUN = ["job.html", "job.nsys-rep", "job.sqlite"]
 
@@ -35,11 +37,14 @@ def written():
 def earlier_run(*names):
     for name in names:
         Path("out", name).parent.mkdir(parents=True, exist_ok=True)
-        Path("out", name).write_text("old")
+        if name.endswith(".sqlite"):
+            query(Path("out", name), "CREATE TABLE StringIds (id, value, an_old_run)")
+        else:
+            Path("out", name).write_text(f"<!doctype html>{PAGE_SIGNATURE} an_old_run")
 
 
 def old_files():
-    return [name for name in written() if Path("out", name).read_bytes() == b"old"]
+    return [name for name in written() if b"an_old_run" in Path("out", name).read_bytes()]
 
 
 def nsys_call(report):
@@ -53,8 +58,8 @@ def test_run_is_diagnosed_and_leaves_three_files(profile):
     assert out.startswith("ran job.py --steps 7\n")
     assert "steps/s" in out
     assert "Report: out/job.html" in out
-    assert "whole environment, tokens included" in err
-    assert "nsysan export --scrub out/job.sqlite" in err
+    assert "Wrote out/job.nsys-rep and out/job.sqlite" in err
+    assert Path("out/job.nsys-rep").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("name", RUN)
@@ -70,6 +75,24 @@ def test_force_replaces_the_earlier_run_and_nothing_else(profile):
     assert profile("job.py", "--force").code == 0
     assert written() == ["job-2.sqlite", *RUN]
     assert old_files() == ["job-2.sqlite"]
+
+
+@pytest.mark.parametrize("force", [(), ("--force",)])
+@pytest.mark.parametrize("name", [*RUN, "job.pt.trace.json"])
+def test_file_that_the_job_makes_meanwhile_is_left_alone(profile, no_page, name, force):
+    Path("job.py").write_text(f"open('out/{name}', 'w').write('an_old_run')")
+    assert profile("job.py", *force).code == 0
+    assert written() == [*(new.replace("job", "job-2") for new in RUN), name]
+    assert old_files() == [name]
+
+
+def test_force_replaces_no_page_or_database_of_the_users_own(profile, no_page):
+    earlier_run("job.html")
+    Path("out/job.html").write_text("an_old_run of the job itself")
+    query(Path("out/job-2.sqlite"), "CREATE TABLE losses (an_old_run)")
+    assert profile("job.py", "--force").code == 0
+    assert old_files() == ["job-2.sqlite", "job.html"]
+    assert "job-3.sqlite" in written()
 
 
 def test_forced_run_that_fails_leaves_no_stale_page(profile):
@@ -136,17 +159,16 @@ def test_each_run_has_its_own_tmpdir_and_the_safe_flags(profile, no_page):
 
 def test_environment_is_discarded_where_nsys_can(profile, no_page, stand_in):
     stand_in("can-discard")
-    err = profile("job.py").err
+    profile("job.py")
     assert "--discard-environment=true" in nsys_call("job.nsys-rep")[1]
-    assert "the command line, paths and host names" in err
-    assert "tokens" not in err
 
 
 def test_symbols_are_resolved_only_for_a_job_that_may_have_ranks(profile, no_page, stand_in):
     stand_in("can-discard")
     Path("other.py").write_text("backend = 'gloo'")
     profile("job.py", "other.py")
-    assert {"--resolve-symbols=false", "--python-sampling=true"} <= {*nsys_call("job.nsys-rep")[1]}
+    assert "--resolve-symbols=false" in nsys_call("job.nsys-rep")[1]
+    assert "--python-sampling=true" not in nsys_call("job.nsys-rep")[1]
     assert "--resolve-symbols=false" not in nsys_call("other.nsys-rep")[1]
 
 
@@ -188,6 +210,8 @@ def test_little_temporary_space_is_warned_of_first(profile, no_page, monkeypatch
         (["job.py", "--whole", "--steps", "3"], "do not go with --whole"),
         (["job.py", "--no-hook", "--stop-after-capture"], "do not go with --whole or --no-hook"),
         (["job.py", "--no-hook", "--calibrate"], "do not go with --whole or --no-hook"),
+        (["job.py", "--no-isolation"], "for the run of --calibrate"),
+        (["job.py", "--token=hunter2"], "job.py -- '--token=<removed>'"),
         (["job.py", "--nsys-arg=--duration=5"], "nsysan decides --duration"),
         (["job.py", "--nsys-arg=-oelsewhere"], "nsysan decides --output"),
         (["job.py", "--nsys-arg=cuda"], "one whole option"),

@@ -96,20 +96,6 @@ def test_failure_is_passed_on_and_the_trace_kept(profile, script, told):
     assert run.files == ["sh.nsys-rep", "sh.sqlite"]
 
 
-@pytest.mark.parametrize(
-    ("flags", "name", "suspected"),
-    [
-        ((), "SEGV", True),
-        ((), "KILL", False),
-        (("--nsys-arg=--python-sampling=false",), "SEGV", False),
-    ],
-)
-def test_segfault_under_the_sampler_names_the_way_around_it(profile, flags, name, suspected):
-    run = profile(*flags, "--", "sh", "-c", f"ulimit -c 0; kill -{name} $$")
-    assert (run.code, "was killed by signal" in run.err) == (1, True)
-    assert ("--nsys-arg=--python-sampling=false" in run.err) is suspected
-
-
 def test_flag_that_nsys_refuses_is_not_blamed_on_the_program(profile):
     run = profile("--nsys-arg=--no-such-flag=1", "--", "true")
     assert (run.code, run.files) == (2, [])
@@ -156,7 +142,10 @@ def test_signal_ends_the_program_and_keeps_the_trace(start, number):
     run = start(*PYTHON, "job.py", files={"job.py": WAITS}).until("ready\n")
     run.process.send_signal(number)
     assert run.finish().code == 1
-    assert "job was interrupted. What was recorded is in job.sqlite" in run.err
+    assert (
+        "job was interrupted before any step was captured. What was recorded is in job.sqlite"
+        in run.err
+    )
     assert run.files == ["job.nsys-rep", "job.py", "job.sqlite"]
     assert ("KeyboardInterrupt" in run.err) == (number == signal.SIGINT)
 

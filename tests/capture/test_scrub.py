@@ -38,8 +38,8 @@ def test_secrets_of_a_real_recording_are_in_no_byte_of_the_copy(profile, cli, tm
         env={"HF_TOKEN": SECRETS["token"], "SETTING": SECRETS["variable"]},
     )
     whole = (run.folder / "job.sqlite").read_bytes()
-    assert all(SECRETS[name].encode() in whole for name in ("argument", "folder"))
-    assert cli("export", "--scrub", run.folder / "job.nsys-rep", "-o", tmp_path).code == 0
+    assert SECRETS["folder"].encode() in whole
+    assert cli("export", "--scrub", run.folder / "job.sqlite", "-o", tmp_path).code == 0
     scrubbed = tmp_path / "job.scrubbed.sqlite"
     paths = (run.folder.name + "/", os.path.dirname(sys.executable), os.environ["PATH"])
     names = [name for name in (socket.gethostname(), getpass.getuser()) if len(name) > 5]

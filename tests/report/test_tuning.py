@@ -19,6 +19,7 @@ SLOWER, CRASHED = "It is 12% slower.", "It crashed: RuntimeError: out of memory.
 RESULT = Tuning(
     command="/home/alice/venv/bin/python /home/alice/train.py --key hunter2",
     device="NVIDIA H100",
+    isolation="overlay",
     summary="4.00× as fast: 2.00 → 8.00 steps/s, with 8 workers.",
     rungs=[
         Rung([], "as it is", 2, 1.9, 2.1, None, True, "", 3, None),

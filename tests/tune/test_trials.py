@@ -2,16 +2,19 @@
 
 import ast
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 from capture.running import heed_signals
 
+from nsysan._capture.launch import Launcher, Permissions
 from nsysan._tune import inside
 from nsysan._tune.draft import Choice, Job
 from nsysan._tune.inside.messages import Order
@@ -29,15 +32,18 @@ def _beside_the_program(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def runner(*arguments):
-    return Runner([sys.executable, *arguments], Path.cwd() / "runs")
+@pytest.fixture
+def runner():
+    with ExitStack() as stack:
+        yield lambda *arguments: Runner(
+            [sys.executable, *arguments], stack.enter_context(Launcher(Permissions()))
+        )
 
 
 def survivors():
-    pids = [int(pid) for pid in Path("pids").read_text().split()]
-    assert pids
-    alive = [each for each in psutil.process_iter(["status"]) if each.pid in pids]
-    return [each for each in alive if each.info["status"] != psutil.STATUS_ZOMBIE]
+    """The job leaves a `sleep` in a session of its own."""
+    here = (each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(Path.cwd()))
+    return [each for each in here if each.pid != os.getpid()]
 
 
 def test_a_trial_needs_only_the_standard_library_and_the_grammar_of_python_3_9():
@@ -52,25 +58,23 @@ def test_a_trial_needs_only_the_standard_library_and_the_grammar_of_python_3_9()
     assert imported <= sys.stdlib_module_names
 
 
-def test_edits_run_as_if_they_were_on_disk():
+def test_edits_run_as_if_they_were_on_disk(runner):
     script = (
         "import inspect, sys, part\n"
         "seen = __name__, __file__, __spec__, sys.argv, sys.path, inspect.getsource(part.f)\n"
-        "open('seen', 'w').write(repr(seen))\n"
+        "print(seen)\n"
     )
     edited = {"job.py": script, "part.py": "\ndef f(): return 2\n"}
     for name in edited:
         Path(name).write_text("raise SystemExit(3)\n")
     job = runner("job.py", "--flag")
     sources = {str(Path(name).resolve()): text.encode() for name, text in edited.items()}
-    job.complete(job.command, Order(sources=sources), 30)
-    overlaid = Path("seen").read_text()
+    overlaid = job.complete(job.command, Order(sources=sources), 30)
     assert Path("part.py").read_text() == "raise SystemExit(3)\n"
     assert not Path("__pycache__").exists()
     for name, text in edited.items():
         Path(name).write_text(text)
-    subprocess.run(job.command, check=True)
-    assert overlaid == Path("seen").read_text()
+    assert overlaid == subprocess.check_output(job.command, text=True).strip()
 
 
 @pytest.mark.parametrize(
@@ -83,16 +87,18 @@ def test_edits_run_as_if_they_were_on_disk():
         ("import time; time.sleep(60)", "hung"),
     ],
 )
-def test_a_run_that_fails_says_how(code, said):
+def test_a_run_that_fails_says_how(runner, code, said):
     with pytest.raises(RunFailed, match=said) as failure:
         runner("-c", code).time(Order(), 0.5 if said == "hung" else 30)
     assert isinstance(failure.value, TimedOut) == (said == "hung")
 
 
 @pytest.mark.slow
-def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung():
+def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung(runner):
     before = Path("train.py").read_text()
-    done = subprocess.run([*TUNE, "--json"], capture_output=True, text=True)
+    done = subprocess.run(
+        [*TUNE, "--json", "--", "--key", "hf_Made9"], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     first, *_, last = (rung for rung in result["rungs"] if rung["kept"])
@@ -100,6 +106,9 @@ def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung():
     assert first["steps_per_s"] < 25 < last["steps_per_s"]  # two samples sleep for 40 ms
     assert "random_stream" in [warning["id"] for warning in result["warnings"]]
     assert Path("train.py").read_text() == before
+    assert (result["isolation"], Path("started").exists()) == ("overlay", False)
+    assert "hf_Made" not in done.stdout + done.stderr + Path("train.tune.html").read_text()
+    assert Path("train.patch").stat().st_mode & 0o777 == 0o600
     assert not survivors()
 
     subprocess.run(["git", "apply", result["patch"]], check=True)
@@ -109,7 +118,7 @@ def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung():
 
 
 @pytest.mark.slow
-def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it():
+def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it(runner):
     job = runner("train.py", "stateful")
     first = job.time(Order(surveyed=True), 120)
     known, check = Job(first.survey, first.loader, [], False, True), WorkCheck([first])
@@ -124,11 +133,11 @@ def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it():
 
 
 @pytest.mark.slow
-def test_a_model_of_torchs_own_is_compiled_and_its_graphs_are_cached_apart():
+def test_a_model_of_torchs_own_is_compiled_and_its_graphs_are_cached_apart(runner):
     Path("stock.py").write_text(
-        "import functools, os, torch\n"
+        "import functools, os, sys, torch\n"
         "def note(graph, inputs):\n"
-        "    with open('graphs', 'a') as file:\n"
+        "    with open(sys.argv[1], 'a') as file:\n"
         "        print(os.environ['TORCH_COMPILE_CACHE_KEY_TAG'], file=file)\n"
         "    return graph\n"
         "torch.compile = functools.partial(torch.compile, backend=note)\n"
@@ -140,15 +149,28 @@ def test_a_model_of_torchs_own_is_compiled_and_its_graphs_are_cached_apart():
         "    optimizer.step()\n"
     )
     job = runner("stock.py")
+    job.command.append(str(graphs := job.folder / "graphs"))
     known = Job(job.time(Order(surveyed=True), 120).survey, None, [], False, True)
     for fixes in ({"compile"}, {"compile", "mixed_precision"}):
         job.time(make_draft(known, Choice(frozenset(fixes))).order(Order(steps=2)), 120)
-    assert len(set(Path("graphs").read_text().split())) == 2
+    assert len(set(graphs.read_text().split())) == 2
     assert known.survey.models[0].stock  # Later releases of PyTorch compile it in any case.
 
 
 @pytest.mark.slow
-def test_a_scripted_model_is_surveyed():
+def test_tv_tensors_keep_their_class_in_a_survey(runner):
+    Path("boxes.py").write_text(
+        "import torch\n"
+        "from torchvision.tv_tensors import BoundingBoxes\n"
+        "boxes = BoundingBoxes([[0, 0, 1, 1]], format='XYXY', canvas_size=(4, 4))\n"
+        "for x in torch.utils.data.DataLoader(range(10**6)):\n"
+        "    boxes.to('cpu', torch.float64).canvas_size\n"
+    )
+    assert runner("boxes.py").time(Order(surveyed=True), 120).survey
+
+
+@pytest.mark.slow
+def test_a_scripted_model_is_surveyed(runner):
     Path("scripted.py").write_text(
         "import torch\n"
         "net = torch.jit.script(torch.nn.Linear(4, 4))\n"
@@ -171,7 +193,7 @@ def test_a_scripted_model_is_surveyed():
         (["--batches", "10", "--start-ms", "200", "--step-ms", "20"], 100, 40),
     ],
 )
-def test_a_step_is_timed_as_a_long_run_would_have_it(arguments, slowest_ms, fastest_ms):
+def test_a_step_is_timed_as_a_long_run_would_have_it(runner, arguments, slowest_ms, fastest_ms):
     report = runner(str(PROGRAMS / "sleeper.py"), *arguments).time(Order(steps=6), 120)
     assert fastest_ms <= 1000 / report.rate < slowest_ms
 

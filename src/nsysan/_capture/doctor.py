@@ -69,7 +69,7 @@ def _importer(nsys: Path) -> str:
         flags = ("--trace=osrt", "--sample=none", "--cpuctxsw=none")
         output = str(report.with_suffix("")).replace("%", "%%")
         _, said = run_tool(
-            nsys, "profile", *flags, "-o", output, "--", sys.executable, "-Sc", "", timeout=120
+            nsys, "profile", *flags, "-o", output, sys.executable, "-Sc", "", timeout=120
         )
         if report.exists():
             return "a trial recording became a report"

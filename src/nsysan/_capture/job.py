@@ -1,19 +1,24 @@
 """The profiled program. It is nsysan's own child, with its terminal, group and descriptors."""
 
 import os
+import re
 import signal
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import psutil
 
 from nsysan._base.errors import NsysanError
 from nsysan._capture.hook.launcher import program_environment
-from nsysan._capture.hook.state import StateFile
+from nsysan._capture.hook.state import State, StateFile
+from nsysan._capture.writes import await_saves
 
-_GRACE_S = 20
+_GRACE_S = 20  # after SIGTERM
+_NO_STEP_S = 30  # A loop that ends no step in this time has been left.
+# These take a rank's death for a failure: they print a traceback, or start it again.
+_SUPERVISORS = re.compile(r"\b(torchrun|torch\.distributed|deepspeed|accelerate)\b")
 
 
 class Job:
@@ -23,7 +28,8 @@ class Job:
         self._main: psutil.Process | None = None
         self._ending: list[psutil.Process] = []
         self._spared: list[tuple[psutil.Process, list[psutil.Process]]] = []
-        self._kill_at = float("inf")
+        self._loops: list[psutil.Process] = []
+        self._frozen: list[psutil.Process] = []
         #: Whether nsysan ended it, which is no failure.
         self.stopped = False
         self.returncode: int | None = None
@@ -31,7 +37,7 @@ class Job:
     def start(self, environment: dict[str, str]) -> None:
         state = self._shared.read()
         if not state.under_nsys:
-            env = program_environment(environment, state, self._shared.folder)
+            env = program_environment(dict(os.environ), environment, state, self._shared.folder)
             try:
                 self._child = subprocess.Popen(self._command, env=env, close_fds=False)
             except OSError as error:
@@ -50,8 +56,11 @@ class Job:
         return bool(self._child or self._main)
 
     def runs(self, wait_s: float = 0) -> bool:
-        if time.monotonic() > self._kill_at:
+        if self.stopped and self.may_stop(self._shared.read()):
+            await_saves(self, self._shared.folder)
             self.kill()
+        if self._frozen and not any(map(_lives, self._loops)):
+            _send(self._frozen, signal.SIGKILL)
         for pair in [pair for pair in self._spared if not _lives(pair[0])]:
             self._spared.remove(pair)
             _send(pair[1], signal.SIGTERM)
@@ -73,18 +82,33 @@ class Job:
             elif self._main and not self._child:  # under nsys, in another group
                 os.killpg(os.getpgid(self._main.pid), number)
 
+    def __iter__(self) -> Iterator[psutil.Process]:
+        """Its processes, as they are now."""
+        return iter({each for top in (self._main, *self._ending) for each in _family(top)})
+
+    def may_stop(self, state: State) -> bool:
+        """Whether the time has come, and every loop waits between two steps."""
+        late = -1 if state.stop_at is None else time.monotonic() - state.stop_at
+        return late >= 0 and (state.all_halted() or late > _NO_STEP_S)
+
     def stop(self) -> None:
         """A loop's children are spared while it lives: it takes a worker's death for a crash."""
         if not self.runs():
             return
-        self.stopped, self._kill_at = True, time.monotonic() + _GRACE_S
+        await_saves(self, self._shared.folder)
         self._ending, stepping = _family(self._main), self._shared.read().stepping
-        self._spared = [(each, _family(each)[1:]) for each in self._ending if each.pid in stepping]
-        spared = {child for _, children in self._spared for child in children}
-        _send([p for p in self._ending if p not in spared or p.pid in stepping], signal.SIGTERM)
+        loops = self._loops = [each for each in self._ending if each.pid in stepping]
+        self._spared = [(each, _family(each)[1:]) for each in loops]
+        spared = {child for _, children in self._spared for child in children} - set(loops)
+        self._frozen = [p for p in self._ending if p not in loops and _supervises(p, loops)]
+        _send(self._frozen, signal.SIGSTOP)
+        _send([p for p in self._ending if p not in {*spared, *self._frozen}], signal.SIGTERM)
+        with self._shared.edit() as state:  # A loop that handles the signal goes on.
+            state.halted, state.stop_at = [], time.monotonic() + _GRACE_S
+        self.stopped = True
 
     def kill(self) -> None:
-        _send({*self._ending, *_family(self._main)}, signal.SIGKILL)
+        _send(self, signal.SIGKILL)
 
     def see_out(self) -> None:
         """What was told to stop may outlast the main process, as under a shell script."""
@@ -106,6 +130,13 @@ def _family(process: psutil.Process | None) -> list[psutil.Process]:
     with suppress(psutil.Error):
         return [process, *process.children(recursive=True)] if process else []
     return []
+
+
+def _supervises(process: psutil.Process, loops: list[psutil.Process]) -> bool:
+    with suppress(psutil.Error):
+        is_above = not set(loops).isdisjoint(_family(process))
+        return is_above and bool(_SUPERVISORS.search(" ".join(process.cmdline())))
+    return False
 
 
 def _send(processes: Iterable[psutil.Process], number: int) -> None:

@@ -20,11 +20,6 @@ _RESERVED = (
     "--delay",
 )
 _OF_DESCENDANTS = ("--sample", "--cpuctxsw", "--run-as")
-_WHERE_OFFERED = {
-    "--discard-environment": "true",
-    "--python-sampling": "true",
-    "--python-sampling-frequency": "100",
-}
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,7 @@ class RecordOptions:
     nsys_args: tuple[str, ...] = ()
     profiler: str = "nsys"
     calibrate: bool = False
+    keep_report: bool = False
 
     def __post_init__(self) -> None:
         counted = self.warmup is not None or self.steps is not None or self.stop_after_capture
@@ -57,6 +53,11 @@ class RecordOptions:
                 )
 
     @property
+    def samples(self) -> bool:
+        """Whether the hook does. nsys's own switch, on or off, leaves the matter to nsys."""
+        return self.profiler == "nsys" and "--python-sampling" not in map(_name, self.nsys_args)
+
+    @property
     def follows_process_tree(self) -> bool:
         """Whether nsys was asked for something that it does only for its own descendants."""
         return any(
@@ -75,7 +76,8 @@ def profile_arguments(
         "--cpuctxsw": "none",
         "--wait": "primary",  # The default waits for ever for a child left behind.
     }
-    flags |= {name: value for name, value in _WHERE_OFFERED.items() if name in offered}
+    if "--discard-environment" in offered:
+        flags["--discard-environment"] = "true"
     # Names in stacks take longer than all else. They tell a wait for another rank, and code's cost.
     named = has_ranks or options.follows_process_tree or "backtrace" in str(options.nsys_args)
     if "--resolve-symbols" in offered and not named:

@@ -1,7 +1,9 @@
 """What nsysan does for each profiler around a job. Their files are written in the run's folder."""
 
 import glob
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,9 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+import psutil
+
 from nsysan._base.errors import NsysanError
 from nsysan._base.progress import stage
+from nsysan._base.redact import may_be_secret
 from nsysan._capture.hook.state import StateFile
+from nsysan._capture.isolation.landlock import hide_environments
 from nsysan._capture.locate import find_importer
 from nsysan._capture.names import TORCH_ENDING
 from nsysan._capture.signals import blocked
@@ -21,14 +27,18 @@ from nsysan._capture.tool import last_words, run_tool
 #: Recorded files, by the ending that each is kept with. The first is the one to diagnose.
 Files = dict[str, Path]
 # A scheduler sends these to every process, and they would kill nsys.
-_NOT_FOR_NSYS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
+_NOT_FOR_NSYS = (
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU),
+    *(signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM),
+)
+# nsys stores its own environment in the report.
+_FOR_NSYS = re.compile(r"PATH|HOME|USER|LOGNAME|LANG|(LC|LD|XDG|CUDA|CUPTI|NVIDIA|NSYS|QUADD)_\w+")
+_PRIVILEGED = re.compile(r"--(gpu-metrics|gpuctxsw|nic-metrics|ftrace|event-sample|cpu-\w+-)")
 
 
 class ProfilerRun(Protocol):
-    samples_python: bool
-
     def start(self) -> dict[str, str]:
-        """The environment in which a program is recorded."""
+        """The variables under which a program is recorded."""
 
     def take(self) -> Files:
         """The closed capture, if it can be had while the job runs."""
@@ -41,9 +51,9 @@ class ProfilerRun(Protocol):
 
 
 class NsysRun:
-    def __init__(self, command: list[str], shared: StateFile) -> None:
+    def __init__(self, command: list[str], shared: StateFile, job: list[str]) -> None:
         self._command, self._shared, self._folder = command, shared, Path(shared.folder)
-        self.samples_python = "--python-sampling=true" in command
+        self._job = job
         self._log = self._folder / "nsys.log"
         self._importer = find_importer(Path(command[0]))
         self._process: subprocess.Popen[bytes] | None = None
@@ -51,6 +61,12 @@ class NsysRun:
     def start(self) -> dict[str, str]:
         with self._shared.edit() as state:
             state.discards = self._importer is not None
+        needed = {
+            name: value
+            for name, value in os.environ.items()
+            if _FOR_NSYS.fullmatch(name) and not may_be_secret(name, value)
+        }
+        privileged = state.under_nsys or any(map(_PRIVILEGED.match, self._command))
         try:
             with self._log.open("wb") as log, blocked(_NOT_FOR_NSYS):
                 self._process = subprocess.Popen(
@@ -59,9 +75,15 @@ class NsysRun:
                     stdout=log,
                     stderr=log,
                     # Two nsys versions that share a TMPDIR lose all NVTX events.
-                    env={**os.environ, "TMPDIR": str(self._folder)},
+                    env={**needed, "TMPDIR": str(self._folder)},
                     start_new_session=True,
+                    preexec_fn=None if privileged else _hide_environments,
                 )
+            if state.under_nsys and self._process.stdin:
+                with suppress(BrokenPipeError):
+                    self._process.stdin.write(json.dumps([self._job, {**os.environ}]).encode())
+                    self._process.stdin.write(b"\n")
+                    self._process.stdin.flush()
         except OSError as error:
             raise NsysanError(f"Cannot run {self._command[0]}: {error.strerror}.") from error
         with stage("Starting nsys"):
@@ -89,12 +111,14 @@ class NsysRun:
     def finish(self, keep_waiting: Callable[[], bool]) -> Files:
         if self._process is None or self._process.stdin is None:
             return {}
-        self._process.stdin.close()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
         with stage("Waiting for nsys to finish"):
             while not self._has_ended(0.05):
                 if not keep_waiting():
                     with suppress(ProcessLookupError):
                         os.killpg(self._process.pid, signal.SIGKILL)
+        self._end_agent()
         return (
             self._newest(".nsys-rep") or (keep_waiting() and self.take()) or self._newest(".qdstrm")
         )
@@ -102,6 +126,14 @@ class NsysRun:
     def said(self) -> str:
         said = last_words(self._log.read_text(errors="replace"))
         return f" nsys said:{said}" if said else ""
+
+    def _end_agent(self) -> None:
+        """It is nobody's child, and stays for good if nsys was ended at the wrong moment."""
+        for each in psutil.process_iter(["name"]):
+            with suppress(psutil.Error):
+                is_nsys = each.info["name"].startswith("nsys")
+                if is_nsys and each.environ().get("TMPDIR") == str(self._folder):
+                    each.kill()
 
     def _newest(self, ending: str) -> Files:
         """Of several ranges the last is the chosen one."""
@@ -123,13 +155,11 @@ class NsysRun:
 class TorchRun:
     """The hook does the recording: each process writes a file, named CLAIM-RANK-PID."""
 
-    samples_python = False
-
     def __init__(self, shared: StateFile) -> None:
         self._shared = shared
 
     def start(self) -> dict[str, str]:
-        return dict(os.environ)
+        return {}
 
     def take(self) -> Files:
         found = sorted(
@@ -149,6 +179,12 @@ class TorchRun:
 
     def said(self) -> str:
         return ""
+
+
+def _hide_environments() -> None:
+    """nsys copies that of each traced process out of /proc. If it still can, the export shows."""
+    with suppress(OSError):
+        hide_environments()
 
 
 def launcher(shared: StateFile) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nsysan._base import progress
+from nsysan._base.errors import NsysanError
 from nsysan._capture import hook
 from nsysan._capture.hook.ranges import PROGRAM
 from nsysan._capture.hook.state import State, StateFile
@@ -32,7 +32,6 @@ class Outcome:
     #: How the program failed, as in "exited with code 3".
     failure: str | None
     interrupted: bool
-    segfaulted: bool
 
 
 @contextmanager
@@ -76,7 +75,7 @@ def record(
 
     with Relay(job, say) as relay:
         try:
-            environment = profiler.start()
+            environment = _started(profiler, relay)
             if not relay.interrupted:
                 job.start(environment)
                 on_start()
@@ -91,10 +90,21 @@ def record(
             while job.started and job.runs(_POLL_S):
                 attend()
             job.see_out()
+            with shared.edit() as state:
+                state.interrupted = relay.interrupted
             files = profiler.finish(attend)
         attend()
         keep(taken or files)
-        return Outcome(job.failure, relay.interrupted, job.returncode == -signal.SIGSEGV)
+        return Outcome(job.failure, relay.interrupted)
+
+
+def _started(profiler: ProfilerRun, relay: Relay) -> dict[str, str]:
+    try:
+        return profiler.start()
+    except NsysanError:
+        if relay.interrupted:  # which is what ended it
+            return {}
+        raise
 
 
 def _await_capture(job: Job, shared: StateFile, attend: Callable[[], object]) -> bool:
@@ -105,9 +115,9 @@ def _await_capture(job: Job, shared: StateFile, attend: Callable[[], object]) ->
         attend()
         state, now = shared.read(), time.monotonic()
         sealed_at = min(sealed_at, now) if state.sealed else float("inf")
-        stop = state.stop_at is not None and now >= state.stop_at
+        stop = job.may_stop(state)
         patience = 0 if state.claim == PROGRAM else _LATE_START_S
-        if not runs or stop or now >= sealed_at + patience:
+        if not runs or stop or (now >= sealed_at + patience and state.stop_at is None):
             with shared.edit() as state:
                 state.closed = state.ranges > 0 and not state.recording
             if stop and state.closed:
@@ -139,8 +149,8 @@ def _initial_state(program: Program, options: RecordOptions) -> State:
         exact=options.steps is not None,
         counts_given=options.warmup is not None or options.steps is not None,
         stop_after_capture=options.stop_after_capture,
+        samples=options.samples,
         under_nsys=options.follows_process_tree,
         cwd=os.getcwd(),
         owner=os.getpid(),
-        tmpdir=os.environ.get("TMPDIR"),
     )

@@ -72,9 +72,8 @@ def export(
         kind.convert(trace, target, nsys)
         say(f"Wrote {target}. Next: nsysan diagnose {quoted}")
         say(
-            "It can hold the program's whole environment, tokens included.\n"
-            f"To share it: nsysan export --scrub {quoted}",
-            "yellow",
+            "It holds no environment, but paths, arguments and names. "
+            f"To share it: nsysan export --scrub {quoted}"
         )
 
 

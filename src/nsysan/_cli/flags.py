@@ -81,3 +81,12 @@ def sharing(
         return run
 
     return decorate
+
+
+AllowNetwork = Annotated[
+    bool, typer.Option("--allow-network", help="Let the runs that are thrown away connect.")
+]
+NoIsolation = Annotated[
+    bool,
+    typer.Option("--no-isolation", help="Let the runs that are thrown away change your files."),
+]

@@ -7,12 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from nsysan._cli import flags
+
 if TYPE_CHECKING:
+    from nsysan._capture.launch import Permissions
     from nsysan._capture.options import RecordOptions
     from nsysan._capture.programs import Program
-    from nsysan._capture.recorder import Recorder
 
 _REST = "nsysan.rest"
+_TORCH_COSTS = (
+    "PyTorch Profiler slows each operator, so the host looks slower than it is. nsys costs less, "
+    "and adds the Python lines and system calls behind host time."
+)
 
 
 class Profiler(StrEnum):
@@ -40,6 +46,9 @@ class ProfileCommand(TyperCommand):
 def _where_arguments_go(command: str, args: list[str], unknown: str) -> str:
     import shlex
 
+    from nsysan._base.redact import Redactor
+
+    args = Redactor.of_job(args).command(args)
     at = next((n for n, word in enumerate(args) if word.startswith(unknown)), len(args))
     if not any(word.endswith(".py") for word in args[:at]):
         return ". A whole command goes after `--`."
@@ -76,6 +85,11 @@ def profile(
     calibrate: Annotated[
         bool, typer.Option("--calibrate", help="First time the job without a profiler.")
     ] = False,
+    allow_network: flags.AllowNetwork = False,
+    no_isolation: flags.NoIsolation = False,
+    keep_report: Annotated[
+        bool, typer.Option("--keep-report", help="Keep the .nsys-rep even if it holds a secret.")
+    ] = False,
     whole: Annotated[
         bool, typer.Option("--whole", help="Record the program from start to end.")
     ] = False,
@@ -106,17 +120,19 @@ def profile(
     """Record an unedited program, then diagnose it and write a report."""
     import shlex
     import sys
-    from contextlib import ExitStack
 
     from nsysan._base.errors import NsysanError
 
     if sys.platform != "linux":
         raise NsysanError("Recording needs Linux. Run nsys yourself, then `nsysan diagnose`.")
 
-    from nsysan._capture.names import reserve, with_ending
+    from nsysan._base.redact import Redactor
+    from nsysan._capture.launch import Permissions
+    from nsysan._capture.names import RECORDING, Outputs
     from nsysan._capture.options import RecordOptions
     from nsysan._capture.programs import programs
     from nsysan._capture.recorder import Recorder
+    from nsysan._formats.nsys.cleaning import export_report
     from nsysan._render.console import say
 
     options = RecordOptions(
@@ -128,56 +144,56 @@ def profile(
         nsys_args=tuple(nsys_arg or ()),
         profiler=profiler.value,
         calibrate=calibrate,
+        keep_report=keep_report,
     )
     todo = programs(scripts or [], context.meta[_REST], python)
-    recorder = Recorder(
-        _find_nsys(nsys) if profiler is Profiler.nsys else None, options, say, _preload
-    )
-    with ExitStack() as held:
-        stems = [
-            held.enter_context(reserve(output, program.name, force=force, repeats=bool(repeat)))
-            for program in todo
-        ]
-        page, concluded = stems[0], []
-        if calibrate:
-            todo = [_calibrated(program, options) for program in todo]
+    if (allow_network or no_isolation) and not calibrate:
+        raise NsysanError("--allow-network and --no-isolation are for the run of --calibrate.")
+    found = _find_nsys(nsys) if profiler is Profiler.nsys else None
+    outputs = Outputs(output, RECORDING, force=force)
+    for name in {*(program.name for program in todo), "comparison"}:
+        outputs.expect(name)
+    recorder = Recorder(found, options, outputs, export_report, say, _preload)
+    if calibrate:
+        todo = [_calibrated(p, options, Permissions(allow_network, no_isolation)) for p in todo]
+    pages: list[Path] = []
 
-        def conclude(traces: list[Path]) -> None:
-            # The page goes where the trace went, if that could not be where it was asked for.
-            moved = not repeat and traces[0].parent != page.parent
-            stem = traces[0].parent / page.name if moved else page
-            _caution(recorder, traces[0] if not recorder.traces else recorder.traces[0])
-            _conclude(traces, with_ending(stem, ".html"), open_browser=open_browser)
-            concluded.append(with_ending(stem, ".html"))
+    def conclude(traces: list[Path], stem: Path) -> None:
+        if found is None and not pages:
+            say(_TORCH_COSTS)
+        page = outputs.free(stem, ".html")
+        _conclude(traces, page, open_browser=open_browser)
+        outputs.wrote(page)
+        pages.append(page)
 
-        def conclude_early(trace: Path, ending: bool) -> None:
-            # In a file or a pipe, a verdict would break into the job's own output.
-            if ending or sys.stdout.isatty():
-                conclude([trace])
-                sys.stdout.flush()
+    def conclude_early(trace: Path, stem: Path, ending: bool) -> None:
+        # In a file or a pipe, a verdict would break into the job's own output.
+        if ending or sys.stdout.isatty():
+            conclude([trace], stem)
+            sys.stdout.flush()
 
-        if len(todo) == 1 and not repeat:
-            recorder.on_early_trace = conclude_early
-        if len(todo) > 1:
-            page = held.enter_context(reserve(output, "comparison", force=force))
-        try:
-            # Taking turns spreads a drift in the machine's speed over all the scripts.
-            for number in range(1, repeat + 1) if repeat else [None]:
-                for program, stem in zip(todo, stems, strict=True):
-                    count = f" (run {number} of {repeat})" if repeat else ""
-                    say(f"Recording {shlex.join(program.command)}{count}")
-                    recorder.run(program, stem, number)
-        except NsysanError:
-            if recorder.traces:
-                _caution(recorder, recorder.traces[0])
-            raise
-        if not (concluded and concluded[0].exists()):
-            conclude(stems if repeat and len(todo) > 1 else recorder.traces)
-        elif not stop_after_capture:
-            say(f"The job has ended. The verdict is above, and in {concluded[0]}")
+    if len(todo) == 1 and not repeat:
+        recorder.on_early_trace = conclude_early
+    stems = [outputs.repeats(p.name) if repeat else output / p.name for p in todo]
+    # Taking turns spreads a drift in the machine's speed over all the scripts.
+    for number in range(1, (repeat or 1) + 1):
+        for at, program in enumerate(todo):
+            shown = shlex.join(Redactor.of_job(program.command).command(program.command))
+            say(f"Recording {shown}" + (f" (run {number} of {repeat})" if repeat else ""))
+            if repeat:
+                recorder.run(program, stems[at] / f"run-{number}")
+                outputs.give_up_repeats(stems[at])
+            else:
+                stems[at] = recorder.run(program, stems[at])
+    if len(todo) > 1:
+        conclude(stems if repeat else recorder.traces, stems[0].with_name("comparison"))
+    elif not (pages and outputs.has(pages[0])):
+        conclude(recorder.traces, stems[0])
+    elif not stop_after_capture:
+        say(f"The job has ended. The verdict is above, and in {pages[0]}")
 
 
-def _calibrated(program: "Program", options: "RecordOptions") -> "Program":
+def _calibrated(program: "Program", options: "RecordOptions", given: "Permissions") -> "Program":
     from dataclasses import replace
 
     from nsysan._capture.record import DEFAULT_STEPS, DEFAULT_WARMUP
@@ -185,7 +201,7 @@ def _calibrated(program: "Program", options: "RecordOptions") -> "Program":
     from nsysan._tune.calibration import time_unprofiled
 
     warmup = DEFAULT_WARMUP if options.warmup is None else options.warmup
-    rate = time_unprofiled(program.command, warmup, options.steps or DEFAULT_STEPS, say)
+    rate = time_unprofiled(program.command, warmup, options.steps or DEFAULT_STEPS, given, say)
     return replace(program, unprofiled=rate)
 
 
@@ -203,32 +219,6 @@ def _find_nsys(given: str | None) -> Path:
         return find_nsys(given)
     except NsysanError as error:
         raise NsysanError(f"{error}\nOr record with PyTorch Profiler: --profiler torch") from error
-
-
-def _caution(recorder: "Recorder", trace: Path) -> None:
-    import shlex
-
-    from nsysan._render.console import say
-
-    if recorder.warned:
-        return
-    recorder.warned = True
-    if recorder.nsys is None:
-        say(
-            "PyTorch Profiler slows each operator, so the host looks slower than it is. nsys costs "
-            "less, and adds the Python lines and system calls behind host time."
-        )
-        return
-    secrets = (
-        "the command line, paths and host names"
-        if "--discard-environment" in recorder.offered
-        else "the program's whole environment, tokens included"
-    )
-    say(
-        f"These files hold {secrets}.\n"
-        f"To share a trace: nsysan export --scrub {shlex.quote(str(trace))}",
-        "yellow",
-    )
 
 
 def _conclude(traces: list[Path], page: Path, *, open_browser: bool) -> None:

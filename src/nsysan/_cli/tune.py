@@ -47,6 +47,8 @@ def tune(
         float, typer.Option(min=0.01, metavar="MINUTES", help="The time that it may take.")
     ] = 15,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Start without asking.")] = False,
+    allow_network: flags.AllowNetwork = False,
+    no_isolation: flags.NoIsolation = False,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="Where the files go.")
     ] = Path("."),
@@ -67,11 +69,14 @@ def tune(
     if sys.platform != "linux":
         raise NsysanError("Tuning needs Linux.")
 
+    from nsysan._base.redact import Redactor
+    from nsysan._capture.launch import Permissions
     from nsysan._capture.locate import find_nsys
+    from nsysan._capture.names import TUNING, Outputs
     from nsysan._capture.programs import programs
     from nsysan._render.console import say
     from nsysan._render.terminal.tune import show
-    from nsysan._session.report import check_target, write_tuning_report
+    from nsysan._session.report import write_tuning_report
     from nsysan._tune import tuning
     from nsysan._tune.switches import permits
     from nsysan._tune.trials import MOST_RUNS
@@ -85,21 +90,22 @@ def tune(
         (program,) = programs([script] if script else [], context.meta[_REST], python)
     except NsysanError as error:
         raise NsysanError(str(error).replace("nsysan profile", "nsysan tune")) from error
-    stem = tuning.choose_stem(output, program.name, force=force)
-    page = Path(f"{stem}{tuning.PAGE}")
-    check_target(page)
+    outputs = Outputs(output, TUNING, force=force)
+    outputs.expect(program.name)
     say(
-        f"Tuning {shlex.join(program.command)}\n"
+        f"Tuning {shlex.join(Redactor.of_job(program.command).command(program.command))}\n"
         f"This runs it about {'20' if allowed else '10'} times (at most {MOST_RUNS}, within "
-        f"{budget:g} min), each time for a few seconds of steps.\n"
-        "Whatever it writes or uploads as it starts, it will each time."
+        f"{budget:g} min), each time for a few seconds of steps."
+        + "\nWhatever it writes, deletes or uploads, it will each time."
+        * no_isolation
     )
     if not yes and sys.stdin and sys.stdin.isatty() and not typer.confirm("Start?", err=True):
         raise typer.Exit(1)
-    result = tuning.tune(
-        program.command,
-        Path(f"{stem}{tuning.PATCH}"),
+    result, stem = tuning.tune(
+        program,
+        outputs,
         allowed=allowed,
+        permissions=Permissions(allow_network, no_isolation),
         budget_s=60 * budget,
         nsys=nsys,
         say=say,
@@ -107,7 +113,7 @@ def tune(
     then = result.patch and shlex.join(["git", "apply", os.path.join(".", result.patch)])
     elsewhere = any(warning.id == "patch_folder" for warning in result.warnings)
     emit(result, form, lambda: show(result), then=None if elsewhere else then)
-    write_tuning_report(result, page)
+    write_tuning_report(result, page := outputs.free(stem, ".tune.html"))
     say(f"Report: {page}")
     if result.stopped == "interrupted":
         raise typer.Exit(130)

@@ -60,6 +60,16 @@ class MarkReader:
         elif kind == "capture" and self.ranged is None:
             self.ranged = True
 
+    @staticmethod
+    def is_sample(text: str) -> bool:
+        return text.startswith("stack {")
+
+    @staticmethod
+    def sample(text: str) -> tuple[int | None, object]:
+        """The thread's id, and its stack unchecked."""
+        details = _parse(text)[1]
+        return _get(details, "thread", int), details.get("stack")
+
     def range(self, pid: int, text: str) -> tuple[int, str, int]:
         """The role, name and site of a range. Pass all instants in first, and `settle` after."""
         kind, details = _parse(text)

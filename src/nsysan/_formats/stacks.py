@@ -132,16 +132,32 @@ def _as_marked(shown: dict[str, tuple[str, bool]], marked: set[str]) -> dict[str
     return shown
 
 
-def attach_workers(events: Events, marked: Iterable[Mapping[str, Any]]) -> None:
-    """From the details of the hook's `worker_stack` marks. A damaged one is passed over."""
-    for details in marked:
-        count, stack, frame = details.get("samples"), details.get("stack"), NONE
-        if type(count) is not int or not 0 < count < 2**31 or type(stack) is not list:
-            continue
-        for each in reversed(stack):
+class MarkedStacks:
+    """Turns the stacks of the hook's marks into frames, each distinct one once."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._index: dict[Frame, int] = {}
+
+    def add(self, innermost_first: object) -> int:
+        """What is damaged is passed over."""
+        caller = NONE
+        for each in reversed(innermost_first) if type(innermost_first) is list else ():
             match each:
                 case [str(function), str(file), int(line), bool(own)]:
-                    events.frames.append(Frame(function, file, line, own, frame))
-                    frame = len(events.frames) - 1
-        if frame != NONE:
-            events.worker_samples[frame] = count
+                    frame = Frame(function, file, line, own, caller)
+                    if frame not in self._index:
+                        self._index[frame] = len(self._events.frames)
+                        self._events.frames.append(frame)
+                    caller = self._index[frame]
+        return caller
+
+
+def attach_workers(events: Events, marked: Iterable[Mapping[str, Any]]) -> None:
+    """From the details of the hook's `worker_stack` marks."""
+    stacks, counts = MarkedStacks(events), events.worker_samples
+    for details in marked:
+        count = details.get("samples")
+        is_sound = type(count) is int and 0 < count < 2**31
+        if is_sound and (frame := stacks.add(details.get("stack"))) != NONE:
+            counts[frame] = counts.get(frame, 0) + details["samples"]

@@ -7,6 +7,13 @@ from nsysan._model.events import Notice
 from nsysan._results.base import Tabular
 from nsysan._results.diagnosis import Finding
 
+ISOLATIONS = {
+    "overlay": "Each run wrote to a throwaway overlay of the file system.",
+    "read_only": "Each run saw your files read-only, and wrote to a throwaway folder.",
+    "landlock": "Landlock kept each run from changing your files; it wrote to a throwaway folder.",
+    "none": "The runs were not isolated: what they wrote is in your files.",
+}
+
 
 @dataclass(frozen=True)
 class Rung:
@@ -45,11 +52,12 @@ class Untried:
 class Tuning(Tabular):
     command: str
     device: str
+    isolation: str  # a key of ISOLATIONS
     summary: str
     rungs: list[Rung]
     changes: list[Change]
     patch: str | None  # the file; None if no kept fix has an edit
-    diff: str  # its text
+    diff: str  # its text, without what looks like a secret
     check: str  # how the work was checked, with the tolerances
     untried: list[Untried]
     remaining: list[Finding]  # of the last profile; their lines are those after the patch
@@ -59,6 +67,10 @@ class Tuning(Tabular):
     warnings: list[Notice]
 
     _TABLE = "rungs", Rung
+
+    @property
+    def isolation_in_words(self) -> str:
+        return ISOLATIONS[self.isolation]
 
     def _rows(self) -> list[dict[str, Any]]:
         return [asdict(rung) | {"fixes": " ".join(rung.fixes)} for rung in self.rungs]

@@ -14,12 +14,11 @@ from nsysan._analysis.ranks.diagnosis import with_ranks
 from nsysan._analysis.ranks.members import RANK_IN_NAME
 from nsysan._analysis.ranks.processes import find_placements
 from nsysan._base.errors import NsysanError
-from nsysan._base.files import atomic
+from nsysan._base.files import atomic, is_page
 from nsysan._base.progress import stage
 from nsysan._model.events import Events
 from nsysan._model.options import Options
 from nsysan._render.html.content import RunContent, fold_numbered, heat_map
-from nsysan._render.html.filling import SIGNATURE
 from nsysan._render.html.flame import find_flames
 from nsysan._render.html.page import render, render_tuning
 from nsysan._render.kernel_phrases import alike_together
@@ -162,13 +161,8 @@ def _gpus_of(events: Events) -> dict[int, list[int]]:
 
 def check_target(target: Path) -> None:
     """Only an earlier report or an empty file is replaced, and so never a trace."""
-    if not target.exists():
+    if not target.exists() or (target.is_file() and (is_page(target) or not target.stat().st_size)):
         return
-    if target.is_file():
-        with target.open("rb") as file:
-            head = file.read(256)
-        if not head or (head.startswith(b"<!doctype html>") and SIGNATURE.encode() in head):
-            return
     raise NsysanError(
         f"{target} exists and is not an nsysan report, so it was left alone. "
         "Choose another name, or move it away."

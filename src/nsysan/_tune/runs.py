@@ -1,26 +1,21 @@
-"""Run the job once, under an order, and leave no process of it behind."""
+"""Run the job once, under an order."""
 
 import os
 import re
 import shutil
 import signal
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-import psutil
-
-from nsysan._base.errors import NsysanError
 from nsysan._capture import hook
+from nsysan._capture.launch import Launcher, Run, RunSpec
 from nsysan._tune import inside
 from nsysan._tune.inside import messages
 from nsysan._tune.inside.messages import Order, Report
 
 _POLL_S = 0.05
-_LOG_TAIL = 1 << 16
 _ERROR = re.compile(r"^(?:error:|[\w.]*(?:Error|Exception|Unsupported)\b).*", re.MULTILINE)
 
 
@@ -33,25 +28,25 @@ class RunFailed(Exception):
 
 
 class TimedOut(RunFailed):
-    pass
+    #: Whether its isolation may be why.
+    hindered = False
 
 
 class Runner:
-    def __init__(self, command: list[str], folder: Path) -> None:
-        self.command, self.folder = command, folder
-        self._site = _install(folder / "site")
+    def __init__(self, command: list[str], launcher: Launcher) -> None:
+        self.command, self.folder, self._launcher = command, launcher.folder, launcher
+        self._site = _install(self.folder / "site")
 
     def time(self, order: Order, limit_s: float) -> Report:
-        with self._start(self.command, order) as (process, folder):
-            report_file = folder / "report"
-            _wait(process, limit_s, report_file)
+        with self._start(self.command, order) as run:
+            _wait(run, limit_s, report_file := run.folder / "report")
             if not report_file.exists():
-                raise _failure(process.returncode, folder)
-            report: Report = messages.read(str(folder), report_file.name)
+                raise _failure(run)
+            report: Report = messages.read(str(run.folder), report_file.name)
             if report.ended:  # The report was written on the way out, maybe after an exception.
-                _wait(process, limit_s)
-                if process.returncode:
-                    raise _failure(process.returncode, folder)
+                _wait(run, limit_s)
+                if run.ending.code != 0:
+                    raise _failure(run)
         if report.refusal:
             raise RunFailed(f"cannot be timed. {report.refusal}")
         if report.steps < 1 or report.seconds <= 0:
@@ -60,43 +55,24 @@ class Runner:
             raise RunFailed(f"did not load {Path(min(missed)).name} in a way that takes an edit.")
         return report
 
-    def complete(self, command: list[str], order: Order, limit_s: float) -> None:
-        """Run a command that starts the job, such as a profiler, to its end."""
-        with self._start(command, order) as (process, folder):
-            _wait(process, limit_s)
-            if process.returncode:
-                raise _failure(process.returncode, folder)
+    def complete(self, command: list[str], order: Order, limit_s: float) -> str:
+        """Run a command that starts the job, such as a profiler, to its end. Returns its output."""
+        with self._start(command, order) as run:
+            _wait(run, limit_s)
+            if run.ending.code != 0:
+                raise _failure(run)
+            return run.output()
 
-    @contextmanager
-    def _start(
-        self, command: list[str], order: Order
-    ) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
-        folder = Path(tempfile.mkdtemp(prefix="run-", dir=self.folder))
-        messages.write(str(folder), "order", order)
-        env = {"PYTHONHASHSEED": "0", **os.environ, **order.environment}
-        env[messages.FOLDER] = str(folder)
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(self._site), env.get("PYTHONPATH"))))
-        try:
-            with (folder / "output").open("wb") as log:
-                process = subprocess.Popen(
-                    command,
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise NsysanError(f"Cannot run {command[0]}: {error.strerror}.") from error
-        try:
-            yield process, folder
-        finally:
-            _end(process, folder)
+    def _start(self, command: list[str], order: Order) -> AbstractContextManager[Run]:
+        path = os.pathsep.join(filter(None, (str(self._site), os.environ.get("PYTHONPATH"))))
+        seed = os.environ.get("PYTHONHASHSEED", "0")
+        environment = {"PYTHONHASHSEED": seed, "PYTHONPATH": path, **order.environment}
+        return self._launcher.launch(RunSpec(command, environment, {"order": messages.pack(order)}))
 
 
 @contextmanager
 def ending_as_interrupt() -> Iterator[None]:
-    """A trial has a session of its own, and would outlive a signal that ended us at once."""
+    """So that what is known by then is still reported."""
     numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
     before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
     try:
@@ -119,56 +95,42 @@ def _install(site: Path) -> Path:
     return site
 
 
-def _wait(process: subprocess.Popen[bytes], limit_s: float, file: Path | None = None) -> None:
+def _wait(run: Run, limit_s: float, file: Path | None = None) -> None:
     deadline = time.monotonic() + limit_s
-    while process.poll() is None and not (file and file.exists()):
+    while not run.has_ended(_POLL_S) and not (file and file.exists()):
         if time.monotonic() > deadline:
-            raise TimedOut(f"hung, or is very slow: it was ended after {limit_s:.0f} s.")
-        time.sleep(_POLL_S)
+            run.end()
+            said = f"hung, or is very slow: it was ended after {limit_s:.0f} s."
+            failure = TimedOut(f"{said} {run.hindrance() or ''}".strip())
+            failure.hindered = bool(run.hindrance())
+            raise failure
 
 
-def _end(process: subprocess.Popen[bytes], folder: Path) -> None:
-    """The mark in the environment also finds those that left the group and their parent."""
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
-        ours = [
-            each
-            for each in psutil.process_iter(["environ"])
-            if (each.info["environ"] or {}).get(messages.FOLDER) == str(folder)
-        ]
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        for each in ours:
-            with suppress(psutil.Error):
-                each.kill()
-        process.wait()  # The next run needs its GPU memory.
-        deadline = time.monotonic() + 10
-        while any(map(_is_alive, ours)) and time.monotonic() < deadline:
-            time.sleep(_POLL_S)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def _failure(code: int, folder: Path) -> RunFailed:
-    with (folder / "output").open("rb") as log:
-        log.seek(max(log.seek(0, os.SEEK_END) - _LOG_TAIL, 0))
-        output = log.read().decode(errors="replace").strip()
-    if not code:
+def _failure(run: Run) -> RunFailed:
+    output = run.output()
+    if run.filled_disk():
         return RunFailed(
+            f"filled the disk of {run.folder.parents[1]}, which takes whatever a trial writes. "
+            "Point TMPDIR at a folder with more room."
+        )
+    how = _how_it_ended(run.ending.code, output)
+    if hindrance := run.hindrance():
+        how = f"{how.rstrip('.')}. {hindrance}"
+    return RunFailed(how, output)
+
+
+def _how_it_ended(code: int | None, output: str) -> str:
+    if code is None:
+        return "was killed, together with the process that watched it."
+    if not code:
+        return (
             "ended without a step: it has to fetch from a DataLoader or step an optimizer, "
-            "in a Python 3.9+ that reads PYTHONPATH.",
-            output,
+            "in a Python 3.9+ that reads PYTHONPATH."
         )
     said = (_ERROR.findall(output) or output.splitlines() or [""])[-1].strip()[:200]
     if "out of memory" in said.lower():
-        return RunFailed("ran out of memory.", output)
+        return "ran out of memory."
     if code < 0:
         hint = ", as when the host runs out of memory" if code == -signal.SIGKILL else ""
-        return RunFailed(f"was killed by signal {-code}{hint}.", output)
-    return RunFailed(f"crashed: {said}" if said else f"exited with code {code}.", output)
+        return f"was killed by signal {-code}{hint}."
+    return f"crashed: {said}" if said else f"exited with code {code}."

@@ -126,7 +126,7 @@ class Trials:
             with stage(f"Run {self.count}: {label}"):
                 report = self._runner.time(order, limit)
         except RunFailed as failure:
-            if isinstance(failure, TimedOut):
+            if isinstance(failure, TimedOut) and (self._untouched or not failure.hindered):
                 self._heed_deadline()
             self._tell(label, "failed", began)
             raise

@@ -1,15 +1,16 @@
 """Tune one program from start to end."""
 
-import itertools
-import os
 import shlex
-import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from nsysan._base.errors import NsysanError, ProgramError
-from nsysan._base.files import atomic
+from nsysan._base.redact import Redactor
+from nsysan._capture.launch import Launcher, Permissions
+from nsysan._capture.names import Outputs, with_ending
+from nsysan._capture.programs import Program
 from nsysan._model.events import Notice
 from nsysan._results.tuning import Tuning
 from nsysan._tune import outcome
@@ -18,38 +19,21 @@ from nsysan._tune.search import Search, Unsteady
 from nsysan._tune.switches import changes_numerics, make_draft
 from nsysan._tune.trials import OutOfBudget, Trials
 
-PATCH, PAGE = ".patch", ".tune.html"
-
-
-def choose_stem(folder: Path, name: str, *, force: bool) -> Path:
-    """`name`, or `name-2` and so on. A folder that cannot be written is refused before any run."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise NsysanError(
-            f"Cannot write in {folder}: {error.strerror}. Choose another folder with -o."
-        ) from error
-    names = (name if number == 1 else f"{name}-{number}" for number in itertools.count(1))
-    return next(
-        folder / each
-        for each in names
-        if force or not any(os.path.lexists(folder / (each + end)) for end in (PATCH, PAGE))
-    )
-
 
 def tune(
-    command: list[str],
-    patch: Path,
+    program: Program,
+    outputs: Outputs,
     *,
     allowed: frozenset[str],
+    permissions: Permissions,
     budget_s: float,
     nsys: str | None,
     say: Callable[[str], None],
-) -> Tuning:
-    began, stopped = time.monotonic(), None
-    with tempfile.TemporaryDirectory(prefix="nsysan-", ignore_cleanup_errors=True) as folder:
-        trials = Trials(Runner(command, Path(folder)), budget_s, nsys, say)
+) -> tuple[Tuning, Path]:
+    """The result, and the stem of its files."""
+    began, stopped, redactor = time.monotonic(), None, Redactor.of_job(program.command)
+    with Launcher(permissions) as launcher:
+        trials = Trials(Runner(program.command, launcher), budget_s, nsys, say)
         search = Search(trials, allowed)
         try:
             with ending_as_interrupt():
@@ -66,23 +50,26 @@ def tune(
         if not search.attempts:
             raise ProgramError("Interrupted before the job was timed.")
         untried = outcome.untried(search, allowed)
-    draft = make_draft(trials.job, search.best)
-    diff, root = draft.diff()
-    if diff:
-        with atomic(patch) as target:
-            target.write_bytes(diff)
-    else:
-        patch.unlink(missing_ok=True)  # an earlier one, which --force gave up
+        draft = make_draft(trials.job, search.best)
+        diff, root = draft.diff()
+        shown = redactor.source(text := diff.decode(errors="replace"))
+        (written := launcher.folder / "patch").write_bytes(diff)
+        if shown != text:  # It has to apply, so it keeps the secret.
+            written.chmod(0o600)
+        stem = outputs.place(outputs.folder / program.name, {".patch": written} if diff else {})
+    patch = with_ending(stem, ".patch")
+    assert launcher.isolation
     current = search.profile if search.profiled == search.best else None
     tried = {fix for attempt in search.attempts for fix in attempt.fixes}
-    return Tuning(
-        command=shlex.join(command),
+    result = Tuning(
+        command=shlex.join(redactor.command(program.command)),
+        isolation=launcher.isolation,
         device=search.runs[search.best][-1].device,
         summary=outcome.summary(search, stopped),
         rungs=outcome.rungs(search),
-        changes=draft.changes,
+        changes=[replace(each, text=redactor.secrets(each.text)) for each in draft.changes],
         patch=str(patch) if diff else None,
-        diff=diff.decode(errors="replace"),
+        diff=shown,
         check=trials.check.describe(numerics=changes_numerics(tried)),
         untried=untried,
         remaining=current.diagnosis.findings if current else [],
@@ -91,3 +78,4 @@ def tune(
         seconds=time.monotonic() - began,
         warnings=outcome.warnings(search, trials, patch, root),
     )
+    return result, stem

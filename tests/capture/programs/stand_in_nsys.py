@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 HEADER = "NVIDIA Tegra Profiler Report\n"
-fault, arguments = os.environ.get("STAND_IN_FAULT"), sys.argv[1:]
+fault, arguments = os.environ.get("NSYS_STAND_IN_FAULT"), sys.argv[1:]
 
 
 def write(path, text):
@@ -16,7 +16,9 @@ def write(path, text):
 
 
 def profile():
-    own, command = arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]
+    if "--" in arguments:  # as before 2025
+        sys.exit("option is ambiguous")
+    own, command = arguments[: arguments.index("-o") + 2], arguments[arguments.index("-o") + 2 :]
     code = subprocess.call(command)
     stem = own[own.index("-o") + 1].replace("%%", "%")
     if fault == "stray":
@@ -34,7 +36,7 @@ def export():
         write(target, "SQLite format 3\0")
         print("[libprotobuf ERROR]" if fault == "too-old" else "No space left on device")
         return 1
-    shutil.copyfile(os.environ["STAND_IN_EXPORT"], target)
+    shutil.copyfile(os.environ["NSYS_STAND_IN_EXPORT"], target)
     return 0
 
 

@@ -66,7 +66,7 @@ def main():
     validation = loader(3) if flags.validate else []
     total, step = 0.0, 0
     for _ in range(flags.epochs):
-        for number, (x, y) in enumerate(training, 1):
+        for number, (x, y) in enumerate(training, 1):  # loop
             if flags.own_capture:
                 own_capture.before(step)
             if flags.break_hook and step == 15:

@@ -27,9 +27,9 @@ class Slow(Dataset):
 
 
 def main():
-    with open("pids", "a") as pids:
-        stray = subprocess.Popen(["sleep", "30"], start_new_session=True, stdout=pids, stderr=pids)
-        print(os.getpid(), stray.pid, file=pids)
+    with open("started", "a") as log:
+        subprocess.Popen(["sleep", "300"], start_new_session=True, stdout=log, stderr=log)
+    os.environ["HF_TOKEN"] = "hf_MadeUp"
     loader = DataLoader(Slow(), batch_size=2, shuffle=True)
     model = torch.nn.Linear(8, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)

@@ -6,22 +6,24 @@ import sys
 
 TYPE_CHECKING = False  # Importing typing would cost more than all of this file.
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Container, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-_WATCHED = ("torch", "torch._dynamo", "nvtx", "safetensors.torch")
+#: Without torch there are no steps to mark, but there are stacks to sample.
+GPU_LIBRARIES = ("torch", "jax", "tensorflow", "cupy", "numba.cuda", "cuda.bindings", "warp")
+_WATCHED = (*GPU_LIBRARIES, "torch._dynamo", "nvtx", "safetensors.torch")
 
 
 class _Watcher:
-    def __init__(self, attach: Callable[[ModuleType], None]) -> None:
-        self._attach = attach
+    def __init__(self, attach: Callable[[ModuleType], None], watched: Container[str]) -> None:
+        self._attach, self._watched = attach, watched
         self._searching: set[str] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _WATCHED or name in self._searching:
+        if name not in self._watched or name in self._searching:
             return None
         self._searching.add(name)  # Another finder may delegate in turn.
         try:
@@ -60,5 +62,7 @@ def _attach_hook(module: ModuleType) -> None:
     attach(module)
 
 
-def install(attach: Callable[[ModuleType], None] = _attach_hook) -> None:
-    sys.meta_path.insert(0, _Watcher(attach))
+def install(
+    attach: Callable[[ModuleType], None] = _attach_hook, watched: Container[str] = _WATCHED
+) -> None:
+    sys.meta_path.insert(0, _Watcher(attach, watched))

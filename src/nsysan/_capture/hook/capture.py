@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from . import ranges, sources, workers
+from .halt import Halt
 from .length import Length
 from .marks import Numbered, RangeId, event
 from .state import State
@@ -27,6 +28,7 @@ class CaptureControl:
         self._settings, self._hook, self._synchronize = settings, hook, hook.synchronize
         self._shared, self._marks, self._places = hook.shared, hook.marks, hook.places
         self._membership = hook.membership
+        self._halt = Halt(hook.shared) if settings.stop_after_capture else None
         self.length = Length(settings.warmup, settings.steps, exact=settings.exact)
         # Only nsys sees the program's own NVTX ranges.
         self._sees_own_steps = settings.profiler == "nsys"
@@ -71,6 +73,8 @@ class CaptureControl:
         self._close_range()
         if self.is_last(n):
             self._finish(n + 1 - self._settings.warmup)
+        if self._halt and not self.marking:
+            self._halt.between_steps()
 
     def is_last(self, n: int) -> bool:
         return self._counting and not self._settings.whole and self.length.is_last(n)
@@ -110,6 +114,8 @@ class CaptureControl:
         self._claim, self._counting, self.in_loop = ranges.PROGRAM, False, True
         self._join()
         self._set_marking(self._joined)
+        with self._shared.edit() as state:
+            state.captured |= self._joined
         self._shared.say(
             "The program starts the profiler itself, so it chooses what is captured."
             if self._joined
@@ -126,6 +132,8 @@ class CaptureControl:
             self._shared.say(_STOPPING)
             stop_in = 0 if self._settings.stop_after_capture else None
             self._membership.finish(ranges.PROGRAM, seal=True, stop_in=stop_in)
+            if self._halt:
+                self._halt.between_steps()
 
     def abandon(self) -> None:
         """Do not let a broken hook record the rest of a long job."""
@@ -154,6 +162,8 @@ class CaptureControl:
             self._shared.say(f"The job pauses while the profiler gets ready for step {warmup}.")
             self._counting = self._join()
         if n == warmup and self._joined:
+            with self._shared.edit() as state:
+                state.captured = True
             self.length.begin(has_ranks=self._hook.has_ranks())
             steps = self._settings.steps
             self._marks.mark(event("capture", warmup=warmup, steps=steps, source=source))

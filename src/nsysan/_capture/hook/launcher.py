@@ -6,15 +6,17 @@ which starts the program: nsys records whatever runs in that environment.
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
 from . import ranges
 from .marks import MarkWriter, event
-from .state import State, StateFile, own_state_file
+from .state import State, StateFile, is_alive, own_state_file
 from .switch import Switch
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGALRM)
@@ -24,16 +26,19 @@ NO_TORCH = (
     "Python 3.9+ that reads PYTHONPATH. If it calls cudaProfilerStart, use --no-hook."
 )
 NO_STEPS = "No DataLoader fetches or optimizer steps were seen, so the whole run was recorded."
+TOO_EARLY = (
+    "The job was interrupted before any step was captured, so this is only start-up or warm-up."
+)
 
 
-def main(command: list[str]) -> int:
+def main() -> int:
     shared = own_state_file()
     for number in (*_SIGNALS, *_WARNINGS):  # What they mean is up to the program.
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     with shared.edit() as state:
         marks = _start_recording(state, Switch(shared.folder)) if state.hook else None
-        program = _start(command, state, shared.folder) if state.under_nsys else None
+        program = _start(state, shared.folder) if state.under_nsys else None
         state.environment = dict(os.environ)
     if program:
         code = program.wait()
@@ -41,19 +46,20 @@ def main(command: list[str]) -> int:
             state.returncode = code
     _await_release(shared)
     with suppress(OSError), shared.edit() as state:
-        if marks and state.program and not state.saw_steps and state.claim < ranges.PROGRAM:
+        if marks and state.interrupted and not (state.captured or state.whole):
+            marks.mark(event("note", id="too_few_steps", message=TOO_EARLY))
+        elif marks and state.program and not state.saw_steps and state.claim < ranges.PROGRAM:
             message = NO_STEPS if state.saw_torch else NO_TORCH
             marks.mark(event("note", id="no_steps", message=message))
             state.messages.append(message)
     return 0
 
 
-def program_environment(recorded: dict[str, str], state: State, folder: str) -> dict[str, str]:
-    env = dict(recorded)
+def program_environment(
+    own: dict[str, str], of_nsys: dict[str, str], state: State, folder: str
+) -> dict[str, str]:
     # The private TMPDIR is for nsys. The program keeps its own, and the caches in it.
-    env.pop("TMPDIR", None)
-    if state.tmpdir is not None:
-        env["TMPDIR"] = state.tmpdir
+    env = own | {name: value for name, value in of_nsys.items() if name != "TMPDIR"}
     if state.hook:
         site = os.path.join(folder, "site")
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (site, env.get("PYTHONPATH"))))
@@ -74,7 +80,7 @@ def _start_recording(state: State, switch: Switch) -> MarkWriter | None:
     return marks
 
 
-def _start(command: list[str], state: State, folder: str) -> subprocess.Popen[bytes] | None:
+def _start(state: State, folder: str) -> subprocess.Popen[bytes] | None:
     """For CPU sampling, which follows only nsys's own descendants. They get nsysan's streams."""
     streams: list[int | None] = []
     for number, mode in enumerate((os.O_RDONLY, *[os.O_WRONLY | os.O_APPEND] * 2)):
@@ -84,7 +90,8 @@ def _start(command: list[str], state: State, folder: str) -> subprocess.Popen[by
             os.set_blocking(stream, True)
         except OSError:  # a socket
             streams.append(None if number else subprocess.DEVNULL)
-    env = program_environment(dict(os.environ), state, folder)
+    command, own = json.loads(sys.stdin.buffer.readline())  # Neither may pass through nsys.
+    env = program_environment(own, dict(os.environ), state, folder)
     try:
         stdin, out, err = streams
         program = subprocess.Popen(command, env=env, stdin=stdin, stdout=out, stderr=err)
@@ -101,5 +108,5 @@ def _await_release(shared: StateFile) -> None:
         pass
     with suppress(OSError):
         state = shared.read()
-        while state.program and os.path.exists(f"/proc/{state.program}/exe"):
+        while state.program and is_alive(state.program):
             time.sleep(0.5)

@@ -83,10 +83,14 @@ class MarkWriter:
         self.pop: Callable[[], None] = function(_POP)
         self.start: Callable[[Event], RangeId] = function(_START, RangeId)
         self.end: Callable[[RangeId], None] = function(_END)
+        self._register = function(_REGISTER, c_void_p)
         # nsys matches only registered strings against its trigger. These calls take seconds.
-        name = function(_REGISTER, c_void_p)(TRIGGER.encode())
-        trigger = ctypes.byref(_attributes(ctypes.cast(name, c_char_p), _REGISTERED))
+        trigger = self.registered(event(TRIGGER))
         self.start_recording: Callable[[], RangeId] = partial(
             function(_START, RangeId, CFUNCTYPE), trigger
         )
         self.stop_recording: Callable[[RangeId], None] = function(_END, None, CFUNCTYPE)
+
+    def registered(self, plain: Event) -> Event:
+        name = ctypes.cast(self._register(text_of(plain)), c_char_p)
+        return ctypes.byref(_attributes(name, _REGISTERED))

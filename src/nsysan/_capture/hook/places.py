@@ -6,6 +6,7 @@ import linecache
 import os
 import re
 import sys
+from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 # Never the user's own code, even if installed from a checkout or with `pip --target`.
 _FRAMEWORKS = (
     *("lightning", "pytorch_lightning", "lightning_fabric"),
-    *("transformers", "accelerate", "torchdata"),
+    *("transformers", "accelerate", "torchdata", "torch"),
 )
 _HOOK = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
@@ -30,10 +31,10 @@ class Place(NamedTuple):
 
 
 class Places:
-    def __init__(self, cwd: str, torch_folder: str) -> None:
+    def __init__(self, cwd: str) -> None:
         self._cwd = cwd
-        self._torch = torch_folder + os.sep
         self._owners: dict[str, int] = {}
+        self._shown: dict[str, str] = {}
 
     def here(self, caller: FrameType | None = None) -> Place:
         frame: FrameType | None = caller or sys._getframe(1)
@@ -65,10 +66,25 @@ class Places:
             fields["via"] = f"{self.shown(place.via[0])}:{place.via[1]}"
         return fields
 
+    def listed(self, stack: Iterable[tuple[str, str, int]]) -> list[list[object]]:
+        """As a mark holds it, without the hook's own frames."""
+        return [
+            [name, self.shown(path), line, self.owner(path) == USER]
+            for name, path, line in stack
+            if "/_nsysan_" not in path
+        ]
+
     def shown(self, path: str) -> str:
         """Short, and silent about whose home it is in."""
+        if path not in self._shown:
+            self._shown[path] = self._shorten(path)
+        return self._shown[path]
+
+    def _shorten(self, path: str) -> str:
         if installed := _installed(path):
             return installed
+        if path.startswith(_STANDARD):
+            return path[len(_STANDARD) :]
         relative = os.path.relpath(os.path.join(self._cwd, path), self._cwd)
         *folders, name = relative.split(os.sep)
         private = {"home", "Users", os.path.basename(os.path.expanduser("~"))}
@@ -80,7 +96,7 @@ class Places:
         ours = path.startswith(_HOOK) or "/_nsysan_trial/" in path  # tune loads a second copy
         if ours or (path.startswith("<") and path not in ("<string>", "<stdin>")):
             return PLUMBING
-        if path.startswith(self._torch) or "/torchinductor_" in path:
+        if (_installed(path) or "").startswith("torch/") or "/torchinductor_" in path:
             return TORCH
         if installed := _installed(path):
             # Under `python -m package`, that package is the user's even if it is installed.

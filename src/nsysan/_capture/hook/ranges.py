@@ -21,7 +21,7 @@ def begin(state: State, switch: Switch, claim: int) -> None:
     switch.turn(on=True)
     state.ranges += 1
     state.recording, state.claim, state.members = True, claim, []
-    state.sealed, state.stop_at = False, None
+    state.sealed, state.stop_at, state.stepping = False, None, []
 
 
 def end(state: State, switch: Switch) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from threading import get_ident, main_thread
@@ -18,6 +17,7 @@ from .membership import Membership
 from .places import Places
 from .state import StateFile
 from .steps import StepCounter
+from .switch import ProfilerGone
 from .torch_profiler import Annotations, TorchMembership
 
 After = Callable[[], object]
@@ -39,7 +39,7 @@ class Hook:
             atexit.register(self.safely, self.membership.leave)
         else:
             self.marks, self.membership = MarkWriter(), Membership(shared)
-        self.places = Places(state.cwd, os.path.dirname(torch.__file__))
+        self.places = Places(state.cwd)
         self.capture = CaptureControl(state, self)
         self.steps = StepCounter(self.capture)
         self._thread = main_thread().ident
@@ -57,13 +57,13 @@ class Hook:
 
     def fail(self, error: Exception, function: Callable[..., object]) -> None:
         """After its first failure the hook stands aside for good."""
+        if getattr(error, "raised_by_the_job", False):
+            raise error
         self.alive = False
         with suppress(Exception):
-            self.capture.note(
-                "hook_failed",
-                f"The hook failed ({type(error).__name__} in {function.__name__}) and marked "
-                "no more. The job was not affected.",
-            )
+            what = f"The hook failed ({type(error).__name__} in {function.__name__}) and marked"
+            what = "nsys was ended, and captured" if isinstance(error, ProfilerGone) else what
+            self.capture.note("hook_failed", f"{what} no more. The job was not affected.")
         with suppress(Exception):
             self.capture.abandon()
 

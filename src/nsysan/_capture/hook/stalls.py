@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from functools import cache, partial
 from types import ModuleType
 
-from . import collector, tensors
+from . import tensors
 from .marks import Event, RangeId, event
 from .places import Place, expression
 from .runtime import After, Before, Hook
@@ -80,7 +81,7 @@ def patch(hook: Hook) -> None:
     def on_collection(phase: str, info: dict[str, int]) -> None:
         hook.safely(stalls.collect, phase, info)
 
-    collector.listen(on_collection)
+    gc.callbacks.append(on_collection)
 
 
 def patch_safetensors(hook: Hook, module: ModuleType) -> None:

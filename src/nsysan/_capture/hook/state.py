@@ -23,11 +23,11 @@ class State:
     exact: bool
     counts_given: bool
     stop_after_capture: bool
+    samples: bool
     #: Whether the launcher starts the program, rather than nsysan, whose pid is `owner`.
     under_nsys: bool
     owner: int
     cwd: str
-    tmpdir: str | None
     #: Steps per second without a profiler, if that was timed.
     unprofiled: float | None
     #: Whether a range's recording is deleted when the next begins.
@@ -42,8 +42,9 @@ class State:
     recording: bool = False
     claim: int = 0
     members: list[int] = field(default_factory=list)
-    #: Every process that has been a member.
+    #: Every process that has been a member under this claim, and those that wait between two steps.
     stepping: list[int] = field(default_factory=list)
+    halted: list[int] = field(default_factory=list)
     #: No better claim is expected.
     sealed: bool = False
     #: When to end the job, by `time.monotonic`.
@@ -52,7 +53,13 @@ class State:
     closed: bool = False
     saw_torch: bool = False
     saw_steps: bool = False
+    #: Whether a step beyond the warm-up has begun.
+    captured: bool = False
+    interrupted: bool = False
     messages: list[str] = field(default_factory=list)
+
+    def all_halted(self) -> bool:
+        return set(filter(is_alive, self.stepping)) <= set(self.halted)
 
 
 class StateFile:
@@ -85,6 +92,15 @@ class StateFile:
         with self.edit() as state:
             if message not in state.messages:
                 state.messages.append(message)
+
+
+def is_alive(pid: int | str) -> bool:
+    """By a file that even a process under Landlock may read of another."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b") ")[2][:1] != b"Z"
+    except OSError:
+        return False
 
 
 def own_state_file() -> StateFile:

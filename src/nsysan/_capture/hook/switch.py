@@ -14,9 +14,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from .marks import MarkWriter
+from .state import is_alive
 
 _PATIENCE_S = 300
 _ON, _OFF, _DONE = b"1", b"0", b"."
+
+
+class ProfilerGone(OSError):
+    def __str__(self) -> str:
+        return "nsys was ended"
 
 
 class Switch:
@@ -27,10 +33,13 @@ class Switch:
         """Returns once nsys has answered, which takes it a second or two."""
         with socket.socket(socket.AF_UNIX) as connection, self._address() as address:
             connection.settimeout(_PATIENCE_S)
-            connection.connect(address)
+            try:
+                connection.connect(address)
+            except ConnectionError as error:
+                raise ProfilerGone from error
             connection.send(_ON if on else _OFF, socket.MSG_NOSIGNAL)
             if connection.recv(1) != _DONE:
-                raise OSError("the launcher is gone")
+                raise ProfilerGone
 
     def serve(self, marks: MarkWriter, *, discard: bool) -> None:
         """`discard`: delete each recording once another replaces it, to spare its import."""
@@ -65,4 +74,6 @@ def _obey(server: socket.socket, marks: MarkWriter, streams: str) -> None:
             elif wish == _OFF and trigger is not None:
                 marks.stop_recording(trigger)
                 trigger = None
-            connection.send(_DONE)
+            agent = os.environ.get("QUADD_AGENT_PID", "self")  # nsys's part that records
+            if is_alive(agent):
+                connection.send(_DONE)

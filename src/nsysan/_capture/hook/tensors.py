@@ -25,6 +25,23 @@ _READS = {
 Blocks = Callable[[Any, "tuple[Any, ...]", "dict[str, Any]"], bool]
 
 
+class PlainMethod:
+    """Stands in for a method on plain tensors only.
+
+    `torch.Tensor.to` itself stays the original: lazy modules, tv_tensors and other subclasses
+    keep it in tables, and would take a wrapper for a method they do not know.
+    """
+
+    def __init__(self, torch: Any, original: Any, stand_in: Any) -> None:
+        self.original, self._stand_in, self._bind = original, stand_in, original.__get__
+        self._plain = torch.Tensor, torch.nn.Parameter
+
+    def __get__(self, tensor: Any, owner: type | None = None) -> Any:
+        if type(tensor) in self._plain:
+            return MethodType(self._stand_in, tensor)
+        return self._bind(tensor, owner)
+
+
 def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) -> None:
     """`inside`: the threads whose calls are part of another mark."""
     torch, capture, is_compiling = hook.torch, hook.capture, hook.is_compiling
@@ -33,16 +50,10 @@ def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) ->
 
     callers: dict[tuple[str, int], Any] = {}
 
-    class Method:
-        """Stands in for a method on plain tensors only.
-
-        `torch.Tensor.to` itself stays the original: lazy modules, tv_tensors and other subclasses
-        keep it in tables, and would take a wrapper for a method they do not know.
-        """
-
+    class Method(PlainMethod):
         def __init__(self, original: Any, stand_in: Any, *, moves: bool) -> None:
-            self.original, self._stand_in, self._moves = original, stand_in, moves
-            self._bind = original.__get__
+            super().__init__(torch, original, stand_in)
+            self._moves = moves
 
         def __get__(self, tensor: Any, owner: type | None = None) -> Any:
             # Adam comes here twice a step for each parameter, so this calls nothing of ours.

@@ -90,7 +90,7 @@ class TorchMembership:
                 return False
             if state.claim < claim:
                 state.claim, state.members, state.sealed, state.stop_at = claim, [], False, None
-                state.ranges += 1
+                state.ranges, state.stepping = state.ranges + 1, []
             state.recording = True
             state.members.append(os.getpid())
             state.stepping.append(os.getpid())

@@ -1,9 +1,9 @@
-"""Sample the stacks of a DataLoader's forked workers, which no profiler follows."""
+"""Sample the stacks of a DataLoader's workers, however they were started."""
 
 from __future__ import annotations
 
 import _thread
-import gc
+import functools
 import glob
 import json
 import os
@@ -14,7 +14,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .marks import MarkWriter, event
-from .places import USER, Places
+from .places import Places
+from .sampling import Stack, in_background, stacks
 
 if TYPE_CHECKING:
     from .runtime import After, Hook
@@ -25,73 +26,71 @@ _MOST_SAMPLES = 2000
 _MOST_TRIES = 100_000
 _MOST_STACKS = 60
 _FETCHER = os.path.join("utils", "data", "_utils", "fetch.py")
+#: A worker knows its loader only by the seed of the iterator that started it.
+_loaders: dict[str, int] = {}
 
 
 def patch(hook: Hook) -> None:
-    starting: list[str] = []
-
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> After:
-        loader = args[1] if len(args) > 1 else kwargs["loader"]
-        starting[:] = [os.path.join(hook.shared.folder, f"worker-{os.getpid()}-{id(loader)}")]
-        return starting.clear
-
-    def in_child() -> None:
-        if starting:
-            # Else a sample waits for a call that frees the GIL, and is charged to that.
-            sys.setswitchinterval(_PERIOD_S / 25)
-            with suppress(RuntimeError):  # not `threading`, which the program can see
-                _thread.start_new_thread(_sample, (_thread.get_ident(), starting.pop()))
+        loader = id(args[1] if len(args) > 1 else kwargs["loader"])
+        return lambda: _loaders.setdefault(str(getattr(args[0], "_base_seed", None)), loader)
 
     hook.wrap(hook.torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "__init__", start)
-    os.register_at_fork(after_in_child=in_child)
 
 
-def _sample(thread: int, stem: str) -> None:
-    stacks: Counter[tuple[tuple[str, str, int], ...]] = Counter()
-    taken, path = 0, f"{stem}-{os.getpid()}"
+def patch_worker(torch: Any, folder: str) -> None:
+    """Apart from the hook, which rests in a forked process and cannot start in a fork server's."""
+    data, sampled = torch.utils.data, set[int]()
+    fetcher = data._utils.fetch._BaseDatasetFetcher
+    original = fetcher.__init__
+
+    @functools.wraps(original)
+    def __init__(*args: Any, **kwargs: Any) -> None:
+        with suppress(Exception):
+            if (worker := data.get_worker_info()) and os.getpid() not in sampled:
+                sampled.add(os.getpid())
+                parent = sys.modules["multiprocessing"].parent_process().pid
+                name = f"worker-{parent}-{worker.seed - worker.id}-{os.getpid()}"
+                # Else a sample waits for a call that frees the GIL, and is charged to that.
+                sys.setswitchinterval(_PERIOD_S / 25)
+                in_background(_sample, _thread.get_ident(), os.path.join(folder, name))
+        original(*args, **kwargs)
+
+    fetcher.__init__ = __init__
+
+
+def _sample(thread: int, path: str) -> None:
+    counts: Counter[Stack] = Counter()
+    taken = 0
     with suppress(Exception):
         for _ in range(_MOST_TRIES):
             time.sleep(_PERIOD_S)
-            if stack := _inside_fetch(thread):
-                stacks[stack] += 1
+            if stack := _inside_fetch(stacks().get(thread, ())):
+                counts[stack] += 1
                 taken += 1
                 if taken % _SAVE_EVERY == 0:
                     with open(path, "w", encoding="utf-8") as file:
-                        json.dump(list(stacks.items()), file)
+                        json.dump(list(counts.items()), file)
                     os.replace(path, f"{path}.json")
                 if taken == _MOST_SAMPLES:
                     return
 
 
-def _inside_fetch(thread: int) -> tuple[tuple[str, str, int], ...]:
-    """The innermost first. Empty while the worker waits for its next task."""
-    # Before 3.12, reading a frame can set off a collection, in which its thread returns and frees
-    # it: a crash. Not gc.disable(), whose state the program may save and restore meanwhile.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(0)
-    try:
-        frame, stack = sys._current_frames().get(thread), []
-        while frame is not None:
-            stack.append((frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno or 0))
-            if stack[-1][0] == "fetch" and stack[-1][1].endswith(_FETCHER):
-                return tuple(stack)
-            frame = frame.f_back
-        return ()
-    finally:
-        gc.set_threshold(*thresholds)
+def _inside_fetch(stack: Stack) -> Stack:
+    """Empty while the worker waits for its next task."""
+    for depth, (name, path, _) in enumerate(stack, 1):
+        if name == "fetch" and path.endswith(_FETCHER):
+            return stack[:depth]
+    return ()
 
 
 def mark_samples(folder: str, marks: MarkWriter, places: Places) -> None:
     """Those of this process's busiest loader. Call it just before the capture ends."""
-    loaders: dict[str, Counter[str]] = {}
+    loaders: dict[int | None, Counter[str]] = {}
     for path in glob.glob(os.path.join(glob.escape(folder), f"worker-{os.getpid()}-*.json")):
         with open(path, encoding="utf-8") as file:
             counts = {json.dumps(stack): count for stack, count in json.load(file)}
-        loaders.setdefault(path.rpartition("-")[0], Counter()).update(counts)
+        loaders.setdefault(_loaders.get(path.split("-")[-2]), Counter()).update(counts)
     busiest = max(loaders.values(), key=lambda each: sum(each.values()), default=Counter[str]())
     for text, count in busiest.most_common(_MOST_STACKS):
-        stack = [
-            [name, places.shown(path), line, places.owner(path) == USER]
-            for name, path, line in json.loads(text)
-        ]
-        marks.mark(event("worker_stack", samples=count, stack=stack))
+        marks.mark(event("worker_stack", samples=count, stack=places.listed(json.loads(text))))

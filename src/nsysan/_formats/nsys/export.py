@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from nsysan._base.intervals import Array
 from nsysan._base.redact import Redactor
 from nsysan._formats.codes import Coder
 from nsysan._formats.nsys.database import Database, Expression, optional
@@ -16,6 +18,15 @@ MARKS_IN_TEXT = -(2**32)  # name keys below this stand for texts that are not in
 _SETTINGS = ("META_DATA_CAPTURE", "TARGET_INFO_SYSTEM_ENV", "META_DATA_EXPORT", "EXPORT_META_DATA")
 
 
+class MarkedSamples(NamedTuple):
+    """The hook's `stack` marks."""
+
+    time: Array
+    sampler: Array  # the global id of the thread that took each
+    text: Array
+    texts: list[str]
+
+
 @dataclass
 class Export:
     db: Database
@@ -25,6 +36,7 @@ class Export:
     threads: Coder = field(default_factory=Coder)
     streams: Coder = field(default_factory=Coder)
     literals: dict[str, int] = field(default_factory=dict)
+    marked_samples: MarkedSamples | None = None
 
     @cached_property
     def redactor(self) -> Redactor:

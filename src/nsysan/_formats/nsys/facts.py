@@ -64,6 +64,12 @@ def read_notices(db: Database) -> list[Notice]:
     if any("is not supported by this build" in text for text in diagnostics):
         message = "The CUDA driver is newer than the nsys that recorded, so events may be missing."
         notices.append(Notice("driver_too_new", message + " Record with a newer nsys."))
+    if any("Unsupported Python version" in text for text in diagnostics):
+        message = (
+            "This nsys cannot sample the job's Python, so no function is named. "
+            "`nsysan profile` samples it by itself, unless --python-sampling is given to nsys."
+        )
+        notices.append(Notice("no_python_samples", message))
     if _lacks_os_calls(db):
         message = (
             "OS calls were recorded, but the export lacks their table, OSRT_API. Export the "

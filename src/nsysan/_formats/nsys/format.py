@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from nsysan._base.errors import NsysanError
-from nsysan._capture.export import export_sqlite
 from nsysan._formats.format import Ending, Format, Head
 from nsysan._formats.packing import packed, unpack
 from nsysan._model.events import Events, Profiler
@@ -60,7 +59,7 @@ def _export_packed(report: Path, target: Path, nsys: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix="nsysan-") as folder:
         unpack(report, plain := Path(folder, "report.nsys-rep"))
         try:
-            export_sqlite(plain, target, nsys)
+            _export(plain, target, nsys)
         except NsysanError as error:
             raise NsysanError(str(error).replace(str(plain), str(report))) from error
 
@@ -70,6 +69,18 @@ def _read(path: Path, span: tuple[int, int] | None) -> Events:
     from nsysan._formats.nsys.reader import read_export
 
     return read_export(path, span)
+
+
+def _export(report: Path, target: Path, nsys: str | None) -> None:
+    from nsysan._formats.nsys.cleaning import export_report
+
+    export_report(report, target, nsys)
+
+
+def _unpack(export: Path, target: Path, _nsys: str | None) -> None:
+    from nsysan._formats.nsys.cleaning import unpack_export
+
+    unpack_export(export, target)
 
 
 def _scrub(export: Path, target: Path) -> None:
@@ -92,7 +103,7 @@ REPORT = Format(
     (Ending(".nsys-rep"), Ending(".qdrep")),
     lambda head: head.raw.startswith(REPORT_MAGIC),
     _read,
-    convert=export_sqlite,
+    convert=_export,
     needs_nsys=True,
     scrub=_scrub,
     large_bytes=20e6,
@@ -103,7 +114,7 @@ PACKED_EXPORT = Format(
     tuple(Ending(text, 30) for text in packed(".sqlite", ".scrubbed.sqlite")),
     lambda head: head.unpacked.startswith(SQLITE_MAGIC),
     _read,
-    convert=lambda export, target, _nsys: unpack(export, target),
+    convert=_unpack,
     scrub=_scrub,
     large_bytes=10e6,
 )

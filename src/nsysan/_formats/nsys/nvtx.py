@@ -9,7 +9,7 @@ from nsysan._base.intervals import LATEST, Array
 from nsysan._formats.codes import Strings, ranked
 from nsysan._formats.marks import MarkReader
 from nsysan._formats.nsys.database import Column, Expression, optional
-from nsysan._formats.nsys.export import ID_MASK, Export, text_of
+from nsysan._formats.nsys.export import ID_MASK, Export, MarkedSamples, text_of
 from nsysan._model.events import NONE, HostRanges, Role
 
 _RANGE_TYPES = (59, 60, 70, 71)
@@ -53,6 +53,11 @@ def read_ranges(
         domain, [k for k, name in domains.items() if name.lower() in _LIBRARY_DOMAINS]
     )
     instants = np.flatnonzero(hook & (read["type"] == _MARK))
+    is_sample = np.array(list(map(marks.is_sample, texts)), bool)[text[instants]]
+    rows, instants = instants[is_sample], instants[~is_sample]
+    export.marked_samples = MarkedSamples(
+        read["start"][rows], read["thread"][rows], text[rows], texts
+    )
     for row in instants[np.argsort(read["start"][instants], kind="stable")]:
         marks.instant(int(pid[row]), texts[text[row]])
 

@@ -95,6 +95,10 @@ def _draft(export: Export) -> Draft:
     last_seen = int(max(ops.end.max(), calls.end.max(initial=0)))
     ranges = nvtx.read_ranges(export, marks, end, last_seen)
 
+    if export.marked_samples and len(export.marked_samples.time):  # They are not the program's.
+        samplers = np.isin(export.threads.keys, np.unique(export.marked_samples.sampler))
+        os_calls = os_calls[~samplers[os_calls.thread]]
+
     ids = identify(export, calling_threads)
     for spans in (calls, os_calls, overheads, ranges):
         spans.thread = _translate(spans.thread, ids.thread_index)

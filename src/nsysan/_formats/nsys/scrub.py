@@ -32,7 +32,7 @@ _SOME_ROWS = _SETTINGS | {
     "ThreadNames": f"globalTid >> 24 {_TRACED}",
     "PROCESSES": f"globalPid >> 24 {_TRACED} OR name = 'pt_data_worker'",
     "DIAGNOSTIC_EVENT": "text REGEXP '^(Profiling|Starting the profiling|Not all|No |Number of)"
-    "|CUPTI|is not supported by this build'",
+    "|CUPTI|is not supported by this build|Unsupported Python version'",
 }
 #: Of all other columns only numbers are copied.
 _TEXTS = re.compile(

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from nsysan._base import units
+from nsysan._base.files import PAGE_SIGNATURE
 from nsysan._model.causes import Cause
 from nsysan._render import kernel_phrases, phrases
 from nsysan._render.console import printable
@@ -16,7 +17,6 @@ from nsysan._render.html import ladder, words
 from nsysan._render.html.payload import shorten
 from nsysan._version import VERSION
 
-SIGNATURE = '<meta name="generator" content="nsysan">'
 _STYLES = ("theme", "page", "ladders", "charts", "flame")
 _LONGEST_TEXT = 2000
 
@@ -48,7 +48,7 @@ def fill(
         "ladder": ladder,
     }
     return environment.get_template(template).render(
-        signature=Markup(SIGNATURE),
+        signature=Markup(PAGE_SIGNATURE),
         version=VERSION,
         styles=_joined(_STYLES, "css") + _cause_colors(),
         theme=_joined(("theme",), "js"),

@@ -14,6 +14,7 @@ def show(result: Tuning) -> None:
     console = stdout()
     took = f"{plural(result.runs, 'run')} in {result.seconds / 60:.1f} min"
     parts.hanging(console, "", f"{result.command} · {result.device} · {took}")
+    parts.hanging(console, "", result.isolation_in_words, "dim")
     console.print()
     parts.hanging(console, "", result.summary, "bold")
     console.print()

@@ -120,7 +120,7 @@ def _add(name: str, size: int, fill: Callable[[Path], object]) -> bool:
     if size > MAX_BYTES // 2:  # it would push out what belongs with it
         return False
     with suppress(OSError):
-        # Private, since an export holds the recorded program's environment.
+        # Private, since an export holds paths, names and the program's output.
         (home := folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
         _make_room(home, size)
         if shutil.disk_usage(home).free - size < _LEAVE_FREE:

@@ -8,8 +8,8 @@ import pickle
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-#: Names the folder of one run. It also marks every process of that run.
-FOLDER = "NSYSAN_TRIAL"
+#: Names the folder of one run.
+FOLDER = "NSYSAN_RUN"
 
 
 class Line(NamedTuple):
@@ -155,8 +155,12 @@ def read(folder: str, name: str) -> Any:
         return _Reader(io.BytesIO(file.read())).load()
 
 
+def pack(message: Order | Report) -> bytes:
+    return pickle.dumps(message, protocol=4)
+
+
 def write(folder: str, name: str, message: Order | Report) -> None:
     draft = os.path.join(folder, f"{name}.{os.getpid()}")
     with open(draft, "wb") as file:
-        pickle.dump(message, file, protocol=4)
+        file.write(pack(message))
     os.replace(draft, os.path.join(folder, name))

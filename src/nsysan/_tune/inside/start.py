@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from types import ModuleType
 
-from ..._capture.hook import boot, dynamo
+from ..._capture.hook import boot, dynamo, redirect
 from . import messages, overlay
 
 
@@ -15,6 +15,9 @@ def start() -> None:
         order = messages.read(folder, "order")
     except OSError:  # a process that has outlived its trial
         return
+    if os.path.isdir(os.path.join(folder, "shadow")):
+        redirect.install(folder)
+        boot.install(redirect.patch_native, redirect.NATIVE)
     overlay.install(order.sources)
 
     def attach(module: ModuleType) -> None:

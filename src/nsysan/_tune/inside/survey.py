@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from ..._capture.hook.tensors import PlainMethod
 from .messages import Line, Model, Optimizer, Region, Report, Survey, Upload
 from .repeatable import checksum, tensors_in
 
@@ -44,7 +45,9 @@ class Surveyor:
         self._watching = True
         trial = self._trial
         for name in ("to", "cuda"):
-            setattr(self._torch.Tensor, name, self._watch_moves(getattr(self._torch.Tensor, name)))
+            original = getattr(self._torch.Tensor, name)
+            watched = PlainMethod(self._torch, original, self._watch_moves(original))
+            setattr(self._torch.Tensor, name, watched)
 
         def before_module(module: Any, args: object) -> None:
             if not trial.is_compiling():

@@ -33,7 +33,7 @@ class Trial(Hook):
     def __init__(self, torch: Any, order: Order, folder: str) -> None:
         self.torch, self.order, self.folder = torch, order, folder
         self.alive = True
-        self.places = Places(os.getcwd(), os.path.dirname(torch.__file__))
+        self.places = Places(os.getcwd())
         self.report = Report()
         self.stopwatch = Stopwatch(self)
         self.capture = self.stopwatch  # type: ignore[assignment]

@@ -1,4 +1,4 @@
 import importlib
 import sys
 
-sys.exit(importlib.import_module("_nsysan_hook.launcher").main(sys.argv[1:]))
+sys.exit(importlib.import_module("_nsysan_hook.launcher").main())
