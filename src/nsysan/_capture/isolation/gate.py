@@ -170,7 +170,7 @@ class Gate:
             os.symlink(file.name, path)
             self._made.add(path)
             wish = bytearray(struct.pack("Q4I", request, 0, file.fileno(), 0, 0))
-            return fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, wish)
+            return int(fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, wish))
 
     def _real(self, thread: int, folder: int, text: bytes, follows: bool) -> str:
         name = os.fsdecode(text)
