@@ -6,6 +6,7 @@ Two processes differ by more than the cost. So one process takes the timer's pat
 them back, in turns of a few steps.
 """
 
+import os
 import statistics
 import sys
 import tempfile
@@ -14,8 +15,11 @@ import time
 import torch
 from torch.utils.data import DataLoader, TensorDataset, _utils, dataloader
 
-from nsysan._tune.inside.messages import Order
-from nsysan._tune.inside.trial import Trial
+from nsysan._capture.hook import loaders, training
+from nsysan._capture.hook.listeners.trial import Trial
+from nsysan._capture.hook.messages import Order
+from nsysan._capture.hook.places import Places
+from nsysan._capture.hook.runtime import Hook
 
 WARMUP, TURNS, STEPS, LAYERS = 100, 400, 5, 8
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -35,8 +39,11 @@ def current() -> list[object]:
 
 def main(folder: str) -> None:
     plain = current()
-    trial = Trial(torch, Order(steps=sys.maxsize), folder)
-    trial.attach()
+    os.environ["NSYSAN_RUN"] = folder
+    trial = Trial(hook := Hook(torch, Places(folder)), Order(steps=sys.maxsize))
+    trial.listen()
+    loaders.patch(hook)
+    training.patch(hook)
     model = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(LAYERS))).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters())
     batches = iter(DataLoader(TensorDataset(torch.randn(10**5, 64)), 8))
@@ -54,8 +61,8 @@ def main(folder: str) -> None:
     step_seconds(current(), WARMUP)
     timed = current()
     turns = [(step_seconds(plain), step_seconds(timed)) for _ in range(TURNS)]
-    assert trial.alive and trial.stopwatch.step == WARMUP + TURNS * STEPS
-    trial.alive = False
+    assert hook.alive and trial.stopwatch.step == WARMUP + TURNS * STEPS - 1
+    hook.alive = False
     step = statistics.median(without for without, _ in turns)
     costs = sorted(with_ - without for without, with_ in turns)
     margin = round(TURNS**0.5)  # of the ranks, for the median's 95% interval

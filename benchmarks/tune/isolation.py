@@ -68,20 +68,20 @@ def job(orders: str, answers: str) -> None:
 
 def pair() -> tuple[str | None, dict[str, list[tuple[float, float]]]]:
     """For each job, the seconds of a step in each turn: plain, and isolated."""
-    from nsysan._capture.launch import Launcher, Permissions
-    from nsysan._tune.inside.messages import Order
+    from nsysan._capture.hook.messages import Order
+    from nsysan._capture.launch import Permissions, Sandbox
     from nsysan._tune.runs import Runner
 
-    with Launcher(Permissions()) as launcher, ThreadPoolExecutor() as pool:
-        pipes = [[launcher.folder / f"{side}-{way}" for way in "ab"] for side in range(2)]
+    with Sandbox(Permissions()) as sandbox, ThreadPoolExecutor() as pool:
+        pipes = [[sandbox.folder / f"{side}-{way}" for way in "ab"] for side in range(2)]
         for pipe in (*pipes[0], *pipes[1]):
             os.mkfifo(pipe)
         plain, isolated = ([sys.executable, __file__, "--job", *map(str, each)] for each in pipes)
-        runner = Runner(isolated, launcher)
-        runner.complete([sys.executable, "-c", FIRST_LOOK], Order(timed=False), 60)
+        runner = Runner(sandbox)
+        runner.complete(Order(timed=False, command=[sys.executable, "-c", FIRST_LOOK]), 60)
         runs = [
             pool.submit(subprocess.run, plain, check=True),
-            pool.submit(runner.complete, isolated, Order(timed=False), 600),
+            pool.submit(runner.complete, Order(timed=False, command=isolated), 600),
         ]
         ends = [(go.open("w", buffering=1), done.open()) for go, done in pipes]
 
@@ -95,7 +95,7 @@ def pair() -> tuple[str | None, dict[str, list[tuple[float, float]]]]:
         turns = {name: list(map(turn, range(WARMUP + TURNS)))[WARMUP:] for name in JOBS}
         for run in runs:
             run.result()
-        return launcher.isolation, turns
+        return sandbox.isolation, turns
 
 
 def main(pairs: int) -> int:

@@ -5,6 +5,7 @@ import pytest
 from nsysan._formats import registry
 from nsysan._model import names
 from nsysan._model.causes import Cause, cuda_cause, os_cause
+from nsysan._model.kernel_names import is_collective
 
 PATTERNS = [value for name, value in vars(names).items() if name.endswith("_CALL")]
 
@@ -61,7 +62,7 @@ def test_sendfile_is_file_io_and_send_is_not():
     ],
 )
 def test_collectives(kernel):
-    assert names.is_collective(kernel)
+    assert is_collective(kernel)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_collectives(kernel):
     ],
 )
 def test_kernels_that_compute(kernel):
-    assert not names.is_collective(kernel)
+    assert not is_collective(kernel)
 
 
 def test_an_export_gives_the_compute_capability_if_it_has_it(recorded, trace):

@@ -5,9 +5,8 @@ from analysis import networks as n
 from analysis.loop import MS, SIDE, Loop
 
 import nsysan
-from nsysan._analysis.opportunities.kind import Job
-from nsysan._analysis.opportunities.registry import OPPORTUNITIES, OPPORTUNITY_BY_ID
-from nsysan._model.gpus import TensorCores
+from nsysan._analysis.fixes.registry import FIXES, OPPORTUNITIES
+from nsysan._analysis.ledger.program import ProgramKind
 
 MLP = n.network((n.SGEMM, 3))
 CNN = (n.TO_NHWC, 1), (n.TF32_CONV, 2), (n.BATCH_NORM, 2)
@@ -94,8 +93,8 @@ def test_a_program_that_is_not_pytorch_gets_no_pytorch(on):
     found = on(MLP, pytorch=False).diagnose().opportunities
     assert [each.id for each in found] == ["tf32", "mixed_precision"]
     for framework in (None, "jax", "tensorflow"):
-        remedies = [kind.advise(Job(framework, True, None)) for kind in OPPORTUNITIES]
-        assert not any(each.code or "torch" in each.text for each in remedies if each)
+        remedies = [kind.advise(ProgramKind(framework, None, True)) for kind in OPPORTUNITIES]
+        assert not any(each.code or "torch" in each.detail for each in remedies)
 
 
 def test_a_job_that_becomes_launch_bound_is_told_so(on):
@@ -172,8 +171,8 @@ class TestTheCodeShown:
         names["optimizer"] = torch.optim.SGD(model.parameters(), 0.1)
 
         def run(id_, ampere=True, training=True):
-            job = Job("pytorch", training, TensorCores(ampere, (1, 1, 1), ""))
-            exec(OPPORTUNITY_BY_ID[id_].advise(job).code.replace('"cuda"', '"cpu"'), names)
+            job = ProgramKind("pytorch", None, training, has_bfloat16=ampere)
+            exec(FIXES[id_].advise(job).code.replace('"cuda"', '"cpu"'), names)
             return names
 
         run.model, run.inputs = model, names["inputs"]

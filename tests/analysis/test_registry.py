@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from nsysan._analysis.findings.registry import FIXES, KINDS
+from nsysan._analysis.findings.registry import KINDS
+from nsysan._analysis.fixes.registry import PREDICTED
 from nsysan._analysis.ledger import ledger
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.replay.forecaster import WhatIf
@@ -23,7 +24,7 @@ def test_a_seventeenth_cause_stays_with_its_owner(monkeypatch):
 
 def test_the_help_of_predict_lists_the_fixes(cli):
     out = cli("predict", "--help").out
-    assert [fix for fix in FIXES if fix not in out] == []
+    assert [fix for fix in PREDICTED if fix not in out] == []
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def test_new_code_never_meets_old_entries(trace, tmp_path):
         return subprocess.check_output([sys.executable, "-c", script, path], cwd=tmp_path).strip()
 
     assert run() == b"10"
-    names = package / "_model" / "names.py"
+    names = package / "_model" / "kernel_names.py"
     names.write_text(names.read_text() + '\nis_collective = "gemm".__eq__\n')
     assert run() == b"0"
 

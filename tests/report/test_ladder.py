@@ -6,7 +6,7 @@ from math import prod
 import pytest
 
 import nsysan
-from nsysan._render.html import ladder
+from nsysan._render import ladder
 
 
 def predicted(diagnosis):

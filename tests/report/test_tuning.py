@@ -7,7 +7,7 @@ from report.viewer import everything_in
 
 import nsysan
 from nsysan._model.events import Notice
-from nsysan._results.tuning import Change, Rung, Tuning, Untried
+from nsysan._results.tuning import KeptEdit, Rung, Tuning, Untried
 from nsysan._session.report import write_tuning_report
 
 DIFF = (
@@ -27,7 +27,8 @@ RESULT = Tuning(
         Rung(["copy_stream"], "copy stream", 7.04, 7, 7.1, 9, False, SLOWER, 2, 0.88),
         Rung(["compile"], "torch.compile", None, None, None, None, False, CRASHED, 0, None),
     ],
-    changes=[Change("loader_workers", "train.py:8", "Give the loader `num_workers=8`.", True)],
+    changes=[KeptEdit("loader_workers", "train.py:8", "Give the loader `num_workers=8`.", True)],
+    arguments=[],
     patch="/home/alice/train.patch",
     diff=DIFF,
     check="The first 5 batches were equal.",
@@ -56,7 +57,7 @@ def test_shows_each_trial_beside_its_prediction_and_copies_the_patch(view, tmp_p
 
 def test_shows_what_is_left_what_to_change_by_hand_and_warnings(recorded, tmp_path):
     remaining = nsysan.open(recorded("item")).diagnose().findings
-    changes = [Change("loader_workers", "trainer.py:90", "Pass it 8 workers.", False)]
+    changes = [KeptEdit("loader_workers", "trainer.py:90", "Pass it 8 workers.", False)]
     warnings = [Notice("no_gpu", "The job used no GPU.")]
     result = replace(
         RESULT, remaining=remaining, changes=changes, warnings=warnings, patch=None, diff=""

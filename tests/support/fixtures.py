@@ -71,3 +71,12 @@ def cli(monkeypatch, capfd):
         return Result(code, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def runner():
+    from nsysan._capture.launch import Permissions, Sandbox
+    from nsysan._tune.runs import Runner
+
+    with Sandbox(Permissions()) as sandbox:
+        yield Runner(sandbox)

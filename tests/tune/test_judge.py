@@ -1,6 +1,6 @@
 import pytest
 
-from nsysan._tune.inside.messages import Report
+from nsysan._capture.hook.messages import Report
 from nsysan._tune.judge import WorkCheck, find_gain
 
 

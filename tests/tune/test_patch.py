@@ -1,4 +1,4 @@
-"""Each edit, from what a survey would have found to the text that `git apply` leaves."""
+"""Each edit, from what a run would have found to the text that `git apply` leaves."""
 
 import codecs
 import subprocess
@@ -6,19 +6,21 @@ from pathlib import Path
 
 import pytest
 
-from nsysan._tune.draft import Choice, Job
-from nsysan._tune.inside.messages import (
+from nsysan._analysis.fixes.fix import Unfit
+from nsysan._base.errors import NsysanError
+from nsysan._capture.hook.facts import (
+    Facts,
     Line,
-    Loader,
-    Model,
-    Optimizer,
-    Order,
+    LoaderFacts,
+    ModelFacts,
+    OptimizerFacts,
     Region,
-    Survey,
     Upload,
 )
-from nsysan._tune.source import NoEdit
-from nsysan._tune.switches import make_draft
+from nsysan._capture.hook.messages import Order
+from nsysan._tune.choice import Choice
+from nsysan._tune.patch import Patch
+from nsysan._tune.source import Sources
 
 
 @pytest.fixture(autouse=True)
@@ -26,23 +28,28 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def draft(text, *fixes, at=1, end=None, name="train.py", direct=True, **facts):
-    """All that the survey saw happened on line `at`, to which the last line led."""
+def draft(text, *fixes, at=1, end=None, name="train.py", direct=True, wrong=(), **facts):
+    """All that the run saw happened on line `at`, to which the last line led."""
     Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
     line = Line(str(Path(name).resolve()), at)
-    survey = {
+    last = Line(line.path, len(text.splitlines()))
+    seen = {
         "uploads": [Upload(line, facts.pop("from_loader", True), True, facts.pop("pinned", False))],
         "regions": [Region(line, end)],
-        "models": [Model("net", line, True, True)],
-        "optimizers": [Optimizer(line, "Adam", True)],
-        "whole_batch_uploaded": True,
-        "ampere": True,
-        "has_nsysan": True,
+        "updates": [Line(line.path, n) for n in facts.pop("updates", [end or last.number])],
+        "models": [ModelFacts("net", line, channels_first=True)],
+        "optimizers": [OptimizerFacts("Adam", True, line)],
+        "loader": LoaderFacts(
+            line, direct, "DataLoader", [last], pin_memory=True, iterated_at=line
+        ),
+        "cache_emptied": [line],
+        "compiled_at": line,
     }
-    last = Line(line.path, len(text.splitlines()))
-    loader = Loader(line, direct, "DataLoader", [last], pinned=True, iterated_at=line)
-    job = Job(Survey(**survey | facts), loader, [line], True, True)
-    return make_draft(job, Choice(frozenset(fixes), 4))
+    true = dict.fromkeys(
+        ["whole_batch_uploaded", "cuda", "ampere", "has_nsysan", "has_losses"], True
+    )
+    choice = Choice().plus(dict.fromkeys(fixes, 4))
+    return Patch(Facts(**seen | true | facts), Sources(), choice, wrong)
 
 
 def patched(text, *fixes, name="train.py", **facts):
@@ -59,6 +66,8 @@ def patched(text, *fixes, name="train.py", **facts):
         ("DataLoader(d, num_workers=args.j)  # j", "DataLoader(d, num_workers=4)  # j"),
         ("DataLoader(d, **kw)", 'DataLoader(d, **{**kw, "num_workers": 4})'),
         ("DataLoader((a + b))", "DataLoader((a + b), num_workers=4)"),
+        ("DataLoader(\n  d,  # all\n)", "DataLoader(\n  d,  # all\n  num_workers=4,\n)"),
+        ("DataLoader(\n  d\n)", "DataLoader(\n  d,\n  num_workers=4\n)"),
         ("DL(d)", "DL(d, num_workers=4)"),
         ("DataLoader(\n    d,\n)\n", "DataLoader(\n    d,\n    num_workers=4,\n)\n"),
     ],
@@ -98,7 +107,7 @@ def test_a_constant_that_may_mean_more_or_was_overridden_is_left_alone(first):
 def test_a_file_keeps_the_form_that_it_was_saved_in(save):
     before = '# coding: utf-8\nimport os\nif "é":\n    loss = net("é")\n    loss.backward()\n'
     after = (
-        '# coding: utf-8\nimport os\nimport torch\nif "é":\n'
+        '# coding: utf-8\nimport os\nimport torch\n\nif "é":\n'
         '    with torch.autocast("cuda", dtype=torch.bfloat16):\n'
         '        loss = net("é")\n    loss.backward()\n'
     )
@@ -123,11 +132,71 @@ def test_autocast_goes_inside_one_that_the_program_has_turned_off():
     assert "with ctx:\n    with torch.autocast(" in patched(before, "mixed_precision", at=3, end=4)
 
 
-def test_a_model_that_a_library_calls_gets_autocast_around_its_forward():
-    assert patched("import torch\ntrainer.train()\n", "mixed_precision", at=2, regions=[]) == (
-        'import torch\nnet.forward = torch.autocast("cuda", dtype=torch.bfloat16)(net.forward)\n'
-        "trainer.train()\n"
-    )
+def test_a_loader_under_an_alias_is_told_from_the_call_around_it():
+    text = "from torch.utils.data import DataLoader as DL\nfor x in tqdm(DL(data%s)): pass"
+    assert patched(text % "", "loader_workers", at=2) == text % ", num_workers=4"
+
+
+def test_a_tensor_with_cpu_in_its_name_is_still_uploaded():
+    assert patched("x_cpu.to(d)", "pinned_async_copy") == "x_cpu.to(d, non_blocking=True)"
+
+
+def test_a_method_whose_name_ends_in_step_is_no_update():
+    before = "import torch\nloss = self.shared_step(x)\nloss.backward()\n"
+    assert "\n    loss = self.shared_step(x)\n" in patched(before, "mixed_precision", at=2, end=3)
+
+
+def test_an_update_is_known_from_the_run_whatever_its_name():
+    before = "import torch\ny = net(x)\nlearn(y)\nloss = net(y)\nloss.backward()\n"
+    assert "\nlearn(y)" in patched(before, "mixed_precision", at=2, end=5, updates=[3, 5])
+
+
+def test_an_optimizer_under_an_alias_is_fused():
+    text = "from torch.optim import Adam as A\no = A(p%s)"
+    assert patched(text % "", "fused_optimizer", at=2) == text % ", fused=True"
+
+
+def test_the_programs_own_option_comes_first_until_it_proves_wrong():
+    text, own = "DataLoader(d)", {"counts": ["--num_workers", "--epochs"]}
+    made = draft(text, "loader_workers", **own)
+    assert made.order(Order(command=["train"])).command == ["train", "--num_workers", "4"]
+    assert (made.diff()[0], made.loader_settings) == (b"", {"num_workers": 4})
+    assert "num_workers=4" in patched(text, "loader_workers", wrong=made.guesses, **own)
+
+
+@pytest.mark.parametrize(
+    ("call", "via", "option"),
+    [
+        ("transformers import TrainingArguments", "transformers/trainer.py", "bf16=True"),
+        ("lightning.pytorch import Trainer", "lightning/pytorch/x.py", 'precision="bf16-mixed"'),
+    ],
+)
+def test_a_library_that_runs_the_loop_is_given_its_option(call, via, option):
+    text = f"from {call} as T\nT(%s)\ntrain()"
+    assert patched(text % "", "mixed_precision", via=[via], regions=[]) == text % option
+
+
+def test_a_compile_of_the_programs_own_gets_graphs_unless_it_has_a_mode():
+    text = "net = torch.compile(net%s)"
+    assert patched(text % "", "model_graphs", compiled=True) == text % ', mode="reduce-overhead"'
+    with pytest.raises(Unfit, match="its own `mode`"):
+        draft(text % ", mode=m", "model_graphs", compiled=True)
+
+
+def test_torch_is_not_imported_ahead_of_what_the_program_sets_for_it():
+    before = "import os\nos.environ['OMP_NUM_THREADS'] = '1'\nimport torch.nn\no = Adam(p)\n"
+    assert patched(before, "tf32", at=4).count("import") == 2
+
+
+def test_a_file_that_is_saved_during_the_search_ends_it():
+    (file := Path("train.py").resolve()).write_text("a = 1\n")
+    (sources := Sources()).read([str(file)])
+    file.touch()
+    sources.check()
+    file.write_text("a = 2\n")
+    assert sources[str(file)].content == b"a = 1\n"
+    with pytest.raises(NsysanError, match=r"train\.py was changed during the search"):
+        sources.check()
 
 
 def test_without_an_optimizer_settings_go_before_the_loop():
@@ -136,9 +205,9 @@ def test_without_an_optimizer_settings_go_before_the_loop():
 
 
 def test_settings_go_before_the_optimizer():
-    fixes = "tf32", "channels_last", "compile", "cuda_graph", "fused_optimizer"
+    fixes = "tf32", "channels_last", "compile", "model_graphs", "fused_optimizer"
     assert patched('"""Doc."""\no = Adam(p, foreach=True)\n', *fixes, at=2) == (
-        '"""Doc."""\nimport torch\ntorch.set_float32_matmul_precision("high")\n'
+        '"""Doc."""\nimport torch\n\ntorch.set_float32_matmul_precision("high")\n'
         "net.to(memory_format=torch.channels_last)\n"
         'net.compile(mode="reduce-overhead")\no = Adam(p, foreach=False, fused=True)\n'
     )
@@ -155,7 +224,7 @@ def test_settings_go_before_the_optimizer():
     ],
 )
 def test_the_prefetcher_wraps_what_the_loop_iterates(before, after):
-    assert patched(before, "copy_stream") == f"from nsysan.torch import CudaPrefetcher\n{after}"
+    assert patched(before, "copy_stream") == f"from nsysan.torch import CudaPrefetcher\n\n{after}"
 
 
 def test_uploads_stop_blocking():
@@ -173,7 +242,7 @@ def test_uploads_stop_blocking():
     ],
 )
 def test_a_copy_that_could_race_goes_on_blocking(text, facts):
-    with pytest.raises(NoEdit):
+    with pytest.raises(Unfit):
         draft(text, "pinned_async_copy", **facts)
 
 

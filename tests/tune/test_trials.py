@@ -1,26 +1,23 @@
 """Real processes. Those with torch are few, as each costs seconds."""
 
-import ast
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 from capture.running import heed_signals
 
-from nsysan._capture.launch import Launcher, Permissions
-from nsysan._tune import inside
-from nsysan._tune.draft import Choice, Job
-from nsysan._tune.inside.messages import Order
+from nsysan._capture.hook.messages import Order
+from nsysan._tune.choice import Choice
 from nsysan._tune.judge import WorkCheck
-from nsysan._tune.runs import RunFailed, Runner, TimedOut
-from nsysan._tune.switches import make_draft
+from nsysan._tune.patch import Patch
+from nsysan._tune.runs import RunFailed, TimedOut
+from nsysan._tune.source import Sources
 
 PROGRAMS = Path(__file__).parent / "programs"
 TUNE = [sys.executable, "-m", "nsysan", "tune", "--python", sys.executable, "train.py"]
@@ -32,30 +29,18 @@ def _beside_the_program(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture
-def runner():
-    with ExitStack() as stack:
-        yield lambda *arguments: Runner(
-            [sys.executable, *arguments], stack.enter_context(Launcher(Permissions()))
-        )
+def order(*arguments, **fields):
+    return Order(command=[sys.executable, *arguments], **fields)
+
+
+def edited(facts, base, *fixes):
+    return Patch(facts, Sources(), Choice().plus(dict.fromkeys(fixes, 2))).order(base)
 
 
 def survivors():
     """The job leaves a `sleep` in a session of its own."""
     here = (each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(Path.cwd()))
     return [each for each in here if each.pid != os.getpid()]
-
-
-def test_a_trial_needs_only_the_standard_library_and_the_grammar_of_python_3_9():
-    imported = set()
-    for file in Path(inside.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text(), feature_version=(3, 9))):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name.partition(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                imported.add(node.module.partition(".")[0])
-    assert "pickle" in imported
-    assert imported <= sys.stdlib_module_names
 
 
 def test_edits_run_as_if_they_were_on_disk(runner):
@@ -67,9 +52,8 @@ def test_edits_run_as_if_they_were_on_disk(runner):
     edited = {"job.py": script, "part.py": "\ndef f(): return 2\n"}
     for name in edited:
         Path(name).write_text("raise SystemExit(3)\n")
-    job = runner("job.py", "--flag")
-    sources = {str(Path(name).resolve()): text.encode() for name, text in edited.items()}
-    overlaid = job.complete(job.command, Order(sources=sources), 30)
+    sources = {str(Path(name).resolve()): text for name, text in edited.items()}
+    overlaid = runner.complete(job := order("job.py", "--flag", sources=sources), 30)
     assert Path("part.py").read_text() == "raise SystemExit(3)\n"
     assert not Path("__pycache__").exists()
     for name, text in edited.items():
@@ -89,12 +73,12 @@ def test_edits_run_as_if_they_were_on_disk(runner):
 )
 def test_a_run_that_fails_says_how(runner, code, said):
     with pytest.raises(RunFailed, match=said) as failure:
-        runner("-c", code).time(Order(), 0.5 if said == "hung" else 30)
+        runner.time(order("-c", code), 0.5 if said == "hung" else 30)
     assert isinstance(failure.value, TimedOut) == (said == "hung")
 
 
 @pytest.mark.slow
-def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung(runner):
+def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung(request):
     before = Path("train.py").read_text()
     done = subprocess.run(
         [*TUNE, "--json", "--", "--key", "hf_Made9"], capture_output=True, text=True
@@ -112,19 +96,18 @@ def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung(runner):
     assert not survivors()
 
     subprocess.run(["git", "apply", result["patch"]], check=True)
-    report = runner("train.py").time(Order(steps=40), 120)
-    assert f"num_workers={report.loader.workers}" in result["diff"]
+    report = request.getfixturevalue("runner").time(order("train.py", steps=40), 120)
+    assert f"num_workers={report.facts.loader.num_workers}" in result["diff"]
     assert report.rate > 25
 
 
 @pytest.mark.slow
 def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it(runner):
-    job = runner("train.py", "stateful")
-    first = job.time(Order(surveyed=True), 120)
-    known, check = Job(first.survey, first.loader, [], False, True), WorkCheck([first])
+    first = runner.time(order("train.py", "stateful", finds_lines=True), 120)
+    check = WorkCheck([first])
 
     def trial(*fixes):
-        return job.time(make_draft(known, Choice(frozenset(fixes), 2)).order(Order(steps=2)), 120)
+        return runner.time(edited(first.facts, order("train.py", "stateful", steps=2), *fixes), 120)
 
     assert "batches differ" in check.fault(trial("loader_workers"), numerics=False)
     rounded = trial("mixed_precision", "fused_optimizer")
@@ -148,17 +131,16 @@ def test_a_model_of_torchs_own_is_compiled_and_its_graphs_are_cached_apart(runne
         "    loss.backward()\n"
         "    optimizer.step()\n"
     )
-    job = runner("stock.py")
-    job.command.append(str(graphs := job.folder / "graphs"))
-    known = Job(job.time(Order(surveyed=True), 120).survey, None, [], False, True)
+    job = "stock.py", str(graphs := runner.folder / "graphs")
+    facts = runner.time(order(*job, finds_lines=True), 120).facts
     for fixes in ({"compile"}, {"compile", "mixed_precision"}):
-        job.time(make_draft(known, Choice(frozenset(fixes))).order(Order(steps=2)), 120)
+        runner.time(edited(facts, order(*job, steps=2), *fixes), 120)
     assert len(set(graphs.read_text().split())) == 2
-    assert known.survey.models[0].stock  # Later releases of PyTorch compile it in any case.
+    assert facts.models[0].stock  # Later releases of PyTorch compile it in any case.
 
 
 @pytest.mark.slow
-def test_tv_tensors_keep_their_class_in_a_survey(runner):
+def test_tv_tensors_keep_their_class_while_lines_are_found(runner):
     Path("boxes.py").write_text(
         "import torch\n"
         "from torchvision.tv_tensors import BoundingBoxes\n"
@@ -166,11 +148,11 @@ def test_tv_tensors_keep_their_class_in_a_survey(runner):
         "for x in torch.utils.data.DataLoader(range(10**6)):\n"
         "    boxes.to('cpu', torch.float64).canvas_size\n"
     )
-    assert runner("boxes.py").time(Order(surveyed=True), 120).survey
+    assert runner.time(order("boxes.py", finds_lines=True), 120).steps
 
 
 @pytest.mark.slow
-def test_a_scripted_model_is_surveyed(runner):
+def test_a_scripted_model_is_described(runner):
     Path("scripted.py").write_text(
         "import torch\n"
         "net = torch.jit.script(torch.nn.Linear(4, 4))\n"
@@ -179,7 +161,7 @@ def test_a_scripted_model_is_surveyed(runner):
         "    net(torch.ones(4)).sum().backward()\n"
         "    optimizer.step()\n"
     )
-    (model,) = runner("scripted.py").time(Order(surveyed=True), 120).survey.models
+    (model,) = runner.time(order("scripted.py", finds_lines=True), 120).facts.models
     assert (model.name, model.stock) == ("net", False)
 
 
@@ -194,7 +176,7 @@ def test_a_scripted_model_is_surveyed(runner):
     ],
 )
 def test_a_step_is_timed_as_a_long_run_would_have_it(runner, arguments, slowest_ms, fastest_ms):
-    report = runner(str(PROGRAMS / "sleeper.py"), *arguments).time(Order(steps=6), 120)
+    report = runner.time(order(str(PROGRAMS / "sleeper.py"), *arguments, steps=6), 120)
     assert fastest_ms <= 1000 / report.rate < slowest_ms
 
 
@@ -213,3 +195,28 @@ def test_ctrl_c_reports_what_is_known_and_leaves_nothing_running():
     assert "interrupted" in shown and "as it is" in shown
     assert not survivors()
     assert not Path("train.patch").exists()
+
+
+@pytest.mark.slow
+def test_an_option_that_does_not_reach_the_loader_gives_way_to_an_edit_and_one_that_does_is_kept():
+    def tuned(workers):
+        parse = "import argparse; p = argparse.ArgumentParser()\n"
+        parse += "p.add_argument('--workers', type=int, default=0)"
+        text = (PROGRAMS / "train.py").read_text().replace("shuffle=True", f"num_workers={workers}")
+        Path("train.py").write_text(
+            text.replace("\nFAULT =", f"\n{parse}; a = p.parse_args()\nFAULT =")
+        )
+        return json.loads(subprocess.check_output([*TUNE, "--json"]))
+
+    heeded, ignored = tuned("a.workers"), tuned("0")
+    assert (heeded["arguments"][0], heeded["patch"]) == ("--workers", None)
+    assert (ignored["arguments"], "+    loader" in ignored["diff"]) == ([], True)
+
+
+@pytest.mark.slow
+def test_a_save_during_the_search_gives_a_message_and_no_patch():
+    with subprocess.Popen(TUNE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tune:
+        next(line for line in tune.stderr if "as it is" in line)
+        Path("train.py").write_text("# a note\n" + Path("train.py").read_text())
+        assert "train.py was changed during the search" in tune.stderr.read()
+    assert (tune.returncode, Path("train.patch").exists()) == (2, False)

@@ -5,10 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nsysan._base.arrays import Array as Array
-from nsysan._base.arrays import distinct as distinct
-from nsysan._base.arrays import is_sorted as is_sorted
-from nsysan._base.arrays import search
+from nsysan._base.arrays import Array, distinct, is_sorted, search
 
 EARLIEST = -(2**62)
 LATEST = 2**62

@@ -17,7 +17,7 @@ from nsysan._base.errors import NsysanError
 from nsysan._base.redact import Redactor
 from nsysan._capture.hook.shadow import make_shadow
 from nsysan._capture.isolation import janitor
-from nsysan._capture.isolation.terms import Ending, Means, Terms
+from nsysan._capture.isolation.terms import Means, RunEnd, Terms
 
 # An argument in the program beats these, and then meets no network.
 _TRACKERS_OFF = {
@@ -66,12 +66,12 @@ class RunSpec:
     files: Mapping[str, bytes] = field(default_factory=dict)
 
 
-class Run:
+class IsolatedRun:
     """One start of the program. Its `folder` is shared with it, and goes with it."""
 
     def __init__(self, warden: subprocess.Popen[bytes], folder: Path, terms: Terms) -> None:
         self._warden, self.folder, self._terms = warden, folder, terms
-        self.ending, self._over = Ending(), False
+        self.ending, self._over = RunEnd(), False
 
     def has_ended(self, wait_s: float) -> bool:
         assert self._warden.stdout
@@ -83,7 +83,7 @@ class Run:
     def hear(self) -> None:
         assert self._warden.stdout
         if line := self._warden.stdout.readline():
-            self.ending = Ending(**json.loads(line))
+            self.ending = RunEnd(**json.loads(line))
 
     def end(self) -> None:
         """Returns once no process of it is left."""
@@ -116,7 +116,7 @@ class Run:
         return None
 
 
-class Launcher(ExitStack):
+class Sandbox(ExitStack):
     """Its `folder` lasts from run to run, and is removed even if nsysan is killed."""
 
     folder: Path
@@ -129,7 +129,7 @@ class Launcher(ExitStack):
         #: That of the latest run.
         self.isolation: str | None = None
 
-    def __enter__(self) -> "Launcher":
+    def __enter__(self) -> "Sandbox":
         temp, pipe = os.path.realpath(tempfile.gettempdir()), subprocess.PIPE
         command = [sys.executable, "-IS", janitor.__file__, temp]
         self._janitor = self.enter_context(
@@ -146,7 +146,7 @@ class Launcher(ExitStack):
         return self
 
     @contextmanager
-    def launch(self, spec: RunSpec) -> Iterator[Run]:
+    def launch(self, spec: RunSpec) -> Iterator[IsolatedRun]:
         faults: dict[str, str] = {}
         for means in list(self._means):
             with self._start(spec, means) as run:
@@ -166,7 +166,7 @@ class Launcher(ExitStack):
         )
 
     @contextmanager
-    def _start(self, spec: RunSpec, means: Means) -> Iterator[Run]:
+    def _start(self, spec: RunSpec, means: Means) -> Iterator[IsolatedRun]:
         assert self._janitor.stdin
         # The same path each time, and a short one: that of a socket in it is limited.
         (folder := self.folder.with_name("run")).mkdir()
@@ -191,7 +191,7 @@ class Launcher(ExitStack):
                 assert warden.stdin
                 with suppress(BrokenPipeError):
                     warden.stdin.write(json.dumps(asdict(terms)).encode() + b"\n")
-                run = Run(warden, folder, terms)
+                run = IsolatedRun(warden, folder, terms)
                 try:
                     run.hear()
                     yield run

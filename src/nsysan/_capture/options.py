@@ -33,6 +33,8 @@ class RecordOptions:
     profiler: str = "nsys"
     calibrate: bool = False
     keep_report: bool = False
+    #: Packages that are never the user's own code.
+    libraries: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         counted = self.warmup is not None or self.steps is not None or self.stop_after_capture

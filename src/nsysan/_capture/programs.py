@@ -30,7 +30,7 @@ class Program:
     @property
     def has_ranks(self) -> bool:
         """As far as can be told before it runs."""
-        if _own_rank() is not None or _LAUNCHERS.search(" ".join(self.command)):
+        if own_rank() is not None or _LAUNCHERS.search(" ".join(self.command)):
             return True
         scripts = [word for word in self.command if word.endswith(".py") and os.path.isfile(word)]
         with suppress(OSError):
@@ -94,10 +94,10 @@ def _subject(command: list[str]) -> str:
 def _name(stem: str) -> str:
     """Started once per rank, each copy of nsysan names its files after its rank."""
     name = re.sub(r"[/\x00-\x1f\x7f]", "_", stem).lstrip(".-")[:100] or "trace"
-    return name if (rank := _own_rank()) is None else f"{name}-rank{rank}"
+    return name if (rank := own_rank()) is None else f"{name}-rank{rank}"
 
 
-def _own_rank() -> str | None:
+def own_rank() -> str | None:
     for rank, size in _RANK_VARIABLES:
         if os.environ.get(rank, "").isdecimal() and os.environ.get(size, "1") != "1":
             return os.environ[rank]

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from nsysan._base import progress
 from nsysan._base.errors import NsysanError
-from nsysan._capture import hook
 from nsysan._capture.hook.ranges import PROGRAM
 from nsysan._capture.hook.state import State, StateFile
 from nsysan._capture.job import Job
@@ -19,6 +18,7 @@ from nsysan._capture.options import RecordOptions
 from nsysan._capture.profilers import Files, ProfilerRun
 from nsysan._capture.programs import Program
 from nsysan._capture.signals import Relay
+from nsysan._capture.site import install_hook
 
 Say = Callable[[str], None]
 DEFAULT_WARMUP, DEFAULT_STEPS = 10, 20
@@ -28,7 +28,7 @@ _LATE_START_S = 2
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobEnd:
     #: How the program failed, as in "exited with code 3".
     failure: str | None
     interrupted: bool
@@ -39,7 +39,7 @@ def run_folder(program: Program, options: RecordOptions, say: Say) -> Iterator[S
     """Holds the hook, the shared state and the recording. It stays if a recording would go too."""
     folder = Path(tempfile.mkdtemp(prefix="nsysan-"))
     try:
-        _install_hook(folder)
+        install_hook(folder)
         shared = StateFile(str(folder))
         shared.write(_initial_state(program, options))
         yield shared
@@ -59,7 +59,7 @@ def record(
     on_start: Callable[[], None],
     keep: Callable[[Files], None],
     meanwhile: Callable[[Job], None],
-) -> Outcome:
+) -> JobEnd:
     """`keep` gets the files at the end. If they can be had while the job runs, it gets them then
     too, and `meanwhile` is called. No signal ends this before the files are kept."""
     job, taken, said = Job(command, shared), Files(), 0
@@ -95,7 +95,7 @@ def record(
             files = profiler.finish(attend)
         attend()
         keep(taken or files)
-        return Outcome(job.failure, relay.interrupted)
+        return JobEnd(job.failure, relay.interrupted)
 
 
 def _started(profiler: ProfilerRun, relay: Relay) -> dict[str, str]:
@@ -126,17 +126,6 @@ def _await_capture(job: Job, shared: StateFile, attend: Callable[[], object]) ->
                 return state.closed
 
 
-def _install_hook(folder: Path) -> None:
-    """A copy, so that the program's path gains the hook and nothing else of nsysan's."""
-    source, site = Path(hook.__file__).parent, folder / "site"
-    package = site / "_nsysan_hook"
-    package.mkdir(parents=True)
-    for file in source.glob("*.py"):
-        shutil.copyfile(file, package / file.name)
-    for name in ("sitecustomize.py", "_nsysan_launch.py"):
-        shutil.copyfile(source / "entry" / name, site / name)
-
-
 def _initial_state(program: Program, options: RecordOptions) -> State:
     return State(
         name=program.name,
@@ -152,5 +141,6 @@ def _initial_state(program: Program, options: RecordOptions) -> State:
         samples=options.samples,
         under_nsys=options.follows_process_tree,
         cwd=os.getcwd(),
+        libraries=list(options.libraries),
         owner=os.getpid(),
     )

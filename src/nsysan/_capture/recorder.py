@@ -15,7 +15,7 @@ from nsysan._capture.names import Outputs
 from nsysan._capture.options import RecordOptions, profile_arguments
 from nsysan._capture.profilers import NsysRun, ProfilerRun, TorchRun, launcher
 from nsysan._capture.programs import Program
-from nsysan._capture.record import Outcome, Say, record, run_folder
+from nsysan._capture.record import JobEnd, Say, record, run_folder
 from nsysan._capture.tool import nsys_flags, temp_space_fault
 
 
@@ -79,7 +79,7 @@ class Recorder:
         return NsysRun([str(self.nsys), *arguments, *launcher(shared)], shared, program.command)
 
     def _nothing_recorded(
-        self, program: Program, outcome: Outcome, profiler: ProfilerRun, shared: StateFile
+        self, program: Program, outcome: JobEnd, profiler: ProfilerRun, shared: StateFile
     ) -> NsysanError:
         if failure := _failure(program, outcome, shared):
             return ProgramError(f"{failure} No trace was written.")
@@ -112,7 +112,7 @@ def _discard_recordings(folder: Path) -> None:
             file.unlink()
 
 
-def _failure(program: Program, outcome: Outcome, shared: StateFile) -> str | None:
+def _failure(program: Program, outcome: JobEnd, shared: StateFile) -> str | None:
     if outcome.interrupted:
         state = shared.read()
         early = state.hook and not (state.whole or state.captured)

@@ -11,9 +11,9 @@ class PredictCommand(TyperCommand):
     """Lists the fixes only when its help is shown, since they load numpy."""
 
     def get_help(self, ctx: Any) -> str:
-        from nsysan._analysis.findings.registry import FIXES
+        from nsysan._analysis.fixes.registry import PREDICTED
 
-        self.epilog = f"Fixes: {', '.join(FIXES)}."
+        self.epilog = f"Fixes: {', '.join(PREDICTED)}."
         return super().get_help(ctx)
 
 

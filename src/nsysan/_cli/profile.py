@@ -14,22 +14,24 @@ if TYPE_CHECKING:
     from nsysan._capture.options import RecordOptions
     from nsysan._capture.programs import Program
 
-_REST = "nsysan.rest"
+REST = "nsysan.rest"
 _TORCH_COSTS = (
     "PyTorch Profiler slows each operator, so the host looks slower than it is. nsys costs less, "
     "and adds the Python lines and system calls behind host time."
 )
 
 
-class Profiler(StrEnum):
+class ProfilerName(StrEnum):
     nsys = "nsys"
     torch = "torch"
 
 
 class ProfileCommand(TyperCommand):
+    scripts = "SCRIPT.py..."
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
-        ctx.meta[_REST] = args[cut + 1 :]
+        ctx.meta[REST] = args[cut + 1 :]
         try:
             return super().parse_args(ctx, args[:cut])
         except Exception as error:
@@ -40,7 +42,7 @@ class ProfileCommand(TyperCommand):
             raise
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS] SCRIPT.py... [-- ARGS] | -- COMMAND"]
+        return [f"[OPTIONS] {self.scripts} [-- ARGS] | -- COMMAND"]
 
 
 def _where_arguments_go(command: str, args: list[str], unknown: str) -> str:
@@ -109,8 +111,8 @@ def profile(
         typer.Option(metavar="PATH", help="Runs the scripts.  [default: python on PATH]"),
     ] = None,
     profiler: Annotated[
-        Profiler, typer.Option(help="torch is PyTorch Profiler, for a machine without nsys.")
-    ] = Profiler.nsys,
+        ProfilerName, typer.Option(help="torch is PyTorch Profiler, for a machine without nsys.")
+    ] = ProfilerName.nsys,
     nsys: Annotated[str | None, typer.Option(metavar="PATH", help="The nsys to use.")] = None,
     nsys_arg: Annotated[
         list[str] | None,
@@ -126,6 +128,7 @@ def profile(
     if sys.platform != "linux":
         raise NsysanError("Recording needs Linux. Run nsys yourself, then `nsysan diagnose`.")
 
+    from nsysan._analysis.frameworks.registry import PACKAGES
     from nsysan._base.redact import Redactor
     from nsysan._capture.launch import Permissions
     from nsysan._capture.names import RECORDING, Outputs
@@ -145,11 +148,12 @@ def profile(
         profiler=profiler.value,
         calibrate=calibrate,
         keep_report=keep_report,
+        libraries=PACKAGES,
     )
-    todo = programs(scripts or [], context.meta[_REST], python)
+    todo = programs(scripts or [], context.meta[REST], python)
     if (allow_network or no_isolation) and not calibrate:
         raise NsysanError("--allow-network and --no-isolation are for the run of --calibrate.")
-    found = _find_nsys(nsys) if profiler is Profiler.nsys else None
+    found = _find_nsys(nsys) if profiler is ProfilerName.nsys else None
     outputs = Outputs(output, RECORDING, force=force)
     for name in {*(program.name for program in todo), "comparison"}:
         outputs.expect(name)

@@ -39,15 +39,19 @@ def report(
 
 def conclude(traces: list[Path], page: Path, *, open_browser: bool = False) -> None:
     """How `profile` and `demo` end: the diagnosis or the comparison, and the page."""
+    from nsysan._model.options import Options
     from nsysan._render.terminal import compare, diagnose
+    from nsysan._session.report import write_report
+    from nsysan._session.session import Session
 
+    session = None
     if len(traces) == 1:
-        diagnosis = nsysan.open(traces[0]).diagnose()
+        diagnosis = (session := Session(traces[0], Options())).diagnosis
         emit(diagnosis, "terminal", lambda: diagnose.show(diagnosis))
     else:
         comparison = nsysan.compare(*traces)
         emit(comparison, "terminal", lambda: compare.show(comparison))
-    nsysan.report(*traces, output=page)
+    write_report(traces, Options(), page, session)
     print()
     _present(page, open_browser)
 

@@ -7,13 +7,12 @@ from itertools import compress, pairwise
 
 import numpy as np
 
-from nsysan._base.arrays import CHUNK, by_chunks, gather
+from nsysan._base.arrays import CHUNK, Array, by_chunks, gather, is_sorted
 from nsysan._base.errors import NsysanError
-from nsysan._base.intervals import Array, is_sorted
 from nsysan._formats.gpu_times import check_gpu_times
 from nsysan._formats.limits import MAX_SPAN_NS
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, OpKind, Ops, Spans, Table
-from nsysan._model.names import is_collective
+from nsysan._model.kernel_names import is_collective
 
 
 @dataclass

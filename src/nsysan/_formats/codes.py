@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 
 _Key = TypeVar("_Key", str, tuple[str, int], tuple[int, int], tuple[int, int, int])
 

@@ -7,7 +7,8 @@ when it says is left out, and its launch then shows that something is missing.
 
 import numpy as np
 
-from nsysan._base.intervals import LATEST, Array
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import LATEST
 from nsysan._base.units import duration, plural
 from nsysan._model.events import Direction, Events, Ops
 from nsysan._model.names import DEVICE_SYNC_CALL, STREAM_SYNC_CALL

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import NONE, HostRanges, Notice, Role, Site
 
 _DOMAIN = re.compile(r"nsysan\.v(\d{1,9})")
@@ -26,6 +26,7 @@ class MarkReader:
     #: Whether the trace is a chosen part of the run. None: the marks do not say.
     ranged: bool | None = None
     unprofiled_steps_per_s: float | None = None
+    facts: str | None = None
     #: The details of each `worker_stack` mark, unchecked.
     worker_stacks: list[dict[str, Any]] = field(default_factory=list)
     _last_steps: dict[int, int] = field(default_factory=dict)
@@ -55,6 +56,8 @@ class MarkReader:
             self.worker_stacks.append(details)
         elif kind == "calibration" and 0 < (rate := _get(details, "steps_per_s", float) or 0) < 1e9:
             self.unprofiled_steps_per_s = rate
+        elif kind == "facts":
+            self.facts = json.dumps(details)
         elif kind == "startup":
             self.ranged = False
         elif kind == "capture" and self.ranged is None:

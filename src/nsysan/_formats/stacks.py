@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nsysan._base.intervals import Array, flatten, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import flatten, union
 from nsysan._model.events import NONE, Events, Frame, Samples
 
 RawFrame: TypeAlias = tuple[str, str, int | None]  # function, path and line

@@ -16,7 +16,6 @@ _LONGEST = 2000  # of a name, as far as it is read
 
 # Matched against the function's own name. Generic ones, such as `Kernel`, go on to the next list.
 _WORKS = (
-    (Work.COMMUNICATION, r"^nccl|all_?reduce|all_?gather|reduce_?scatter|cross_device_reduce"),
     (Work.MATMUL, r"^triton_tem_.*mm|^triton_b?mm"),
     (Work.FUSED_ATTENTION, r"^triton_tem_.*(attention|flex)"),
     (Work.CONVOLUTION, r"^triton_tem_.*conv"),
@@ -56,7 +55,7 @@ _WORKS = (
     ),
     (Work.MATMUL_AID, r"gemv|^splitKreduce|^dot_kernel|^reduce_1Block|^scal_kernel|gemmk1|^gemmSN"),
     (Work.MATMUL, r"gemm|^nvjet|matmul|^bmm_|^Cijk_|^marlin|^fused_moe_kernel"),
-    (Work.FUSED_OPTIMIZER, r"adam|^kOptimizer|^multi_tensor_(sgd|lamb)"),
+    (Work.FUSED_OPTIMIZER, r"(?<![a-z])adam|(?-i:Adam)|^kOptimizer|^multi_tensor_(sgd|lamb)"),
     (Work.GRADIENT_CHECK, r"^amp_update_scale"),
     (Work.GRADIENT_NORM, r"^lpnorm_cleanup"),
     (Work.SOFTMAX, r"softmax|^nll_loss|cross_entropy"),
@@ -136,6 +135,27 @@ _TYPES = (
 )
 
 
+# Matched against a kernel's own name and namespaces, not its arguments.
+_COLLECTIVE = re.compile(
+    r"(^|::|^_ZN?\d+)([nr]ccl|msccl|nvshmem|rocshmem)"
+    r"|cross_device_reduce|(?<!sm)all_?(reduce|gather|to_?all)|reduce_?scatter"
+    r"|quick_?reduce|multimem_|deep_ep|(inter|intra)node(_ll)?(::|\d)"
+    r"|symmetric_memory|(^|::)barrier_(kernel|on_stream)",
+    re.IGNORECASE,
+)
+_COMPUTES_TOO = re.compile(r"gemm|matmul|^triton_\w+_fused|get_dispatch_layout", re.IGNORECASE)
+
+
+def is_collective(name: str) -> bool:
+    own = re.split(r"[<(]", _plain(name[:_LONGEST]), maxsplit=1)[0]
+    return bool(_COLLECTIVE.search(own) and not _COMPUTES_TOO.search(own))
+
+
+def _plain(name: str) -> str:
+    text = name.removeprefix("void ").replace("(anonymous namespace)", "").replace("<unnamed>", "")
+    return re.sub(r"^std::enable_if<.*?>::type ", "", text)
+
+
 def _first(table: Iterable[tuple[_T, str]], name: str) -> _T | None:
     return next((value for value, pattern in table if re.search(pattern, name, re.I)), None)
 
@@ -153,6 +173,7 @@ def kernel_type(name: str) -> KernelType:
     name = name[:_LONGEST]
     function = _function(name)[0]
     work = _first(_WORKS, function) or _first(_WORKS_IN_FULL, name) or Work.OTHER
+    work = Work.COMMUNICATION if is_collective(name) else work
     clue = _first(_CLUES, name) or Clue.NONE
     if work == Work.OTHER:
         return KernelType(work, Precision.UNKNOWN, None, clue)
@@ -184,9 +205,7 @@ def _function(name: str) -> tuple[str, str]:
     """The function's own name, and all that follows it."""
     if name.startswith("_Z"):
         return _demangled(name)
-    text = name.removeprefix("void ").replace("(anonymous namespace)", "").replace("<unnamed>", "")
-    text = re.sub(r"^std::enable_if<.*?>::type ", "", text)
-    head, *rest = re.split(r"[<(]", text, maxsplit=1)
+    head, *rest = re.split(r"[<(]", _plain(name), maxsplit=1)
     return head.rsplit("::", 1)[-1].strip() or name[:80], "".join(rest)
 
 

@@ -1,4 +1,4 @@
-"""What the names of calls, kernels and ranges mean. Those that decide a cause are in `causes`."""
+"""What the names of calls and ranges mean. Those that decide a cause are in `causes`."""
 
 import re
 
@@ -41,16 +41,6 @@ BEGIN_CAPTURE_CALL = re.compile(API + r"StreamBeginCapture")
 END_CAPTURE_CALL = re.compile(API + r"StreamEndCapture")
 PROFILER_CALL = re.compile(API + r"Profiler")
 
-# Matched against a kernel's own name and namespaces, not its arguments.
-_COLLECTIVE = re.compile(
-    r"(^|::|^_ZN?\d+)([nr]ccl|msccl|nvshmem|rocshmem)"
-    r"|cross_device_reduce|(?<!sm)all_?(reduce|gather|to_?all)|reduce_?scatter"
-    r"|quick_?reduce|multimem_|deep_ep|(inter|intra)node(_ll)?(::|\d)"
-    r"|symmetric_memory|(^|::)barrier_(kernel|on_stream)",
-    re.IGNORECASE,
-)
-_COMPUTES_TOO = re.compile(r"gemm|matmul|^triton_\w+_fused|get_dispatch_layout", re.IGNORECASE)
-
 LAYER_RANGE = re.compile(r"(?:blocks?|layers?|(?<![a-z])h)[ ._#\[]{0,2}\d+", re.IGNORECASE)
 # What a server says of a step in its range: `step[DECODE bs=32]`, `prefill 512`.
 SERVER_MODE = re.compile(
@@ -66,12 +56,6 @@ LOOP_RANGE = re.compile(
 )
 
 
-def is_collective(kernel: str) -> bool:
-    text = kernel[:2000].removeprefix("void ").replace("(anonymous namespace)", "")
-    own = re.split(r"[<(]", text.replace("<unnamed>", ""), maxsplit=1)[0]
-    return bool(_COLLECTIVE.search(own) and not _COMPUTES_TOO.search(own))
-
-
 def call_name(text: str) -> str:
     """`cudaMemcpyAsync_v3020` as the user knows it."""
     return re.sub(r"(_v\d+|_pt[sd][zs])+$", "", text) if text.startswith("cu") else text
@@ -79,28 +63,6 @@ def call_name(text: str) -> str:
 
 def without_numbers(name: str) -> str:
     return re.sub(r"\d+", "#", name)
-
-
-def short_kernel_name(name: str) -> str:
-    """A C++ kernel name without its namespaces and arguments, but with the functor it applies."""
-    text = (
-        name[:2000]
-        .removeprefix("void ")
-        .replace("(anonymous namespace)", "")
-        .replace("<unnamed>", "")
-    )
-    text = re.sub(r"^std::enable_if<.*?>::type ", "", text)
-    head, *rest = re.split(r"[<(]", text, maxsplit=1)
-    short = head.rsplit("::", 1)[-1].strip() or name[:80]
-    if rest and re.search(r"elementwise|multi_tensor|reduce_kernel|^Kernel2?$|^kernel$", short):
-        inner = re.search(
-            r"\w*(?:Functor|Ops|_kernel|_impl|cutlass_\d|_cuda)\w*", _UNTELLING.sub("", rest[0])
-        )
-        return f"{short}<{inner[0]}>" if inner else short
-    return short
-
-
-_UNTELLING = re.compile(r"gpu_kernel\w*|[AB]?(Unary|Binary)Functor")
 
 
 def is_loading(name: str) -> bool:

@@ -74,22 +74,6 @@ def gain(opportunity: Opportunity) -> str:
     return f"{times.expected:.2f}× ({times.low:.2f} to {times.high:.2f})"
 
 
-def outcome(opportunity: Opportunity) -> str:
-    """The speed where it can be replayed, else what becomes of compute time."""
-    speed = opportunity.steps_per_s
-    if speed.expected is None or speed.low is None or speed.high is None:
-        return f"kernels {gain(opportunity)} as fast"
-    return phrases.estimate(speed.expected, speed.low, speed.high)
-
-
-def limit(opportunity: Opportunity) -> str:
-    """What then keeps the job from the whole gain, if anything does."""
-    held = opportunity.bottleneck not in (None, "compute")
-    if opportunity.gain and opportunity.gain < 1 / WORTHWHILE:
-        return f"a loss: {opportunity.bottleneck}" if held else "a loss by itself"
-    return f"then {opportunity.bottleneck}" if held else ""
-
-
 def in_vain(opportunities: list[Opportunity]) -> str | None:
     """A sentence to stand for them all, where something else keeps any from paying."""
     gains = [each.gain for each in opportunities if each.gain]

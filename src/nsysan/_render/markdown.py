@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from nsysan._base.units import duration, figure, percent
+from nsysan._base.units import duration, percent
 from nsysan._model.events import Notice
-from nsysan._render import phrases
+from nsysan._render import kernel_phrases, ladder, phrases
 from nsysan._render.console import printable
-from nsysan._render.kernel_phrases import beyond_plan
-from nsysan._render.markdown_kernels import kernel_blocks
+from nsysan._results.advice import Advice, Opportunity
 from nsysan._results.comparison import Comparison
-from nsysan._results.diagnosis import NO_FINDING, Advice, Diagnosis, Finding
+from nsysan._results.diagnosis import NO_FINDING, Diagnosis, Finding
 
 # An underscore between letters is no emphasis, and ids are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.")
@@ -36,19 +35,12 @@ def diagnosis(result: Diagnosis) -> str:
         blocks += _findings(f"{number}. {phrases.heading(group, len(result.devices) > 1)}", group)
     blocks += [_text(small)] if small else []
     if result.plan:
-        rows = [
-            [
-                s.title + f", if {s.assumes}" * bool(s.assumes),
-                phrases.estimate(s.steps_per_s, s.low, s.high),
-            ]
-            for s in result.plan
-        ]
-        if result.ceiling_steps_per_s:
-            rows.append(
-                ["If only these kernels took time", f"{figure(result.ceiling_steps_per_s)} steps/s"]
-            )
-        blocks += ["#### Plan", _table(["each on top of the last", "predicted"], rows)]
-    blocks += kernel_blocks(result.compute, beyond_plan(result), _text, _table, _advice)
+        plan = [row for row in ladder.of_plan(result) if row.look != "measured"]
+        blocks += ["#### Plan", _ladder("each on top of the last", plan)]
+        blocks += [_advice(row.advice) for row in plan if row.advice]
+    if result.compute:
+        blocks.append(f"**Kernels:** {_text(kernel_phrases.compute_line(result.compute))}")
+    blocks += _opportunities(kernel_phrases.beyond_plan(result))
     if result.verdict in NO_FINDING and result.top_kernels:
         rows = [[k.short_name, f"{k.count:,}", duration(k.total_ns)] for k in result.top_kernels]
         blocks += ["#### Where the time goes", _table(["kernel", "launches", "time"], rows)]
@@ -75,6 +67,25 @@ def _findings(heading: str, group: list[Finding]) -> list[str]:
         "\n".join(f"- {_text(line)}" for line in lines),
         *map(_advice, advice),
     ]
+
+
+def _opportunities(found: list[Opportunity]) -> list[str]:
+    if (sentence := kernel_phrases.in_vain(found)) or not found:
+        return [_text(sentence)] if sentence else []
+    table = _ladder(kernel_phrases.basis(found), ladder.of_opportunities(found))
+    blocks = ["#### Faster kernels", table]
+    for each in found:
+        blocks += [
+            f"##### {each.id} ({_text(percent(each.share))} of compute)",
+            "\n".join(f"- {_text(line)}" for line in each.evidence),
+            _advice(each.advice),
+            f"**Numerics:** {_text(each.numerics)}",
+        ]
+    return blocks
+
+
+def _ladder(heading: str, rows: Iterable[ladder.Row]) -> str:
+    return _table([heading, "predicted", ""], ([row.title, row.outcome, row.note] for row in rows))
 
 
 def _advice(advice: Advice) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._render.timeline.batches import Batch
 from nsysan._render.timeline.model import TONES
 

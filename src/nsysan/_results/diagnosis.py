@@ -4,9 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nsysan._base.units import figure
-from nsysan._results.advice import Advice as Advice
-from nsysan._results.advice import Estimate as Estimate
-from nsysan._results.advice import Opportunity
+from nsysan._results.advice import Advice, Estimate, Opportunity
 from nsysan._results.base import DeviceBudget, Result
 from nsysan._results.measures import Compute, CopyGroup, Kernel
 

@@ -32,11 +32,11 @@ class Rung:
 
 
 @dataclass(frozen=True)
-class Change:
+class KeptEdit:
     """One edit that a kept fix needs."""
 
     fix: str
-    location: str  # file:line, before the patch
+    location: str  # file:line before the patch, or "the command"
     text: str
     in_patch: bool
 
@@ -55,7 +55,8 @@ class Tuning(Tabular):
     isolation: str  # a key of ISOLATIONS
     summary: str
     rungs: list[Rung]
-    changes: list[Change]
+    changes: list[KeptEdit]
+    arguments: list[str]  # to add to the command
     patch: str | None  # the file; None if no kept fix has an edit
     diff: str  # its text, without what looks like a secret
     check: str  # how the work was checked, with the tolerances

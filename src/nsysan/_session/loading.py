@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from nsysan._base import memory
+from nsysan._base.arrays import Array
 from nsysan._base.errors import NsysanError
-from nsysan._base.intervals import Array
 from nsysan._base.progress import stage
 from nsysan._capture.locate import find_nsys
 from nsysan._formats import registry

@@ -39,7 +39,10 @@ _RANKS_IN_DETAIL = 4
 _RANK_MARKS = _PAGE_MARKS // _RANKS_IN_DETAIL
 
 
-def write_report(paths: Sequence[Path], options: Options, target: Path) -> None:
+def write_report(
+    paths: Sequence[Path], options: Options, target: Path, opened: Session | None = None
+) -> None:
+    """`opened`: the one trace, if that has been read already."""
     if not (sides := find_sides(paths)):
         raise NsysanError("A report needs a trace. Give one, or several to compare.")
     check_target(target)
@@ -48,7 +51,9 @@ def write_report(paths: Sequence[Path], options: Options, target: Path) -> None:
         _write(_job_page(files, options), target)
         return
     marks, comparing = min(MARKS, _PAGE_MARKS // len(sides)), len(sides) > 1
-    runs, summaries = zip(*(_side(side, options, marks, comparing) for side in sides), strict=True)
+    runs, summaries = zip(
+        *(_side(side, options, marks, comparing, opened) for side in sides), strict=True
+    )
     named = [(side.name, each) for side, each in zip(sides, summaries, strict=True)]
     _write(render(list(runs), compare_runs(named, None) if comparing else None), target)
 
@@ -107,11 +112,11 @@ def _in_job(run: RunContent, job: Ranks) -> RunContent:
 
 
 def _side(
-    side: Side, options: Options, marks: int, comparing: bool
+    side: Side, options: Options, marks: int, comparing: bool, opened: Session | None
 ) -> tuple[RunContent, list[RunSummary]]:
     """Of repeats, the median run is shown."""
     if len(side.runs) == 1:
-        session = Session(side.runs[0], options)
+        session = Session(side.runs[0], options, opened)
         return _gather(side, session, marks), [session.summary()] if comparing else []
     summaries = [Session(run, options).summary() for run in side.runs]
     rates = [summary.rate or 0 for summary in summaries]

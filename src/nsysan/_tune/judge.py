@@ -9,7 +9,7 @@ from statistics import fmean
 
 from nsysan._analysis.compare.gate import student_t
 from nsysan._base.units import percent
-from nsysan._tune.inside.messages import Report
+from nsysan._capture.hook.messages import Report
 
 #: A smaller gain is not worth an edit, however certain.
 LEAST_GAIN = 1.03

@@ -3,12 +3,14 @@
 import shlex
 from pathlib import Path
 
+from nsysan._analysis.fixes.registry import FIXES, TUNABLE
 from nsysan._base.units import figure
 from nsysan._model.events import Notice
 from nsysan._results.tuning import Rung, Untried
-from nsysan._tune.search import PERSISTENT, WORKERS, Attempt, Search
-from nsysan._tune.switches import SWITCHES, ordered, title
+from nsysan._tune.search import Attempt, Search
 from nsysan._tune.trials import Trials
+
+_STILL_WAITING = 0.1  # of the time
 
 
 def rungs(search: Search) -> list[Rung]:
@@ -18,8 +20,8 @@ def rungs(search: Search) -> list[Rung]:
 def _rung(search: Search, attempt: Attempt) -> Rung:
     rates = [] if attempt.failed else [run.rate for run in search.runs[attempt.choice]]
     return Rung(
-        ordered(attempt.fixes),
-        title(attempt.fixes, attempt.choice.workers) or "as it is",
+        list(attempt.added.values),
+        attempt.added.title(),
         search.rate(attempt.choice) if rates else None,
         min(rates, default=None),
         max(rates, default=None),
@@ -35,11 +37,7 @@ def summary(search: Search, stopped: str | None) -> str:
     kept = [attempt for attempt in search.attempts if attempt.kept]
     start, end = search.rate(kept[0].choice), search.rate(search.best)
     if len(kept) > 1:
-        fixes = (
-            title(search.best.fixes, search.best.workers)
-            .replace(", non-", " non-")
-            .replace(" + ", ", ")
-        )
+        fixes = search.best.title(", ")
         said = f"{end / start:.2f}× as fast: {figure(start)} → {figure(end)} steps/s, with {fixes}."
     elif len(search.attempts) > 1:
         said = f"Nothing is kept: no fix was shown to beat {figure(start)} steps/s."
@@ -53,39 +51,39 @@ def summary(search: Search, stopped: str | None) -> str:
     return said + endings.get(stopped or "", "")
 
 
-def untried(search: Search, allowed: frozenset[str]) -> list[Untried]:
-    tried = {fix for attempt in search.attempts for fix in attempt.fixes}
-    reasons = {fix: why for fix, why in search.obstacles.items() if fix not in tried}
-    profile = search.profile
-    if WORKERS in search.obstacles and search.runs[search.best][-1].waiting > 0.1:
-        reasons[WORKERS] = search.obstacles[WORKERS]
-    found = [Untried(fix, reasons[fix], None) for fix in ordered(reasons)]
-    if profile is None:
-        return found
-    opportunities = {each.id: each for each in profile.diagnosis.opportunities}
-    numeric = (fix for fix in profile.named & SWITCHES.keys() if SWITCHES[fix].permit)
-    added = set(search.best.fixes)
-    for fix in dict.fromkeys([*opportunities, *ordered(numeric)]):
-        permit = SWITCHES[fix].permit if fix in SWITCHES else None
-        if permit is None:
-            reason = f"tune cannot make this edit. {opportunities[fix].advice.text}"
-        elif permit not in allowed:
-            reason = f"It changes numerics: give --allow {permit}."
-        else:
-            continue
-        added.add(fix)
-        found.append(Untried(fix, reason, profile.predict(added, search.best.workers)))
+def untried(search: Search) -> list[Untried]:
+    job, profile, choice = search.standing, search.profile, search.best
+    found = [
+        Untried(fix.id, search.obstacles[fix.id], None)
+        for fix in search.allowed
+        if fix.id in search.obstacles
+        and (fix.id not in search.tried or (fix.counted and job.run.waiting > _STILL_WAITING))
+    ]
+    offered = {each.id: each for each in profile.diagnosis.opportunities} if profile else {}
+    for fix in (fix for fix in FIXES.values() if fix.numerics and fix not in search.allowed):
+        reason = f"It changes numerics: give --allow {fix.permit}."
+        if profile and fix.id in offered:
+            if fix.id not in TUNABLE:
+                reason = f"tune cannot make this edit. {offered[fix.id].advice.text}"
+            choice = choice.plus({fix.id: 1})
+            found.append(Untried(fix.id, reason, profile.predict(choice)))
+        elif not fix.edit and search.want(fix, job, search.best):
+            found.append(Untried(fix.id, reason, None))
     return found
 
 
 def warnings(search: Search, trials: Trials, patch: Path, root: Path) -> list[Notice]:
-    found, fixes, last = list(trials.warnings), search.best.fixes, search.runs[search.best][-1]
+    last = search.runs[search.best][-1]
+    found = [
+        *trials.warnings,
+        *filter(None, (fix.warning(last.facts) for fix in search.best.fixes)),
+    ]
 
     def warn(condition: object, id_: str, message: str) -> None:
         if condition:
             found.append(Notice(id_, message))
 
-    warn(not last.cuda, "no_gpu", "The job used no GPU, so it was timed but not profiled.")
+    warn(not last.facts.cuda, "no_gpu", "The job used no GPU, so it was timed but not profiled.")
     warn(
         last.short,
         "too_few_steps",
@@ -97,22 +95,6 @@ def warnings(search: Search, trials: Trials, patch: Path, root: Path) -> list[No
         "not_repeatable",
         "Untouched runs with one seed differ in their batches or losses, so the check of the work "
         "is weak. The program may seed itself from the clock.",
-    )
-    warn(
-        WORKERS in fixes and last.loader and last.loader.random,
-        "random_stream",
-        "The samples draw random numbers, and each worker has a stream of its own: with one seed, "
-        "the augmentations will be others than before. Trials seeded each batch to compare them.",
-    )
-    warn(
-        PERSISTENT in fixes,
-        "shuffle_order",
-        "With persistent workers, one seed shuffles later epochs into another order than before.",
-    )
-    warn(
-        "cuda_graph" in fixes,
-        "graph_outputs",
-        "A CUDA graph overwrites the model's outputs at its next call. Clone those that you keep.",
     )
     warn(
         root != Path.cwd().resolve(),

@@ -1,19 +1,21 @@
 """Run the job once, under an order."""
 
+import json
 import os
 import re
-import shutil
 import signal
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from nsysan._capture import hook
-from nsysan._capture.launch import Launcher, Run, RunSpec
-from nsysan._tune import inside
-from nsysan._tune.inside import messages
-from nsysan._tune.inside.messages import Order, Report
+import msgspec
+
+from nsysan._analysis.frameworks.registry import PACKAGES
+from nsysan._capture.hook.messages import Order, Report
+from nsysan._capture.launch import IsolatedRun, RunSpec, Sandbox
+from nsysan._capture.site import install_hook
 
 _POLL_S = 0.05
 _ERROR = re.compile(r"^(?:error:|[\w.]*(?:Error|Exception|Unsupported)\b).*", re.MULTILINE)
@@ -33,16 +35,16 @@ class TimedOut(RunFailed):
 
 
 class Runner:
-    def __init__(self, command: list[str], launcher: Launcher) -> None:
-        self.command, self.folder, self._launcher = command, launcher.folder, launcher
-        self._site = _install(self.folder / "site")
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.folder, self._sandbox = sandbox.folder, sandbox
+        self._site = install_hook(self.folder)
 
     def time(self, order: Order, limit_s: float) -> Report:
-        with self._start(self.command, order) as run:
+        with self._start(order) as run:
             _wait(run, limit_s, report_file := run.folder / "report")
             if not report_file.exists():
                 raise _failure(run)
-            report: Report = messages.read(str(run.folder), report_file.name)
+            report = msgspec.convert(json.loads(report_file.read_text()), Report)
             if report.ended:  # The report was written on the way out, maybe after an exception.
                 _wait(run, limit_s)
                 if run.ending.code != 0:
@@ -55,19 +57,20 @@ class Runner:
             raise RunFailed(f"did not load {Path(min(missed)).name} in a way that takes an edit.")
         return report
 
-    def complete(self, command: list[str], order: Order, limit_s: float) -> str:
+    def complete(self, order: Order, limit_s: float) -> str:
         """Run a command that starts the job, such as a profiler, to its end. Returns its output."""
-        with self._start(command, order) as run:
+        with self._start(order) as run:
             _wait(run, limit_s)
             if run.ending.code != 0:
                 raise _failure(run)
             return run.output()
 
-    def _start(self, command: list[str], order: Order) -> AbstractContextManager[Run]:
+    def _start(self, order: Order) -> AbstractContextManager[IsolatedRun]:
         path = os.pathsep.join(filter(None, (str(self._site), os.environ.get("PYTHONPATH"))))
         seed = os.environ.get("PYTHONHASHSEED", "0")
         environment = {"PYTHONHASHSEED": seed, "PYTHONPATH": path, **order.environment}
-        return self._launcher.launch(RunSpec(command, environment, {"order": messages.pack(order)}))
+        files = {"order": json.dumps(asdict(replace(order, libraries=list(PACKAGES)))).encode()}
+        return self._sandbox.launch(RunSpec(order.command, environment, files))
 
 
 @contextmanager
@@ -82,20 +85,7 @@ def ending_as_interrupt() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _install(site: Path) -> Path:
-    """The same folders as here, so that the relative imports hold."""
-    package = site / "_nsysan_trial"
-    for module in (hook, inside):
-        source = Path(module.__file__ or "").parent
-        target = package / source.parent.name / source.name
-        shutil.copytree(source, target, ignore=shutil.ignore_patterns("entry", "__pycache__"))
-        (target.parent / "__init__.py").touch()
-    (package / "__init__.py").touch()
-    shutil.copyfile(source / "entry" / "sitecustomize.py", site / "sitecustomize.py")
-    return site
-
-
-def _wait(run: Run, limit_s: float, file: Path | None = None) -> None:
+def _wait(run: IsolatedRun, limit_s: float, file: Path | None = None) -> None:
     deadline = time.monotonic() + limit_s
     while not run.has_ended(_POLL_S) and not (file and file.exists()):
         if time.monotonic() > deadline:
@@ -106,7 +96,7 @@ def _wait(run: Run, limit_s: float, file: Path | None = None) -> None:
             raise failure
 
 
-def _failure(run: Run) -> RunFailed:
+def _failure(run: IsolatedRun) -> RunFailed:
     output = run.output()
     if run.filled_disk():
         return RunFailed(

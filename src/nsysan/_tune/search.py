@@ -1,36 +1,31 @@
 """Climb from the job as it is: which fixes to try, in what order, and which to keep."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 from statistics import geometric_mean
 
+from nsysan._analysis.fixes.fix import Fix, Unfit
+from nsysan._analysis.fixes.registry import FIXES
+from nsysan._analysis.fixes.standing import Standing
 from nsysan._base.units import percent
-from nsysan._tune.draft import Choice
-from nsysan._tune.inside.messages import Report
+from nsysan._capture.hook.messages import Report
+from nsysan._tune.choice import Choice
 from nsysan._tune.judge import LEAST_GAIN, PROMISING, find_gain
 from nsysan._tune.profiles import Profile
 from nsysan._tune.runs import RunFailed
-from nsysan._tune.source import NoEdit
-from nsysan._tune.supply import is_hungrier, is_saturated, is_starved, restarts, workers_needed
-from nsysan._tune.switches import SWITCHES, make_draft
 from nsysan._tune.trials import Trials
 
-WORKERS, PERSISTENT = "loader_workers", "persistent_workers"
-PINNED, STREAM, CACHE = "pinned_async_copy", "copy_stream", "keep_allocator_cache"
-AUTOCAST, LAYOUT, GRAPHS = "mixed_precision", "channels_last", "cuda_graph"
-_SHORTER_KERNELS = frozenset({"tf32", AUTOCAST, LAYOUT})
-_ROUNDS, _TURNS, _WORKER_TRIES = 3, 4, 3
+_ROUNDS, _TURNS, _RAISES = 3, 4, 2
 _HOPELESS = 0.6
-# Of a step, spent in kernels: under the first, faster ones gain little; under the second, the
-# host may be what holds the GPU back.
-_FEW_KERNELS, _GAPS = 0.3, 0.8
+_HUNGRIER = 0.15  # of the time, spent on fetching
 
 
 @dataclass
 class Attempt:
     choice: Choice
-    fixes: frozenset[str]  # what it adds to the best so far
+    added: Choice  # to the best so far
     predicted: float | None = None
     kept: bool = False
     reason: str = "The search ended before it was decided."
@@ -42,8 +37,8 @@ class Attempt:
 class Search:
     """Its fields hold what is known so far, whenever it is stopped."""
 
-    def __init__(self, trials: Trials, allowed: frozenset[str]) -> None:
-        self._trials, self._allowed = trials, allowed
+    def __init__(self, trials: Trials, allowed: list[Fix]) -> None:
+        self._trials, self.allowed = trials, allowed
         self._order: list[Choice] = []  # of the timed runs
         self._underfed: Choice | None = None  # a faster model than this one's ran out of batches
         self.best = Choice()
@@ -57,12 +52,17 @@ class Search:
     def run(self) -> None:
         self.runs[self.best].append(self._trials.begin())
         self._order.append(self.best)
-        self.attempts.append(Attempt(self.best, frozenset(), None, True, "The job as it is."))
+        self.attempts.append(Attempt(self.best, self.best, None, True, "The job as it is."))
         self._look()
         for _ in range(_ROUNDS):
-            before = self.best
-            for fixes in self._candidates():
-                self._try(frozenset(fixes))
+            before, spent, done = self.best, self._spent(), [set[str]()]
+            while True:
+                # Twice, as a fix may stand back for a later one that is then refused.
+                changes = chain(self._candidates(spent), self._candidates(spent))
+                if not (change := next((c for c in changes if c.keys() not in done), None)):
+                    break
+                done.append(set(change))
+                self._try(change)
             if self.best == before:
                 break
             self._look()  # the bottleneck has moved
@@ -73,157 +73,129 @@ class Search:
         return geometric_mean(run.rate for run in self.runs[choice])
 
     @property
-    def _last(self) -> Report:
-        return self.runs[self.best][-1]
+    def tried(self) -> set[str]:
+        return {id_ for attempt in self.attempts for id_ in attempt.added.values}
+
+    @property
+    def standing(self) -> Standing:
+        trials, ceiling = self._trials, self.profile and self.profile.ceiling
+        return Standing(
+            trials.facts,
+            self.runs[self.best][-1],
+            kept=self.best.values,
+            pending={fix.id for fix in self.allowed} - self.tried - self.obstacles.keys(),
+            named=self.profile.named if self.profile else (),
+            blind=trials.facts.cuda and self.profile is None,
+            kernel_share=self.rate(self.best) / ceiling if ceiling else None,
+            most_workers=trials.most_workers(),
+        )
+
+    def want(self, fix: Fix, job: Standing, base: Choice) -> dict[str, int]:
+        """The fix with its value, if it is wanted on top of `base` and can be made."""
+        try:
+            value = fix.wanted(job)
+            if not value or base.plus({fix.id: value}) == base:
+                return {}
+            if (job.is_saturated or self._underfed == base) and fix.relieves != "loader":
+                raise Unfit("It can gain nothing while the loader only just keeps up.")
+            if fix.relieves == "kernels" and job.has_few_kernels:
+                share = percent(job.kernel_share or 0)
+                raise Unfit(f"It shortens kernels, which take {share} of a step.")
+            self._trials.patch(base.plus({fix.id: value}))
+        except Unfit as obstacle:
+            if fix in self.allowed:
+                self.obstacles[fix.id] = str(obstacle)
+            return {}
+        return {fix.id: value}
 
     def _look(self) -> None:
-        if profile := self._trials.profile(self.best, self._last, self.rate(self.best)):
+        last = self.runs[self.best][-1]
+        if profile := self._trials.profile(self.best, last, self.rate(self.best)):
             self.profile, self.profiled = profile, self.best
 
-    def _candidates(self) -> Iterator[set[str]]:
-        """Lazy, as each depends on what became of the last. Slow starters come last."""
-        job = self._trials.job
-        host_keeps_up = not self._has_gaps()
-        tried: set[str] = set()
+    def _spent(self) -> set[tuple[str, int]]:
+        """A profile cannot show all that a fix gains, so each gets one trial, and more if named."""
+        job, spent = self.standing, set()
         for each in self.attempts:
-            hidden = each.gaps and not each.failed and host_keeps_up
-            tried |= each.fixes - _SHORTER_KERNELS if hidden else each.fixes
-
-        def wanted(*group: str, anyway: bool = True) -> set[str]:
-            """A profile cannot show all that a fix gains, so most get one trial in any case."""
-            return {
-                fix
-                for fix in group
-                if fix not in self.best.fixes
-                and SWITCHES[fix].permit in (None, *self._allowed)
-                and ((anyway and fix not in tried) or self._names(fix))
-                and self._can(fix, group)
+            hidden = each.gaps and not each.failed and not job.has_gaps
+            spent |= {
+                i for i in each.added.items if not hidden or FIXES[i[0]].relieves != "kernels"
             }
+        return {item for item in spent if item[0] not in job.named}
 
-        def building(fix: str, base: str, *, present: bool, anyway: bool) -> set[str]:
-            if not wanted(fix, *([] if present else [base]), anyway=anyway) & {fix}:
-                return set()
-            return {fix} if present or base in self.best.fixes else {fix, base}
+    def _candidates(self, spent: Collection[tuple[str, int]]) -> Iterator[dict[str, int]]:
+        job = self.standing
 
-        blind = job.cuda and self.profile is None
-        if is_starved(self._last, profiled=self._names(WORKERS)) and self._can(WORKERS):
-            yield {WORKERS}
-        if is_starved(self._last) and restarts(self._last):
-            yield wanted(PERSISTENT)
-        yield wanted(PINNED, anyway=blind)
-        if job.cache_emptied:
-            yield wanted(CACHE)
-        # Tensor cores want both at once; but either may also fail, or lose what the other gains.
-        yield from (wanted(*group) for group in [(AUTOCAST, LAYOUT), (AUTOCAST,), (LAYOUT,)])
-        yield wanted("tf32", anyway=AUTOCAST not in self.best.fixes)
-        yield wanted("fused_optimizer")
-        pinned = not self._last.loader or self._last.loader.pinned
-        yield building(STREAM, PINNED, present=pinned, anyway=blind)
-        if self._kernel_share() >= _FEW_KERNELS:
-            yield wanted("compile")
-        gaps = blind or self._has_gaps()
-        yield building(GRAPHS, "compile", present=job.survey.compiled, anyway=gaps)
-        yield wanted("compile")
+        def wanted(id_: str) -> dict[str, int]:
+            change = self.want(FIXES[id_], job, self.best) if FIXES[id_] in self.allowed else {}
+            return {} if change.items() & spent else change
+
+        for fix in self.allowed:
+            if change := wanted(fix.id):
+                change |= self._helpers(fix.needs, job, self.best)
+                for id_ in fix.partners:  # Either may also fail, or lose what the other gains.
+                    yield change | wanted(id_) if fix.id in FIXES[id_].partners else {}
+                yield change
         # Gains that were each lost in the noise may show together.
-        hopeful = [each.fixes for each in self.attempts if (each.gain or 0) >= PROMISING]
-        if (
-            len(rest := {fixes - self.best.fixes - {WORKERS} for fixes in hopeful} - {frozenset()})
-            > 1
-        ):
-            yield set().union(*rest)
+        hopeful = (each.added for each in self.attempts if (each.gain or 0) >= PROMISING)
+        rest = {f.id for each in hopeful for f in each.fixes if not f.counted} - set(job.kept)
+        yield dict.fromkeys(rest, 1) if len(rest) > 1 else {}
 
-    def _kernel_share(self) -> float:
-        """Of a step of the best so far. Too high once its kernels are faster than the profile's."""
-        ceiling = self.profile and self.profile.ceiling
-        return self.rate(self.best) / ceiling if ceiling else 1.0
+    def _helpers(self, ids: Collection[str], job: Standing, base: Choice) -> dict[str, int]:
+        """For another fix's sake, and so as if a profile had named them."""
+        allowed, job = [fix for fix in self.allowed if fix.id in ids], replace(job, named=ids)
+        return dict(item for fix in allowed for item in self.want(fix, job, base).items())
 
-    def _has_gaps(self) -> bool:
-        return self._kernel_share() < _GAPS
-
-    def _names(self, fix: str) -> bool:
-        return self.profile is not None and fix in self.profile.named
-
-    def _can(self, fix: str, partners: Iterable[str] = ()) -> bool:
-        """Partners count only if they are what it builds on."""
-        limited = is_saturated(self._last, self._trials.most_workers())
-        limited |= self._underfed == self.best
-        if limited and fix not in (WORKERS, PERSISTENT):
-            self.obstacles[fix] = "It can gain nothing while the loader only just keeps up."
-            return False
-        if fix in _SHORTER_KERNELS and (share := self._kernel_share()) < _FEW_KERNELS:
-            self.obstacles[fix] = f"It shortens kernels, which take {percent(share)} of a step."
-            return False
-        fixes = self.best.fixes | {fix} | {WORKERS, PINNED, "compile"}.intersection(partners)
-        try:
-            make_draft(self._trials.job, Choice(fixes, 1 if WORKERS in fixes else None))
-        except NoEdit as obstacle:
-            self.obstacles[fix] = str(obstacle)
-            return False
-        return True
-
-    def _try(self, fixes: frozenset[str]) -> None:
-        if not fixes:
+    def _try(self, change: dict[str, int]) -> None:
+        if (choice := self.best.plus(change)) in self._order:
             return
-        choice, last = Choice(self.best.fixes | fixes, self.best.workers), self._last
-        if WORKERS in fixes:
-            if (count := self._more_workers(last)) is None:
-                return
-            choice = Choice(choice.fixes, count)
-        if choice in self._order:
-            return
-        attempt = Attempt(choice, fixes, gaps=self._has_gaps())
-        self.attempts.append(attempt)
+        job = self.standing
+        self.attempts.append(attempt := Attempt(choice, Choice().plus(change), gaps=job.has_gaps))
         try:
             self._time(choice)
-            self._add_partners(attempt, last)
-            if self.profile:
-                attempt.predicted = self.profile.predict(choice.fixes, attempt.choice.workers)
+            self._support(attempt, job)
+            attempt.predicted = self.profile.predict(attempt.choice) if self.profile else None
             self._take_turns(attempt)
             run = self.runs[attempt.choice][-1]
-            if not attempt.kept and run.supply and is_hungrier(run, last):
+            if not attempt.kept and run.supply and run.waiting > job.run.waiting + _HUNGRIER:
                 self._underfed = self.best
-        except (RunFailed, NoEdit) as failure:
+        except (RunFailed, Unfit) as failure:
             attempt.failed = True
             attempt.reason = f"It {failure}" if isinstance(failure, RunFailed) else str(failure)
 
-    def _add_partners(self, attempt: Attempt, last: Report) -> None:
-        """More workers while the loop starves, and whatever workers are slow without."""
-        for _ in range(_WORKER_TRIES - 1):
-            run = self.runs[attempt.choice][-1]
-            hungrier = is_hungrier(run, last) and run.rate < LEAST_GAIN * last.rate
-            if not (is_starved(run) and (WORKERS in attempt.fixes or hungrier)):
-                break
-            count = self._more_workers(run)
-            if not (count and self._can(WORKERS) and self._improve(attempt, {WORKERS}, count)):
-                break
-        run = self.runs[attempt.choice][-1]
-        if WORKERS in attempt.fixes and run.loader and run.rate < LEAST_GAIN * last.rate:
-            needs = {PERSISTENT: restarts(run), PINNED: run.cuda and not run.loader.pinned}
-            if partners := {fix for fix in needs if needs[fix] and self._can(fix, [WORKERS])}:
-                self._improve(attempt, partners, attempt.choice.workers)
+    def _support(self, attempt: Attempt, before: Standing) -> None:
+        """Raise a count that holds the attempt back, and then add what it is slow without."""
 
-    def _improve(self, attempt: Attempt, fixes: set[str], workers: int | None) -> bool:
+        def now() -> tuple[Standing, bool]:
+            run, share = self.runs[attempt.choice][-1], before.kernel_share
+            share = share and share * run.rate / before.run.rate
+            job = replace(before, run=run, named=(), kernel_share=share)
+            return job, run.rate >= LEAST_GAIN * before.run.rate
+
+        for fix in [fix for fix in self.allowed if fix.counted] * _RAISES:
+            job, gains = now()
+            hungrier = job.run.waiting > before.run.waiting + _HUNGRIER and not gains
+            wanted = fix in attempt.added.fixes or hungrier
+            if not (wanted and self._improve(attempt, self.want(fix, job, attempt.choice))):
+                break
+        job, gains = now()
+        fixes = attempt.added.fixes
+        partners = {p for fix in fixes for p in fix.partners if fix.id not in FIXES[p].partners}
+        if not gains:
+            self._improve(attempt, self._helpers(partners, job, attempt.choice))
+
+    def _improve(self, attempt: Attempt, change: dict[str, int]) -> bool:
         """One run decides this; the outcome must still beat the best in turns."""
-        choice = Choice(attempt.choice.fixes | fixes, workers)
+        choice = attempt.choice.plus(change)
         try:
-            better = self._time(choice).rate >= LEAST_GAIN * self.rate(attempt.choice)
+            better = bool(change) and self._time(choice).rate >= LEAST_GAIN * self.rate(
+                attempt.choice
+            )
         except RunFailed:
             return False
         if better:
-            attempt.choice, attempt.fixes = choice, attempt.fixes | fixes
+            attempt.choice, attempt.added = choice, attempt.added.plus(change)
         return better
-
-    def _more_workers(self, run: Report) -> int | None:
-        assert run.loader is not None
-        now, most = run.loader.workers, self._trials.most_workers()
-        if now >= most:
-            self.obstacles[WORKERS] = (
-                f"The loop waits for batches {percent(run.waiting)} of the time, but the cores and "
-                f"shared memory allow no more than {most} workers. Make each sample cheaper."
-            )
-            return None
-        ceiling = self.profile.ceiling if self.profile and self.profiled == self.best else None
-        return min(most, workers_needed(run, ceiling))
 
     def _take_turns(self, attempt: Attempt) -> None:
         choice, best = attempt.choice, self.best
@@ -231,7 +203,7 @@ class Search:
         # Hosts drift, so a run is given up only against one made just before or after it; and
         # one run does not outweigh the profile's plan.
         adjacent = self._order[-2:] == [best, choice]
-        least = 2 if self.profile and attempt.fixes & self.profile.planned else 1
+        least = 2 if self.profile and attempt.added.values.keys() & self.profile.planned else 1
         while True:
             gain = find_gain(old, new)
             attempt.gain = gain.expected
@@ -247,7 +219,7 @@ class Search:
             adjacent = True
         attempt.kept, attempt.reason = gain.is_clear, gain.describe(len(old) + len(new))
         if attempt.kept:
-            self.best = choice
+            self.best, self.obstacles = choice, {}
 
     def _time(self, choice: Choice) -> Report:
         self._order.append(choice)

@@ -13,14 +13,16 @@ from loky import cpu_count
 from nsysan._base.errors import NsysanError, ProgramError
 from nsysan._base.progress import stage
 from nsysan._base.units import figure
+from nsysan._capture.hook.facts import Facts
+from nsysan._capture.hook.messages import Order, Report
 from nsysan._capture.tool import last_words
 from nsysan._model.events import Notice
-from nsysan._tune.draft import Choice, Job
-from nsysan._tune.inside.messages import Loader, Order, Report
+from nsysan._tune.choice import Choice
 from nsysan._tune.judge import WorkCheck
-from nsysan._tune.profiles import Profile, profile_command
+from nsysan._tune.patch import Guess, Patch
+from nsysan._tune.profiles import Profile, recorder
 from nsysan._tune.runs import RunFailed, Runner, TimedOut
-from nsysan._tune.switches import changes_numerics, make_draft, title
+from nsysan._tune.source import Sources
 
 MOST_RUNS = 50
 _FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.5, 0.5  # the least that is timed, and skipped
@@ -33,14 +35,22 @@ class OutOfBudget(Exception):
 
 
 class Trials:
-    job: Job
+    facts: Facts
 
     def __init__(
-        self, runner: Runner, budget_s: float, nsys: str | None, say: Callable[[str], None]
+        self,
+        runner: Runner,
+        command: list[str],
+        budget_s: float,
+        nsys: str | None,
+        say: Callable[[str], None],
     ) -> None:
         self._runner, self._nsys, self._say = runner, nsys, say
         self._deadline = time.monotonic() + budget_s
-        self._window = Order()
+        self._window = self._base = Order(command=command)
+        self.sources = Sources()
+        self._right: set[Guess] = set()
+        self._wrong: set[Guess] = set()
         self._untouched: list[Report] = []
         self._other_masks: Report | None = None
         self._untouched_s = self._latest_s = 0.0  # how long the slowest and the latest run took
@@ -52,52 +62,55 @@ class Trials:
         return WorkCheck(self._untouched, self._other_masks)
 
     def begin(self) -> Report:
-        """Survey the untouched job, which also warms the caches, and then time it."""
+        """Learn the facts of the untouched job, which also warms the caches, and then time it."""
         try:
-            first = self._run("first look", Order(surveyed=True, steps=2), math.inf)
+            first = self._run(
+                "first look", replace(self._base, finds_lines=True, steps=2), math.inf
+            )
             self._untouched.append(first)
             warmup = min(max(Order.warmup, round(_WARMUP_S * first.rate)), _MOST_WARMUP)
-            self._window = Order(warmup=warmup, steps=_LEAST_STEPS, seconds=_FIRST_S)
+            self._window = replace(self._base, warmup=warmup, steps=_LEAST_STEPS, seconds=_FIRST_S)
             report = self._run("as it is", self._window, math.inf)
         except RunFailed as failure:
             raise _cannot_tune(failure) from failure
-        assert first.survey is not None
         self._untouched.append(report)
-        emptied = list(dict.fromkeys(first.cache_emptied + report.cache_emptied))
-        self.job = Job(first.survey, report.loader, emptied, report.cuda, bool(report.losses))
+        emptied = list(dict.fromkeys(first.facts.cache_emptied + report.facts.cache_emptied))
+        self.facts = replace(first.facts, loader=report.facts.loader, cache_emptied=emptied)
         # Steps may differ in size, so all runs time the same ones, unless those take too little.
         self._window = replace(self._window, steps=report.steps, seconds=_LATER_S)
         return report
 
+    def patch(self, choice: Choice) -> Patch:
+        return Patch(self.facts, self.sources, choice, self._wrong)
+
     def time(self, choice: Choice) -> Report:
         """Raises RunFailed if the run fails, or does other work than the untouched job."""
-        order = make_draft(self.job, choice).order(self._window)
-        label = title(choice.fixes, choice.workers) or "as it is"
-        report = self._run(label, order, self._patience(choice))
-        if self.job.origins_hold and not _has_settings(report.loader, choice):
-            self.job = replace(self.job, origins_hold=False)
+        patch = self.patch(choice)
+        guesses = patch.guesses - self._right
+        try:
+            report = self._run(choice.title(), patch.order(self._window), self._patience(choice))
+            self._judge(report, choice, patch.loader_settings if guesses else {})
+        except RunFailed as failure:
+            if not guesses or isinstance(failure, TimedOut):
+                raise
+            self._wrong |= guesses  # Their fixes take the next route.
             return self.time(choice)
-        if self.job.loader and report.loader:  # A faster run may be the first to see two epochs.
-            self.job.loader.changes |= report.loader.changes
-        if not choice.fixes:
-            self._untouched.append(report)
-        elif fault := self._fault(report, numerics=changes_numerics(choice.fixes)):
-            raise RunFailed(f"failed the check of its work. {fault}")
+        self._right |= guesses
         return report
 
     def profile(self, choice: Choice, timed: Report, steps_per_s: float) -> Profile | None:
         """None if there is nothing to profile, or it fails: the search then goes by its timings."""
-        if not self.job.cuda:
+        if not self.facts.cuda:
             return None
         folder = Path(tempfile.mkdtemp(dir=self._runner.folder))
-        command = profile_command(self._runner.command, folder, self._nsys, timed)
-        order = make_draft(self.job, choice).order(Order(timed=False))
+        order = self.patch(choice).order(replace(self._base, timed=False))
+        order.command = recorder(folder, self._nsys, timed) + order.command
         limit, began = self._start(2 * self._patience(choice)), time.monotonic()
         try:
             with stage(f"Run {self.count}: profiling"):
-                self._runner.complete(command, order, limit)
+                self._runner.complete(order, limit)
                 trace = min([*folder.glob("*.sqlite"), *folder.glob("*.json*")])
-                profile = Profile(trace, choice.fixes, steps_per_s)
+                profile = Profile(trace, choice, steps_per_s)
         except (RunFailed, NsysanError, ValueError) as failure:
             self._heed_deadline()
             message = f"A profile failed, so predictions are missing: it {failure}"
@@ -108,17 +121,26 @@ class Trials:
 
     def most_workers(self) -> int:
         """Each worker needs a core, and shared memory for the batches that it holds."""
-        loader, cores = self.job.loader, int(cpu_count())
+        loader, cores = self.facts.loader, int(cpu_count())
         if not loader or not loader.batch_bytes or not Path("/dev/shm").is_dir():
             return cores
-        each = loader.batch_bytes * ((loader.prefetch or 2) + 1)
+        each = loader.batch_bytes * ((loader.prefetch_factor or 2) + 1)
         return min(cores, int(0.8 * shutil.disk_usage("/dev/shm").free // each))
 
-    def _fault(self, report: Report, *, numerics: bool) -> str | None:
+    def _judge(self, report: Report, choice: Choice, settings: dict[str, object]) -> None:
+        loader, numerics = report.facts.loader, choice.changes_numerics
+        if loader and any(getattr(loader, name) != value for name, value in settings.items()):
+            raise RunFailed("did not get the setting.")
+        if self.facts.loader and loader:  # A faster run may be the first to see two epochs.
+            self.facts.loader.changes |= loader.changes
+        if not choice.items:
+            self._untouched.append(report)
+            return
         if numerics and not self._other_masks and self.check.fault(report, numerics=True):
-            order = Order(other_masks=True)
+            order = replace(self._base, other_masks=True)
             self._other_masks = self._run("other dropout masks", order, self._patience(Choice()))
-        return self.check.fault(report, numerics=numerics)
+        if fault := self.check.fault(report, numerics=numerics):
+            raise RunFailed(f"failed the check of its work. {fault}")
 
     def _run(self, label: str, order: Order, patience: float) -> Report:
         limit, began = self._start(patience), time.monotonic()
@@ -129,7 +151,9 @@ class Trials:
             if isinstance(failure, TimedOut) and (self._untouched or not failure.hindered):
                 self._heed_deadline()
             self._tell(label, "failed", began)
+            self.sources.check()
             raise
+        self.sources.read(report.facts.files)
         self._latest_s = time.monotonic() - began
         if math.isinf(patience):
             self._untouched_s = max(self._untouched_s, self._latest_s)
@@ -138,6 +162,7 @@ class Trials:
 
     def _start(self, patience: float) -> float:
         """The time that the next run may take."""
+        self.sources.check()
         left = self._deadline - time.monotonic()
         if self.count >= MOST_RUNS or left < min(self._latest_s, self._untouched_s):
             raise OutOfBudget
@@ -149,20 +174,12 @@ class Trials:
             raise OutOfBudget
 
     def _patience(self, choice: Choice) -> float:
-        queue_s = 6 * (choice.workers or 0) / self._untouched[-1].rate
-        compiles = bool(choice.fixes & {"compile", "cuda_graph"}) or self.job.survey.compiled
+        queue_s = 6 * (choice.count or 0) / self._untouched[-1].rate
+        compiles = any(fix.slow_start for fix in choice.fixes) or self.facts.compiled
         return _PATIENCE * (self._untouched_s + queue_s) + _SLACK_S + _COMPILE_S * compiles
 
     def _tell(self, label: str, outcome: str, began: float) -> None:
         self._say(f"{self.count:>3}. {label}: {outcome} ({time.monotonic() - began:.0f} s)")
-
-
-def _has_settings(loader: Loader | None, choice: Choice) -> bool:
-    return loader is None or (
-        choice.workers in (None, loader.workers)
-        and (loader.pinned or "pinned_async_copy" not in choice.fixes)
-        and (loader.persistent or "persistent_workers" not in choice.fixes)
-    )
 
 
 def _cannot_tune(failure: RunFailed) -> NsysanError:

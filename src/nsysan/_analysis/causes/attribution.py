@@ -12,7 +12,8 @@ from nsysan._analysis.causes.drains import Triggers, find_drains
 from nsysan._analysis.causes.host import HostStates
 from nsysan._analysis.causes.unnamed_input import UnnamedInput
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import EARLIEST, Array, Intervals, cut, punch, sum_by
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import EARLIEST, Intervals, cut, punch, sum_by
 from nsysan._model.causes import Cause
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Table
 

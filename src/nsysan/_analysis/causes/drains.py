@@ -8,8 +8,8 @@ import numpy as np
 from nsysan._analysis.measure.budget import Activity
 from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.arrays import gather, search
-from nsysan._base.intervals import Array, innermost
+from nsysan._base.arrays import Array, gather, search
+from nsysan._base.intervals import innermost
 from nsysan._model import names
 from nsysan._model.events import NONE, Direction, Events, Memory, Role, Table
 from nsysan._model.thresholds import BULK_BYTES, CLOCK_SLACK_NS

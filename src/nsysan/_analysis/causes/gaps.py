@@ -6,7 +6,7 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
 from nsysan._analysis.measure.blind_spots import scope_notices
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._base.units import percent
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Events, Notice

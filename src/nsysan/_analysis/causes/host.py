@@ -12,8 +12,8 @@ import numpy as np
 from nsysan._analysis.causes.drains import Drains
 from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.arrays import by_chunks, distinct, gather, search
-from nsysan._base.intervals import Array, Intervals, innermost, outermost, union
+from nsysan._base.arrays import Array, by_chunks, distinct, gather, search
+from nsysan._base.intervals import Intervals, innermost, outermost, union
 from nsysan._model import names
 from nsysan._model.causes import BLOCKING, Cause, cuda_cause, os_cause
 from nsysan._model.events import NONE, Events, HostRanges, Role, Spans, Table, Wait

@@ -6,7 +6,8 @@ from nsysan._analysis.causes.host import HostStates
 from nsysan._analysis.measure.batches import batch_copies
 from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import Array, sum_by
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import sum_by
 from nsysan._model import names
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Events, Wait

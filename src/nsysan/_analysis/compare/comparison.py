@@ -9,7 +9,7 @@ from nsysan._analysis.compare.gate import find_slowdown, judge
 from nsysan._analysis.compare.kernels import Tally, explain, kernel_tallies, kind_tallies
 from nsysan._analysis.compare.seen import fixes_seen
 from nsysan._analysis.compare.summary import RunSummary
-from nsysan._analysis.findings.launch_bound import CUDA_GRAPH
+from nsysan._analysis.fixes import cuda_graph
 from nsysan._analysis.measure.blind_spots import UNRELIABLE_IDLE
 from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
 from nsysan._base.units import duration, figure, size
@@ -196,7 +196,7 @@ def forecast(before: RunSummary, after: RunSummary) -> Forecast | None:
         return None
     fixes = fixes_seen(before, after)
     applied = before.forecaster.outcome(WhatIf(frozenset(fixes))).applied
-    if not applied or (_other_work(before, after) and CUDA_GRAPH not in applied):
+    if not applied or (_other_work(before, after) and cuda_graph.FIX not in applied):
         return None
     listed = [fix.id for fix in dict.fromkeys(fixes) if fix in applied]
     return Forecast(listed, *before.forecaster.estimate(WhatIf(applied)))

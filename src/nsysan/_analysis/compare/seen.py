@@ -3,13 +3,12 @@
 A finding that is gone does not show it: a worse fault may have taken its time over.
 """
 
-from collections.abc import Callable
+from collections import Counter
 
 from nsysan._analysis.compare.summary import RunSummary
-from nsysan._analysis.findings.registry import FIXES
-from nsysan._analysis.findings.unoverlapped_copy import COPY_STREAM
-from nsysan._analysis.replay.fix import Fix
-from nsysan._model.causes import Cause
+from nsysan._analysis.fixes import copy_stream
+from nsysan._analysis.fixes.fix import Fix
+from nsysan._analysis.fixes.registry import FIXES
 from nsysan._model.thresholds import VERDICT_SHARE
 
 _GONE = 0.25  # of a finding's cost
@@ -25,45 +24,24 @@ def fixes_seen(before: RunSummary, after: RunSummary) -> list[Fix]:
         if finding.share >= VERDICT_SHARE
         and finding.fixes
         and left.get(finding.id, 0) < _GONE * finding.cost_ns / before.steps
-        and _shows(finding.fixes[0], before, after)
+        and any(_shows(name, before, after) for name in FIXES[finding.fixes[0]].seen)
     ]
     hidden = [run.memcpy_hidden_ns > 0.5 * run.memcpy_ns for run in (before, after)]
-    return [*fixes, COPY_STREAM] if fixes and hidden == [False, True] else fixes
+    return [*fixes, copy_stream.FIX] if fixes and hidden == [False, True] else fixes
 
 
-def _shows(fix: str, before: RunSummary, after: RunSummary) -> bool:
+def _shows(name: str, before: RunSummary, after: RunSummary) -> bool:
     assert before.steps and after.steps
+    old, new = (_amounts(run)[name] / (run.steps or 1) for run in (before, after))
+    if name == "syncs":  # by more than the one that closes a capture
+        return old - new > 1.5 / before.steps
+    return new > old + 0.5 if name == "graphs" else new < _LESS * old
 
-    def falls(amount: Callable[[RunSummary], int]) -> bool:
-        return amount(after) / (after.steps or 1) < _LESS * amount(before) / (before.steps or 1)
 
-    def idle_falls(*causes: Cause) -> bool:
-        return falls(lambda run: sum(run.device.causes.get(cause.id, 0) for cause in causes))
-
-    def exposed(direction: str) -> Callable[[RunSummary], int]:
-        return lambda run: sum(
-            c.total_ns - c.hidden_ns for c in run.device.copies if c.direction == direction
-        )
-
-    # By more than the one that closes a capture.
-    fewer_syncs = before.syncs / before.steps - after.syncs / after.steps > 1.5 / before.steps
-    match fix:
-        case "copy_stream":
-            return falls(lambda run: run.memcpy_ns - run.memcpy_hidden_ns)
-        case "pinned_async_copy":
-            return falls(exposed("host_to_device")) or fewer_syncs
-        case "async_d2h_copy":
-            return falls(exposed("device_to_host")) or fewer_syncs
-        case "merge_copies":
-            return falls(lambda run: sum(group.count for group in run.device.copies))
-        case "remove_sync" | "fused_optimizer":
-            return fewer_syncs
-        case "cuda_graph":
-            return after.graph_replays / after.steps > before.graph_replays / before.steps + 0.5
-        case "loader_workers":
-            return idle_falls(Cause.INPUT_PIPELINE)
-        case "remove_blocking_io":
-            return idle_falls(Cause.FILE_IO)
-        case "keep_allocator_cache":
-            return idle_falls(Cause.CUDA_ALLOC)
-    return falls(lambda run: run.device.idle_ns)
+def _amounts(run: RunSummary) -> Counter[str]:
+    """With idle time by the id of its cause, and exposed copies by their direction."""
+    amounts = Counter({**run.device.causes, "idle": run.device.idle_ns, "syncs": run.syncs})
+    amounts.update(graphs=run.graph_replays, exposed_copies=run.memcpy_ns - run.memcpy_hidden_ns)
+    for group in run.device.copies:
+        amounts.update({group.direction: group.total_ns - group.hidden_ns, "copies": group.count})
+    return amounts

@@ -10,15 +10,15 @@ from nsysan._analysis.diagnose.calibration import (
     unprofiled_rate,
 )
 from nsysan._analysis.diagnose.findings import Findings
+from nsysan._analysis.diagnose.opportunities import but_clause, find_opportunities
 from nsysan._analysis.diagnose.plan import as_printed, in_plan_order, make_plan
-from nsysan._analysis.findings.registry import FIXES
+from nsysan._analysis.fixes.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.doubts import overrule
 from nsysan._analysis.measure.kernels import by_kernel, by_kind, find_uses
 from nsysan._analysis.measure.overlap import device_overlap
 from nsysan._analysis.measure.scope import Scope
-from nsysan._analysis.opportunities.ladder import but_clause, find_opportunities
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._base.units import percent, plural
 from nsysan._model.events import Notice

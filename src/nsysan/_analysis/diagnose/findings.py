@@ -7,15 +7,16 @@ import numpy as np
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.diagnose.calibration import profiler_costs
 from nsysan._analysis.diagnose.wording import Scale, evidence_lines, find_rhythm, summary
-from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording
+from nsysan._analysis.findings.kind import FindingKind, Wording
 from nsysan._analysis.findings.registry import KINDS
+from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence, gather_evidence
 from nsysan._analysis.ledger.ledger import Ledger, make_ledger
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.program import find_program
 from nsysan._analysis.ledger.setup import JobSetup, find_setup
 from nsysan._analysis.measure.scope import Scope
-from nsysan._analysis.replay.fix import Fix
+from nsysan._analysis.replay.edits import Modelled
 from nsysan._base.units import duration, instant, percent
 from nsysan._model.thresholds import LISTED_SHARE
 from nsysan._results.diagnosis import Finding, FunctionTime, Span
@@ -27,7 +28,7 @@ class Findings:
     ledgers: dict[int, Ledger]
     setups: dict[int, JobSetup]
     listed: list[Finding]  # the costliest first
-    remedies: dict[Fix, Remedy]  # what a plan may use
+    remedies: dict[Modelled, Remedy]  # what a plan may use
     profiler_ns: dict[int, int]  # by device: lost time that is the profiler's, and no finding's
 
     @property
@@ -62,7 +63,7 @@ def find_findings(attribution: Attribution) -> Findings:
             if is_listed:
                 listed.append(_finding(scope, device, ledger, kind, evidence, said, profiler))
     # Each fix in the words of the costliest finding that it mends.
-    remedies: dict[Fix, Remedy] = {}
+    remedies: dict[Modelled, Remedy] = {}
     for _, remedy in sorted(offered, key=lambda pair: -pair[0]):
         if remedy.fix:
             remedies.setdefault(remedy.fix, remedy)

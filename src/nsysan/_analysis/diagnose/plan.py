@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
-from nsysan._analysis.findings.kind import Remedy
-from nsysan._analysis.findings.registry import FIXES
+from nsysan._analysis.fixes.fix import Remedy
+from nsysan._analysis.fixes.registry import PREDICTED
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
-from nsysan._analysis.replay.fix import Fix
-from nsysan._analysis.replay.forecaster import Forecaster, KernelFix, WhatIf
+from nsysan._analysis.replay.edits import Modelled
+from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
 from nsysan._base.units import plural
 from nsysan._model.thresholds import WORTHWHILE
 from nsysan._results.diagnosis import Finding, PlanStep
@@ -18,14 +18,14 @@ _AS_GOOD = 0.95  # an easier fix wins if it reaches this much of the best one's 
 
 
 def make_plan(
-    forecaster: Forecaster, remedies: Mapping[Fix, Remedy], ceiling: float
+    forecaster: Forecaster, remedies: Mapping[Modelled, Remedy], ceiling: float
 ) -> tuple[list[PlanStep], float]:
     """And the `ceiling` on steps/s, which rises if a fix shortens kernels."""
     done, rows = as_printed(forecaster.setup), []
     while fixes := _next_fixes(forecaster, done, remedies):
         for fix in fixes:
             done, remedy = done.plus([fix]), remedies[fix]
-            if isinstance(fix, KernelFix):
+            if fix.shortens_kernels:
                 before, after = map(forecaster.outcome, (done.minus(fix), done))
                 ceiling *= before.kernel_ns / after.kernel_ns
             rates = (min(rate, ceiling) for rate in forecaster.estimate(done))
@@ -58,24 +58,24 @@ def in_plan_order(finding: Finding, plan: list[PlanStep]) -> Finding:
 
 
 def _next_fixes(
-    forecaster: Forecaster, done: WhatIf, remedies: Mapping[Fix, Remedy]
-) -> tuple[Fix, ...]:
+    forecaster: Forecaster, done: WhatIf, remedies: Mapping[Modelled, Remedy]
+) -> tuple[Modelled, ...]:
     """The best single fix; else two whose limits hide each other, or one with those it needs."""
     now = forecaster.outcome(done).rate
     open_fixes = [
         fix
-        for fix in FIXES.values()
+        for fix in PREDICTED.values()
         if fix in remedies
         and fix not in done.fixes
         and fix in forecaster.outcome(done.plus([fix])).applied
     ]
 
-    def missing(fix: Fix) -> tuple[Fix, ...]:
+    def missing(fix: Modelled) -> tuple[Modelled, ...]:
         return tuple(each for each in remedies[fix].needs if each in open_fixes)
 
     ready = [fix for fix in open_fixes if not missing(fix)]
     enabled = [(*missing(fix), fix) for fix in open_fixes if missing(fix)]
-    singles: list[tuple[Fix, ...]] = [(fix,) for fix in ready]
+    singles: list[tuple[Modelled, ...]] = [(fix,) for fix in ready]
     for choices in (singles, [*combinations(ready, 2), *enabled]):
         rates = {fixes: forecaster.outcome(done.plus(fixes)).rate for fixes in choices}
         paying = {

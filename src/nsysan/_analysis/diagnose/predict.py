@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 
-from nsysan._analysis.findings.registry import FIXES
+from nsysan._analysis.fixes.fix import Fix
+from nsysan._analysis.fixes.registry import PREDICTED
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.scope import Scope
-from nsysan._analysis.opportunities.registry import OPPORTUNITY_BY_ID
-from nsysan._analysis.replay.fix import Fix, in_order
+from nsysan._analysis.replay.edits import in_order
 from nsysan._analysis.replay.forecaster import MANY_STEPS, Forecaster, Refusal, WhatIf
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL
 from nsysan._base.errors import NsysanError
 from nsysan._base.units import duration, figure, percent, plural
-from nsysan._results.diagnosis import Estimate, FixEffect, Prediction, rate_range
+from nsysan._results.advice import Estimate
+from nsysan._results.diagnosis import FixEffect, Prediction, rate_range
 
 _MOST = 10_000
 _NOTICEABLE = 0.005
@@ -31,8 +32,8 @@ class Request:
 
     def __post_init__(self) -> None:
         for fix in self.fixes:
-            if fix not in FIXES:
-                raise NsysanError(f"There is no fix {fix!r}. Choose from: {', '.join(FIXES)}.")
+            if fix not in PREDICTED:
+                raise NsysanError(f"There is no fix {fix!r}. Choose from: {', '.join(PREDICTED)}.")
         limits = [
             ("--workers", self.workers, 1),
             ("--pinned-bandwidth (in GB/s)", self.pinned_bandwidth, 0.01),
@@ -44,14 +45,14 @@ class Request:
         if not self.all_fixes and self.kernel_speedup == 1:
             raise NsysanError(
                 "Say what to change: --kernel-speedup X, or --fix with any of "
-                f"{', '.join(FIXES)}. `nsysan diagnose` chooses fixes itself."
+                f"{', '.join(PREDICTED)}. `nsysan diagnose` chooses fixes itself."
             )
 
     @property
     def all_fixes(self) -> list[Fix]:
         """A number of workers implies their fix."""
-        implied = [fix for fix in FIXES.values() if fix.adds_workers and self.workers is not None]
-        return list(dict.fromkeys([*(FIXES[fix] for fix in self.fixes), *implied]))
+        implied = [fix for fix in PREDICTED.values() if fix.counted and self.workers is not None]
+        return list(dict.fromkeys([*(PREDICTED[fix] for fix in self.fixes), *implied]))
 
 
 def predict(scope: Scope, forecaster: Forecaster | Refusal, request: Request) -> Prediction:
@@ -117,7 +118,7 @@ def list_assumptions(forecaster: Forecaster, change: WhatIf) -> list[str]:
     if change.kernel_speedup != 1:
         speed = f"1/{change.kernel_speedup:g} of their time, and copies theirs"
     which = "Kernels"
-    if settings := {fix.id for fix in applied} & OPPORTUNITY_BY_ID.keys():
+    if settings := {fix.id for fix in applied if fix.shortens_kernels}:
         which = "Other kernels"
         lines.append("Kernels change by factors measured on other models, for their kind.")
         if (cores := forecaster.chains[0][0].tensor_cores) and settings & _ON_TENSOR_CORES:

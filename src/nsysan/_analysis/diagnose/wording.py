@@ -7,7 +7,7 @@ import numpy as np
 from nsysan._analysis.findings.kind import Wording
 from nsysan._analysis.ledger.evidence import CopyTime, Evidence, HostTime, Trigger
 from nsysan._analysis.ledger.python import Function, called
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._base.units import duration, figure, percent, size
 from nsysan._model.causes import Cause
 from nsysan._model.events import Wait

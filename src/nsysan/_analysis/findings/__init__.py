@@ -1,1 +1,1 @@
-"""A file for each kind of finding: its words, its advice, its fix and that fix's replay."""
+"""A file for each kind of finding: its evidence and words, and the fixes that it names."""

@@ -1,7 +1,8 @@
 """The loop stops while a compiler runs."""
 
-from nsysan._analysis.findings.host_bound import REMOVE_HOST_WORK
-from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording
+from nsysan._analysis.findings.kind import FindingKind, Wording
+from nsysan._analysis.fixes import remove_host_work
+from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
@@ -14,7 +15,9 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     elif setup.program.framework == "jax":
         detail += " JAX_LOG_COMPILES=1 says what is compiled."
     detail += " If it happens only at the start, capture later."
-    remedies = [Remedy("Stop recompiling", detail, fix=REMOVE_HOST_WORK)] if evidence.host else []
+    remedies = (
+        [Remedy("Stop recompiling", detail, fix=remove_host_work.FIX)] if evidence.host else []
+    )
     return Wording("Compiling inside the loop", remedies)
 
 

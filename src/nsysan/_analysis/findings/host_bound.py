@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site, in_function
+from nsysan._analysis.findings.kind import FindingKind, Wording, at_site, in_function
+from nsysan._analysis.fixes import remove_host_work
+from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence, HostTime
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.python import called
 from nsysan._analysis.ledger.setup import JobSetup
-from nsysan._analysis.replay.chain import Spent
-from nsysan._analysis.replay.fix import Fix, remove
 from nsysan._model.causes import Cause
 from nsysan._model.events import Wait
 from nsysan._model.names import CPU_OPERATOR
@@ -58,12 +58,12 @@ def advise_on_host_work(evidence: Evidence, setup: JobSetup) -> list[Remedy]:
             f"Take {called(spent.frame)} out of the loop", f"It is at {spent.frame.location}. {how}"
         )
     elif spent:
-        remedy = Remedy("Take the host's work out of the loop", f"Start with {what}. {how}")
+        remedy = Remedy(remove_host_work.FIX.title, f"Start with {what}. {how}")
     else:
         find = "A recording with Python samples, as `nsysan profile` makes, names the function."
         unseen = setup.program.framework and not evidence.has_stacks
-        remedy = Remedy("Take the host's work out of the loop", find if unseen else "")
-    return [replace(remedy, fix=REMOVE_HOST_WORK, assumes="all of that work goes")]
+        remedy = Remedy(remove_host_work.FIX.title, find if unseen else "")
+    return [replace(remedy, fix=remove_host_work.FIX, assumes="all of that work goes")]
 
 
 def advise_on_wait(wait: HostTime, setup: JobSetup) -> Remedy:
@@ -81,18 +81,9 @@ def advise_on_wait(wait: HostTime, setup: JobSetup) -> Remedy:
     return Remedy("Look at what the loop waits for", detail)
 
 
-REMOVE_HOST_WORK = Fix(
-    "remove_host_work",
-    "Remove host work",
-    lambda chain, _: remove(chain, Spent.WORK),
-    order=51,
-    moot="the host does nothing but dispatch, load and copy",
-    assumes="Every stretch of host work of a millisecond or more goes; syncs stay.",
-)
 KIND = FindingKind(
     Owner.HOST_BOUND,
     "Host-bound",
     _describe,
-    (REMOVE_HOST_WORK,),
     follows_drain=False,
 )

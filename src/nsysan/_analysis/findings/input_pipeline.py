@@ -1,25 +1,22 @@
 """The GPU waits for the next batch."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from nsysan._analysis.findings.host_bound import advise_on_wait
-from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, in_function
+from nsysan._analysis.findings.kind import FindingKind, Wording, in_function
+from nsysan._analysis.fixes import loader_workers, persistent_workers
+from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.python import called
 from nsysan._analysis.ledger.setup import JobSetup
-from nsysan._analysis.replay.chain import Chain, RowKind, Spent
-from nsysan._analysis.replay.fix import SHARED_FETCH_NS, Fix, Setting, take_ready_batches
 from nsysan._base.units import percent, plural, size
 from nsysan._model.causes import Cause
 from nsysan._model.names import FORK_CALLS
 
 _FITS_BYTES = 2 * 10**9  # a data set that any GPU has room for
-_WORKERS_CHANGE = (
-    "Workers draw other random numbers, and persistent ones keep their copy of the data set, so "
-    "they miss what you set on it between epochs."
-)
+_OTHER_DRAWS = "Workers draw other random numbers."
+_STALE = "They keep their copy of the data set, so they miss what you set on it between epochs."
 _SHARD = (
     " Each worker runs the whole of an IterableDataset: shard it by "
     "`torch.utils.data.get_worker_info()` first, or every sample comes once for each."
@@ -104,40 +101,23 @@ def _workers(setup: JobSetup) -> str | None:
 
 
 def _more_workers(setup: JobSetup) -> Remedy | None:
-    site, count = setup.loader_site, setup.workers_to_use
+    site, count, program = setup.loader_site, setup.workers_to_use, setup.program
     if setup.restarts_workers:
-        title = "Keep the workers from one epoch to the next"
-        present = (setup.loader and setup.loader.workers) or "workers"
-        options = {"num_workers": present, "persistent_workers": True}
-        return _as_options(Remedy(title, _WORKERS_CHANGE, fix=LOADER_WORKERS), options, setup)
+        remedy = persistent_workers.FIX.advise(program)
+        return replace(remedy, detail=f"{remedy.detail} {_STALE}".strip())
     if _cores_used_up(setup):
         return None
-    remedy = Remedy(
-        f"Load with {count} workers" if count else "Load with more workers",
-        fix=LOADER_WORKERS,
-        assumes="each worker has a core, and the disk keeps up",
-    )
-    if not setup.has_dataloader:
-        detail = {
-            "pytorch": "Put the code that makes a batch in a Dataset, and give its loader "
-            + (f"`num_workers={count}`." if count else "`num_workers`."),
-            "tensorflow": "Use `num_parallel_calls` in `map`, and end with `prefetch`.",
-        }.get(setup.program.framework or "", "Make batches ahead of the loop, in other processes.")
-        return replace(remedy, detail=detail)
-    remedy = replace(
-        remedy, detail=_WORKERS_CHANGE + _SHARD * (not site or site.iterable is not False)
-    )
-    if not count:
-        return remedy
-    return _as_options(remedy, {"num_workers": count, "persistent_workers": True}, setup)
-
-
-def _as_options(remedy: Remedy, options: Mapping[str, object], setup: JobSetup) -> Remedy:
-    if setup.program.trainer == "transformers":
-        given = ", ".join(f"dataloader_{name}={value}" for name, value in options.items())
-        return replace(remedy, detail=f"Give TrainingArguments `{given}`. {remedy.detail}")
-    given = ", ".join(f"{name}={value}" for name, value in options.items())
-    return replace(remedy, code=f"loader = DataLoader(dataset, {given}, **other_options)")
+    remedy = loader_workers.FIX.advise(program, count)
+    if program.is_pytorch and not (count and setup.has_dataloader):
+        remedy = replace(remedy, detail="", code=None)
+    if setup.has_dataloader:
+        shard = _SHARD * (not site or site.iterable is not False)
+        remedy = replace(remedy, detail=f"{remedy.detail} {_OTHER_DRAWS}{shard}".strip())
+    elif program.is_pytorch:
+        detail = "Put the code that makes a batch in a Dataset, and give its loader `num_workers"
+        remedy = replace(remedy, detail=f"{detail}={count}`." if count else f"{detail}`.")
+    title = f"Load with {count} workers" if count else remedy.title
+    return replace(remedy, title=title, assumes="each worker has a core, and the disk keeps up")
 
 
 def _on_gpu(setup: JobSetup) -> Remedy | None:
@@ -153,25 +133,4 @@ def _on_gpu(setup: JobSetup) -> Remedy | None:
     return Remedy("Keep the data set on the GPU", detail)
 
 
-def _edit(chain: Chain, setting: Setting) -> bool:
-    rows = chain.rows
-    if not (rows.host[:, Spent.INPUT] > SHARED_FETCH_NS).any():
-        return False
-    take_ready_batches(chain, setting)
-    if not setting.had_workers and not setting.pins:
-        rows.duration[chain.where(RowKind.BATCH) & rows.pageable] *= setting.scenario.shared_copy
-        rows.host[:, Spent.RELEASE] *= setting.scenario.shared_release
-    return True
-
-
-LOADER_WORKERS = Fix(
-    "loader_workers",
-    "Loader workers",
-    _edit,
-    order=10,
-    moot="the loop spends no time on making or awaiting batches",
-    adds_workers=True,
-)
-KIND = FindingKind(
-    Owner.INPUT_PIPELINE, "Input pipeline", _describe, (LOADER_WORKERS,), follows_drain=False
-)
+KIND = FindingKind(Owner.INPUT_PIPELINE, "Input pipeline", _describe, follows_drain=False)

@@ -1,34 +1,16 @@
 """What every kind of finding consists of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from nsysan._analysis.fixes.fix import Remedy
+from nsysan._analysis.fixes.registry import FIXES
+from nsysan._analysis.frameworks.framework import Trap
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.python import Function, called
 from nsysan._analysis.ledger.setup import JobSetup
-from nsysan._analysis.replay.fix import Fix
 from nsysan._model.events import Site
-from nsysan._results.diagnosis import Advice
-
-
-@dataclass(frozen=True)
-class Remedy:
-    """One thing to change. The finding and the plan both call it by its title."""
-
-    title: str
-    detail: str = ""
-    code: str | None = None  # tests/analysis/test_snippets.py runs each
-    fix: Fix | None = None  # what the replay makes of it
-    needs: tuple[Fix, ...] = ()  # it is possible, or pays, only after these
-    blocked: str | None = None  # said in its place, while those are not made
-    assumes: str | None = None  # what decides its prediction
-
-    @property
-    def advice(self) -> Advice:
-        return Advice(
-            self.fix.id if self.fix else None, f"{self.title}. {self.detail}".strip(), self.code
-        )
 
 
 @dataclass(frozen=True)
@@ -50,7 +32,6 @@ class FindingKind:
     owner: Owner
     label: str
     describe: Callable[[Evidence, JobSetup], Wording]
-    fixes: tuple[Fix, ...] = ()
     follows_drain: bool = True  # the call that emptied the queue is evidence
     has_line: bool = True
     spares_first_step: bool = False  # it is no finding if only the first step has it
@@ -74,3 +55,10 @@ def in_function(evidence: Evidence) -> str | None:
     if not evidence.functions or 2 * (top := evidence.functions[0]).ns < host_ns:
         return None
     return f"Most of it is in {called(top.frame)} at {top.frame.location}"
+
+
+def out_of(trap: Trap, setup: JobSetup) -> Remedy:
+    """In the trap's words, with the code of the fix that it names."""
+    remedy = FIXES[trap.fix].advise(setup.program) if trap.fix else Remedy("")
+    detail = trap.detail if remedy.code else f"{trap.detail} {remedy.detail}".strip()
+    return replace(remedy, title=trap.title, detail=detail)

@@ -1,6 +1,7 @@
 """Every launch waits for its own kernel, so there is never a queue."""
 
-from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording
+from nsysan._analysis.findings.kind import FindingKind, Wording
+from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup

@@ -1,4 +1,4 @@
-"""Every kind of finding, and every fix."""
+"""Every kind of finding."""
 
 from nsysan._analysis.findings import (
     allocator_churn,
@@ -15,7 +15,6 @@ from nsysan._analysis.findings import (
     unoverlapped_copy,
     waiting_on_peer,
 )
-from nsysan._analysis.opportunities.registry import OPPORTUNITIES
 
 # The easiest to fix first.
 KINDS = (
@@ -34,5 +33,3 @@ KINDS = (
     exposed_communication.KIND,
 )
 KIND_BY_ID = {kind.id: kind for kind in KINDS}
-FIXES = {fix.id: fix for kind in KINDS for fix in kind.fixes}
-FIXES |= {kind.id: kind.fix for kind in OPPORTUNITIES}

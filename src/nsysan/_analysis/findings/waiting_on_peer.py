@@ -1,6 +1,7 @@
 """The host waits for another rank."""
 
-from nsysan._analysis.findings.kind import FindingKind, Remedy, Wording, at_site
+from nsysan._analysis.findings.kind import FindingKind, Wording, at_site
+from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup

@@ -13,7 +13,8 @@ from nsysan._analysis.ledger.ledger import Entries, Ledger, ranked
 from nsysan._analysis.ledger.ownership import Owner, saving_states
 from nsysan._analysis.ledger.python import Function, functions, gil_holder, phases, site_during
 from nsysan._analysis.measure.launches import launching_calls
-from nsysan._base.intervals import Array, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import union
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Direction, Events, Memory, OpKind, Role, Site, Wait
 from nsysan._model.names import CPU_OPERATOR, WRITING_CALL, without_numbers

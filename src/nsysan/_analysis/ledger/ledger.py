@@ -8,7 +8,8 @@ import numpy as np
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
 from nsysan._analysis.ledger.ownership import Owner, Ownership
 from nsysan._analysis.ledger.python import frames_during
-from nsysan._base.intervals import Array, Intervals, join, sum_by
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, join, sum_by
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Table
 from nsysan._model.thresholds import QUEUED_GAP_NS

@@ -11,7 +11,8 @@ from nsysan._analysis.causes.drains import Drain
 from nsysan._analysis.causes.host import States
 from nsysan._analysis.ledger.python import sampled_times
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import Array, Intervals, flatten, join, sum_by, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, flatten, join, sum_by, union
 from nsysan._model import names
 from nsysan._model.causes import BLOCKING, Cause
 from nsysan._model.events import NONE, Direction, Events, Memory, OpKind, Role, Wait

@@ -1,25 +1,20 @@
-"""What a program is, going by the names in its trace."""
+"""What a program is, going by the hook's facts and the names in its trace."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
+from nsysan._analysis.frameworks.registry import find_framework, find_trainer
+from nsysan._capture.hook.facts import Facts
 from nsysan._model.events import Events, Role
 
-# The first that matches: TensorFlow can run through XLA too.
-_FRAMEWORKS = {
-    "pytorch": re.compile(r"at::native|at_cuda_detail|^aten::|^ProfilerStep#|^pt_|^torch/|^_ZN2at"),
-    "tensorflow": re.compile(r"tensorflow|EigenMetaKernel|^TF_|^tf_"),
-    "jax": re.compile(r"^(Xla|Thunk:|PjRt|jax/)|\bxla::|^(loop|input|gemm)_\w*fusion"),
-}
-_TRAINERS = {
-    "lightning": re.compile(r"(pytorch_)?lightning/"),
-    "transformers": re.compile(r"transformers/trainer"),
-    "vllm": re.compile(r"vllm/"),
-}
-_TRAINING = re.compile(r"backward|wgrad|_bwd|\bbwd|Optimizer\.|adam|sgd|transpose\(jvp", re.I)
+_TRAINING = re.compile(
+    r"backward|wgrad|_bwd|\bbwd|Optimizer\.|(?<![a-z])(adam|sgd)"
+    r"|(?-i:Adam|Sgd|SGD)|transpose\(jvp",
+    re.I,
+)
 _NAME_PART = 300  # what tells comes early
 
 
@@ -28,6 +23,16 @@ class ProgramKind:
     framework: str | None  # None: plain CUDA, or it cannot be told
     trainer: str | None  # a library that runs the loop
     training: bool
+    facts: Facts | None = field(default=None, compare=False)
+    has_bfloat16: bool = True
+
+    @property
+    def traits(self) -> set[str]:
+        """What a route may ask for."""
+        loop, work = self.trainer or "own_loop", "training" if self.training else "inference"
+        mode = "compiled" if self.facts and self.facts.compiled else "eager"
+        half = "bfloat16" if self.has_bfloat16 else "float16"
+        return {self.framework or "", loop, work, mode, half}
 
     @property
     def is_pytorch(self) -> bool:
@@ -40,15 +45,19 @@ def find_program(events: Events) -> ProgramKind:
     used[events.ops.name] = used[events.ranges.name[:100_000]] = True
     texts = {events.strings[name][:_NAME_PART] for name in np.flatnonzero(used)[:5000].tolist()}
     texts |= files | {thread.name or "" for thread in events.threads}
-
-    def first(patterns: Mapping[str, re.Pattern[str]], among: set[str]) -> str | None:
-        return next((id_ for id_, p in patterns.items() if any(map(p.search, among))), None)
-
-    roles = events.ranges.role
+    roles, facts = events.ranges.role, _facts(events.capture.facts)
     return ProgramKind(
-        framework="pytorch" if (roles >= Role.STEP).any() else first(_FRAMEWORKS, texts),
-        trainer=first(_TRAINERS, files),
+        framework="pytorch" if (roles >= Role.STEP).any() else find_framework(texts),
+        trainer=find_trainer({*files, *(facts.via if facts else ())}),
         training=any(thread.autograd for thread in events.threads)
         or bool(np.isin(roles, (Role.BACKWARD, Role.OPTIMIZER)).any())
         or any(map(_TRAINING.search, texts - files)),
+        facts=facts,
     )
+
+
+def _facts(mark: str | None) -> Facts | None:
+    try:
+        return msgspec.json.decode(mark or "", type=Facts)
+    except (msgspec.DecodeError, RecursionError):
+        return None

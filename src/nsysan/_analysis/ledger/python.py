@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nsysan._base.intervals import Array, Intervals, expand, subtract, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, expand, subtract, union
 from nsysan._model.causes import BLOCKING, os_cause
 from nsysan._model.events import NONE, Events, Frame, Samples, Site, Wait
 

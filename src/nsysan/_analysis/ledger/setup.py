@@ -17,7 +17,8 @@ from nsysan._analysis.ledger.python import Function, functions, phases
 from nsysan._analysis.measure.launches import launch_times
 from nsysan._analysis.measure.overlap import copies_in_window
 from nsysan._analysis.measure.steps.timing import StepSeries
-from nsysan._base.intervals import LATEST, Array
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import LATEST
 from nsysan._model.events import Direction, Events, Memory, OpKind, Role, Site
 from nsysan._model.names import FORK_CALLS, GRAPH_LAUNCH_CALL
 
@@ -119,7 +120,7 @@ def find_setup(
         if steps
         else None
     )
-    graph_launch = events.names_where(GRAPH_LAUNCH_CALL.match)
+    graph_launch, facts = events.names_where(GRAPH_LAUNCH_CALL.match), program.facts
     return JobSetup(
         program,
         steps is not None,
@@ -137,12 +138,18 @@ def find_setup(
         uploads=_uploads(events, rows, count, most),
         blocking_uploads=_uploads(events, rows[holding], count, most),
         uses_graphs=bool(graph_launch.any() or (events.ops.kind == OpKind.GRAPH).any()),
-        scales_loss=bool(events.names_where(_LOSS_SCALING.search).any()),
-        unfused_adam=bool(events.names_where(_ADAM.search).any()),
+        scales_loss=facts.scales_loss if facts else _shows(events, _LOSS_SCALING),
+        unfused_adam=any(each.can_fuse and "Adam" in each.kind for each in facts.optimizers)
+        if facts
+        else _shows(events, _ADAM),
         communicates=bool(len(scope.activity[device].collectives)),
         compute_ns=scope.budget(device).compute_ns,
         drains_inside=_drains_inside(attribution, steps) if steps else set(),
     )
+
+
+def _shows(events: Events, kernel: re.Pattern[str]) -> bool:
+    return bool(events.names_where(kernel.search).any())
 
 
 def _batches(events: Events, steps: StepSeries) -> float | None:

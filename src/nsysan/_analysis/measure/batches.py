@@ -3,7 +3,7 @@
 import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import Direction, Events, OpKind
 
 _SCALAR_BYTES = 64

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._base.intervals import Array, Intervals, join, subtract, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, join, subtract, union
 from nsysan._model.events import OpKind, Ops
 from nsysan._results.base import Budget
 

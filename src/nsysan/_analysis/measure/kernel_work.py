@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import Events, OpKind, Ops
 from nsysan._model.kernel_names import kernel_type
 from nsysan._model.kernels import PRODUCTS, Clue, Work

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._base.arrays import distinct
-from nsysan._base.intervals import EARLIEST, Array
+from nsysan._base.arrays import Array, distinct
+from nsysan._base.intervals import EARLIEST
 from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, Ops
 
 _CHUNK = 2**18

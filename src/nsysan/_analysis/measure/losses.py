@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher, launch_times, launching_calls
-from nsysan._base.intervals import EARLIEST, LATEST, Array, Intervals, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import EARLIEST, LATEST, Intervals, union
 from nsysan._model import names
 from nsysan._model.events import NONE, Events, OpKind, Ops, Table
 

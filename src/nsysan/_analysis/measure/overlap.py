@@ -4,7 +4,8 @@ import numpy as np
 
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import Array, Intervals, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, union
 from nsysan._model.events import Copies, Direction, Memory
 from nsysan._results.measures import CopyGroup, DeviceOverlap, Overlap
 

@@ -5,8 +5,8 @@ import numpy as np
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.launches import Launcher, in_chunks
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.arrays import gather, is_sorted
-from nsysan._base.intervals import Array, Intervals, union
+from nsysan._base.arrays import Array, gather, is_sorted
+from nsysan._base.intervals import Intervals, union
 from nsysan._model.events import Events, Role
 from nsysan._results.measures import Range, Ranges
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.thresholds import VERDICT_SHARE
 
 Pattern: TypeAlias = Literal["straggler", "alike", "uneven", "unsure", "first_step", "turns"]

@@ -6,7 +6,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from nsysan._analysis.ranks.summary import RankSummary
-from nsysan._base.intervals import LATEST, Array
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import LATEST
 
 Basis: TypeAlias = Literal["shared", "collectives", "session_start", "steps", "unaligned"]
 

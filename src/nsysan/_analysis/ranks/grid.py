@@ -7,7 +7,7 @@ import numpy as np
 
 from nsysan._analysis.ranks.clocks import Clock, shift_by_name
 from nsysan._analysis.ranks.summary import RankSummary, Totals
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.thresholds import WARM_UP_RATIO
 
 _SLICES = 8

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher, find_launchers
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import Events, OpKind
 
 _MINOR = 0.05  # of the busiest process's operations

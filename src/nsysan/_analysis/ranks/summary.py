@@ -13,7 +13,8 @@ from nsysan._analysis.ledger.ownership import Owner, Ownership
 from nsysan._analysis.measure.kernels import by_short_name, kernel_totals
 from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.ranks.processes import Placement, events_of, find_placements
-from nsysan._base.intervals import Array, Intervals, intersect, join, subtract, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, intersect, join, subtract, union
 from nsysan._model.causes import Cause
 from nsysan._model.events import Events, Notice, OpKind, Wait
 from nsysan._model.names import HOST_COLLECTIVE_RANGE

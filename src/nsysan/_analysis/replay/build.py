@@ -11,7 +11,8 @@ from nsysan._analysis.measure.steps.timing import StepSeries
 from nsysan._analysis.replay.chain import Chain, Mode, Rows, Spent
 from nsysan._analysis.replay.classify import find_row_kinds, split_host_time
 from nsysan._analysis.replay.excerpts import SLOW_CALL_NS, Calls, Excerpt, record
-from nsysan._base.intervals import EARLIEST, Array, Intervals
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import EARLIEST, Intervals
 from nsysan._model.events import NONE, Events, Memory
 from nsysan._model.gpus import find_tensor_cores
 from nsysan._model.names import EVENT_SYNC_CALL

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import NONE, Table
 from nsysan._model.gpus import TensorCores
 

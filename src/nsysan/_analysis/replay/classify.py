@@ -10,7 +10,8 @@ from nsysan._analysis.measure.batches import batch_copies
 from nsysan._analysis.measure.launches import Launcher
 from nsysan._analysis.replay.chain import RowKind, Rows, Spent
 from nsysan._analysis.replay.excerpts import Calls
-from nsysan._base.intervals import Array, Intervals, subtract, sum_by, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, subtract, sum_by, union
 from nsysan._model.causes import Cause
 from nsysan._model.events import NONE, Direction, OpKind
 from nsysan._model.thresholds import BULK_BYTES, IO_SHARE, MIN_IO_NS, STALL_PER_COPY

@@ -7,7 +7,7 @@ import numpy as np
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.measure.launches import in_chunks, launch_times
 from nsysan._analysis.measure.steps.timing import StepSeries
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import NONE, Events, OpKind, Table
 
 MOST_OPERATIONS = 40_000

@@ -10,7 +10,7 @@ import numpy as np
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
-from nsysan._analysis.replay.fix import Fix, Setting, in_order, take_ready_batches
+from nsysan._analysis.replay.edits import Modelled, Setting, in_order, take_ready_batches
 from nsysan._analysis.replay.scenarios import SCENARIOS, USUAL, Link, Supply
 from nsysan._analysis.replay.simulate import step_time
 
@@ -30,21 +30,17 @@ _OWNERS = {
 }
 
 
-class KernelFix(Fix):
-    """It shortens kernels, by factors whose errors owe nothing to those of any other fix."""
-
-
 @dataclass(frozen=True)
 class WhatIf:
-    fixes: frozenset[Fix] = frozenset()
+    fixes: frozenset[Modelled] = frozenset()
     workers: int | None = None
     pinned_bandwidth: float | None = None
     kernel_speedup: float = 1.0
 
-    def plus(self, fixes: Iterable[Fix]) -> "WhatIf":
+    def plus(self, fixes: Iterable[Modelled]) -> "WhatIf":
         return replace(self, fixes=self.fixes.union(fixes))
 
-    def minus(self, fix: Fix) -> "WhatIf":
+    def minus(self, fix: Modelled) -> "WhatIf":
         return replace(self, fixes=self.fixes - {fix})
 
 
@@ -52,7 +48,7 @@ class WhatIf:
 class Outcome:
     step_ns: float
     bottleneck: str
-    applied: frozenset[Fix]
+    applied: frozenset[Modelled]
     kernel_ns: float  # of a step
 
     @property
@@ -75,10 +71,12 @@ class Forecaster:
     replay_error: float
     recorded_steps: int
     calibrated: bool = False  # the profiler's share of the host's time is taken out
-    _outcomes: dict[tuple[WhatIf, int, Fix | None], Outcome] = field(default_factory=dict)
+    _outcomes: dict[tuple[WhatIf, int, Modelled | None], Outcome] = field(default_factory=dict)
 
-    def outcome(self, change: WhatIf, scenario: int = USUAL, only: Fix | None = None) -> Outcome:
-        """The scenario holds for `only` one `KernelFix`, or else for all but those."""
+    def outcome(
+        self, change: WhatIf, scenario: int = USUAL, only: Modelled | None = None
+    ) -> Outcome:
+        """The scenario holds for `only` one fix that shortens kernels, or for all but those."""
         if (key := (change, scenario, only)) not in self._outcomes:
             self._outcomes[key] = self._replay(*key)
         return self._outcomes[key]
@@ -88,7 +86,7 @@ class Forecaster:
         usual = self.outcome(change)
         margin = _MARGINS[self.recorded_steps >= MANY_STEPS] + abs(self.replay_error)
         below, above = [margin], [margin]
-        for only in (None, *(fix for fix in in_order(usual.applied) if isinstance(fix, KernelFix))):
+        for only in (None, *(fix for fix in in_order(usual.applied) if fix.shortens_kernels)):
             others = (number for number in range(len(SCENARIOS)) if number != USUAL)
             rates = [usual.rate, *(self.outcome(change, number, only).rate for number in others)]
             below.append(usual.rate / min(rates) - 1)
@@ -99,7 +97,7 @@ class Forecaster:
             usual.rate * (1 + math.hypot(*above)),
         )
 
-    def _replay(self, change: WhatIf, varied: int, only: Fix | None) -> Outcome:
+    def _replay(self, change: WhatIf, varied: int, only: Modelled | None) -> Outcome:
         number = USUAL if only else varied
         scenario, supply = SCENARIOS[number], self.supply
         setting = Setting(
@@ -110,20 +108,20 @@ class Forecaster:
             pins=supply.pinned or any(fix.pins_batches for fix in change.fixes),
             input_named=bool(self.setup.loader and self.setup.loader.named),
         )
-        applied: set[Fix] = set()
+        applied: set[Modelled] = set()
         replays, kernel_ns = [], 0.0
         for recorded, weight in self.chains:
             chain = recorded.copy()
             rows = chain.rows
             for fix in in_order(change.fixes):
-                own = number if not isinstance(fix, KernelFix) else varied if fix is only else USUAL
-                if fix.edit(chain, replace(setting, scenario=SCENARIOS[own])):
+                own = number if not fix.shortens_kernels else varied if fix is only else USUAL
+                if fix.edit and fix.edit(chain, replace(setting, scenario=SCENARIOS[own])):
                     applied.add(fix)
             if supply.starved:  # those waits follow from the supply, and grow as the rest shrinks
                 take_ready_batches(chain, setting)
             rows.host *= scenario.host
             kernels = chain.where(RowKind.KERNEL, RowKind.GRAPH)
-            if any(isinstance(fix, KernelFix) for fix in applied):
+            if any(fix.shortens_kernels for fix in applied):
                 unhurried = recorded.rows.host.sum() < _BUSY * chain.measured_ns
                 rows.host[:, Spent.DISPATCH] *= _HURRIED[number] if unhurried else 1
             resting = recorded.rows.duration[kernels].sum() < _BUSY * chain.measured_ns

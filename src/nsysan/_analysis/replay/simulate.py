@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import NONE
 from nsysan._model.thresholds import BULK_BYTES
 

@@ -1,4 +1,4 @@
-"""Patch each watched module once it is imported."""
+"""Patch each watched module once it is imported, and choose who listens."""
 
 from __future__ import annotations
 
@@ -7,55 +7,68 @@ import sys
 from contextlib import suppress
 from functools import cache
 from types import ModuleType
+from typing import Any
 
 from . import dynamo, loaders, program, stalls, training, workers
-from .boot import GPU_LIBRARIES
+from .listeners.capture import CaptureControl
+from .listeners.trial import Trial, obey
 from .marks import MarkWriter
+from .messages import own_order
 from .places import Places
 from .runtime import Hook
 from .sampler import Sampler
 from .state import own_state_file
 
 _hook: Hook | None = None
+_capture: CaptureControl | None = None
 _waiting: list[ModuleType] = []
 
 
-def attach(module: ModuleType) -> None:
-    global _hook
+def attach(module: ModuleType, *, on_gpu: bool) -> None:
     _waiting.append(module)
-    if module.__name__ in GPU_LIBRARIES:
+    if on_gpu:
         _start_sampler()
     if _hook is None and module.__name__ == "torch":
         try:
-            workers.patch_worker(module, own_state_file().folder)
-            _hook = Hook(module, own_state_file())
+            _listen(module)
         except Exception as error:
             if "multiprocessing.forkserver" not in sys.modules:  # nsys does not follow its workers.
                 own_state_file().say(f"The hook could not start: {error!r}. Steps are not marked.")
-            return
-        # nsys does not follow a fork, and the capture stays the parent's business.
-        os.register_at_fork(after_in_child=_hook.forked)
     while _hook and _waiting:
         _hook.safely(_patch, _hook, _waiting.pop())
+
+
+def _listen(torch: Any) -> None:
+    global _hook, _capture
+    if (order := own_order()) and order.timed:
+        hook = Hook(torch, Places(os.getcwd(), order.libraries))
+        hook.safely(Trial(hook, order).listen)
+    else:
+        state = (shared := own_state_file()).read()
+        workers.patch_worker(torch, shared.folder)
+        _capture = CaptureControl(hook := Hook(torch, Places(state.cwd, state.libraries)), shared)
+    _hook = hook
 
 
 @cache
 def _start_sampler() -> None:
     with suppress(OSError):
         if (state := (shared := own_state_file()).read()).samples:
-            Sampler(shared, MarkWriter(), Places(state.cwd)).start()
+            Sampler(shared, MarkWriter(), Places(state.cwd, state.libraries)).start()
 
 
 def _patch(hook: Hook, module: ModuleType) -> None:
     if module.__name__ == "torch":
         loaders.patch(hook)
-        workers.patch(hook)
         training.patch(hook)
-        stalls.patch(hook)
-        program.patch(hook)
+        if _capture:
+            stalls.patch(_capture)
+            program.patch(_capture)
+        if order := own_order():
+            obey(hook, order)
     elif module.__name__ == "torch._dynamo":
         dynamo.hide_hook(module)
-    elif module.__name__ == "nvtx":
+    elif _capture and module.__name__ == "nvtx":
         program.patch_nvtx(hook, module)
-    elif module.__name__ == "safetensors.torch":
-        stalls.patch_safetensors(hook, module)
+    elif _capture and module.__name__ == "safetensors.torch":
+        stalls.patch_safetensors(_capture, module)

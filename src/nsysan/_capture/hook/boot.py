@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
+
+from . import flags
 
 TYPE_CHECKING = False  # Importing typing would cost more than all of this file.
 if TYPE_CHECKING:
@@ -11,8 +14,8 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 #: Without torch there are no steps to mark, but there are stacks to sample.
-GPU_LIBRARIES = ("torch", "jax", "tensorflow", "cupy", "numba.cuda", "cuda.bindings", "warp")
-_WATCHED = (*GPU_LIBRARIES, "torch._dynamo", "nvtx", "safetensors.torch")
+_GPU_LIBRARIES = ("torch", "jax", "tensorflow", "cupy", "numba.cuda", "cuda.bindings", "warp")
+_WATCHED = (*_GPU_LIBRARIES, "torch._dynamo", "nvtx", "safetensors.torch")
 
 
 class _Watcher:
@@ -56,13 +59,21 @@ def _attach_after_loading(spec: ModuleSpec, attach: Callable[[ModuleType], None]
     vars(loader)["exec_module"] = exec_module
 
 
-def _attach_hook(module: ModuleType) -> None:
+def _attach(module: ModuleType) -> None:
     from .attach import attach
 
-    attach(module)
+    attach(module, on_gpu=module.__name__ in _GPU_LIBRARIES)
 
 
-def install(
-    attach: Callable[[ModuleType], None] = _attach_hook, watched: Container[str] = _WATCHED
-) -> None:
-    sys.meta_path.insert(0, _Watcher(attach, watched))
+def install() -> None:
+    if any(isinstance(finder, _Watcher) for finder in sys.meta_path):
+        return  # A trial under a profiler has the hook on its path twice.
+    if run := os.environ.get("NSYSAN_RUN"):
+        from . import edited, messages, redirect
+
+        if order := messages.own_order():
+            edited.install(order.sources)
+        if os.path.isdir(os.path.join(run, "shadow")):
+            redirect.install(run)
+            sys.meta_path.insert(0, _Watcher(redirect.patch_native, redirect.NATIVE))
+    sys.meta_path[:0] = [_Watcher(_attach, _WATCHED), _Watcher(flags.patch, ["argparse"])]

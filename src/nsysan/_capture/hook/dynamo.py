@@ -22,7 +22,7 @@ def hide_hook(dynamo: Any) -> None:
     for code in _made_later:
         _skip(code)
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == __name__.partition(".")[0]:  # a trial adds its own
+        if name.partition(".")[0] == __name__.partition(".")[0]:
             for code in _codes(vars(module), name):
                 _skip(code)
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+FAILED = object()
+
 
 def wrapper_of(original: Any, before: Callable[..., Any], hook: Any) -> Callable[..., Any]:
     is_compiling = hook.is_compiling
@@ -17,17 +19,17 @@ def wrapper_of(original: Any, before: Callable[..., Any], hook: Any) -> Callable
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if is_compiling() or not hook.alive:
             return original(*args, **kwargs)
-        after = None
+        after, result = None, FAILED
         try:
             after = before(args, kwargs)
         except Exception as error:
             hook.fail(error, before)
         try:
-            return original(*args, **kwargs)
+            return (result := original(*args, **kwargs))
         finally:
             if after is not None and hook.alive:
                 try:
-                    after()
+                    after(result)
                 except Exception as error:
                     hook.fail(error, after)
 

@@ -1,4 +1,4 @@
-"""Describe each DataLoader and mark its fetches."""
+"""Follow each DataLoader: describe it, mark its fetches, and tell the listeners."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import itertools
 import sys
 import weakref
 from contextlib import suppress
+from time import perf_counter
 from typing import Any
 
+from .importlib_bootstrap_like import FAILED
 from .marks import event
 from .places import USER, Place
 from .runtime import After, Hook
@@ -15,7 +17,7 @@ from .runtime import After, Hook
 _SETTINGS = ("num_workers", "pin_memory", "prefetch_factor", "batch_size", "persistent_workers")
 
 
-class _Loader:
+class Tracked:
     def __init__(self, number: int, place: Place | None) -> None:
         self.number, self.place = number, place
         self.fetch = event("fetch", loader=number)
@@ -31,9 +33,11 @@ class _Loaders:
         self._hook = hook
         self._numbers = itertools.count()
         # By id, and nothing is stored on the objects: they get pickled, copied and compared.
-        self._known: dict[int, _Loader] = {}
+        self._known: dict[int, Tracked] = {}
         self._made_for: dict[int, Place] = {}
-        self._fetching = False
+        self._fetching: Tracked | None = None
+        self._marked = self._is_start = False
+        self._began = 0.0
         self._worker = hook.torch.utils.data.get_worker_info
         self._grad_enabled = hook.torch.is_grad_enabled
 
@@ -54,17 +58,24 @@ class _Loaders:
             place = self._made_for.get(id(dataset), place)
         else:
             self._remember(self._made_for, id(dataset), place, loader)
-        self._remember(self._known, id(loader), _Loader(next(self._numbers), place), loader)
+        self._remember(
+            self._known, id(loader), known := Tracked(next(self._numbers), place), loader
+        )
+        for listener in self._hook.on_loader:
+            listener(known, loader, dataset)
 
-    def create_iterator(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def create_iterator(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> After:
         iterator, loader = args[0], args[1] if len(args) > 1 else kwargs["loader"]
-        self._remember(self._known, id(iterator), self._reset(loader), iterator)
+        self._remember(self._known, id(iterator), known := self._reset(loader), iterator)
+        return lambda _: [listener(known, iterator) for listener in self._hook.on_iterator]
 
     def start(self, args: tuple[Any, ...], _: object) -> After | None:
         if not self._in_loop():
             return None
         known = self._reset(args[0])
         self._hook.steps.fetch(known.number, batch=False, grad=False)
+        for listener in self._hook.on_epoch:
+            listener(known, args[0])
         return self._mark(known, start=True)
 
     def fetch(self, args: tuple[Any, ...], _: object) -> After | None:
@@ -87,9 +98,9 @@ class _Loaders:
         """Not a prefetching thread, a worker, or a loader inside another's dataset."""
         return not self._fetching and self._hook.on_loop_thread() and self._worker() is None
 
-    def _reset(self, loader: Any) -> _Loader:
+    def _reset(self, loader: Any) -> Tracked:
         if id(loader) not in self._known:  # unpickled or copied
-            self._remember(self._known, id(loader), _Loader(next(self._numbers), None), loader)
+            self._remember(self._known, id(loader), Tracked(next(self._numbers), None), loader)
         known = self._known[id(loader)]
         known.fetched = 0
         values = vars(loader)
@@ -109,26 +120,26 @@ class _Loaders:
                 known.settings["samples"] = _length(values["dataset"])
         return known
 
-    def _mark(self, known: _Loader, *, start: bool) -> After | None:
+    def _mark(self, known: Tracked, *, start: bool) -> After:
         hook = self._hook
-        self._fetching = True
-        if not hook.capture.marking:
-            return self._done
-        if known.described_in != hook.capture.generation:
-            known.described_in = hook.capture.generation
-            place = hook.places.fields(known.place) if known.place else {}
-            hook.marks.mark(event("loader", id=known.number, **place, **known.settings))
-        if not start:
-            hook.capture.length.fetched(known.queue)
-        hook.marks.push(known.start if start else known.fetch)
-        return self._pop
+        self._fetching, self._is_start, self._marked = known, start, hook.marking
+        if hook.marking:
+            if known.described_in != hook.generation:
+                known.described_in = hook.generation
+                place = hook.places.fields(known.place) if known.place else {}
+                hook.marks.mark(event("loader", id=known.number, **place, **known.settings))
+            hook.marks.push(known.start if start else known.fetch)
+        self._began = perf_counter()
+        return self._done
 
-    def _pop(self) -> None:
-        self._hook.marks.pop()
-        self._fetching = False
-
-    def _done(self) -> None:
-        self._fetching = False
+    def _done(self, batch: object) -> None:
+        hook, known, self._fetching = self._hook, self._fetching, None
+        hook.fetch_seconds += perf_counter() - self._began
+        if self._marked:
+            hook.marks.pop()
+        if batch is not FAILED and not self._is_start:
+            for listener in hook.on_batch:
+                listener(known, batch)
 
     @staticmethod
     def _remember(table: dict[int, Any], key: int, value: object, owner: object) -> None:

@@ -6,17 +6,15 @@ import linecache
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
+from .facts import Line
+
 USER, LIBRARY, TORCH, PLUMBING = range(4)
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
-# Never the user's own code, even if installed from a checkout or with `pip --target`.
-_FRAMEWORKS = (
-    *("lightning", "pytorch_lightning", "lightning_fabric"),
-    *("transformers", "accelerate", "torchdata", "torch"),
-)
 _HOOK = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 # Names, attributes, plain indexes and empty calls: nothing that could hold a literal's text.
@@ -31,8 +29,9 @@ class Place(NamedTuple):
 
 
 class Places:
-    def __init__(self, cwd: str) -> None:
-        self._cwd = cwd
+    def __init__(self, cwd: str, libraries: Iterable[str] = ()) -> None:
+        """`libraries` are never the user's own code, even if installed from a checkout."""
+        self._cwd, self._libraries = cwd, libraries
         self._owners: dict[str, int] = {}
         self._shown: dict[str, str] = {}
 
@@ -52,6 +51,21 @@ class Places:
                 nearest = (path, frame.f_lineno or 0)
             frame = frame.f_back
         return Place(*(library or nearest or ("", 0)), None)
+
+    def user_frames(self) -> list[FrameType]:
+        """Innermost first."""
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        return [frame for frame in frames if self.is_users(frame.f_code.co_filename)]
+
+    def user_line(self, place: Place | None = None) -> tuple[Line | None, bool]:
+        """The nearest line of the user's, and whether it made the call with no library between."""
+        place = place or self.here()
+        if not self.is_users(place.path):
+            return None, False
+        return Line(os.path.realpath(place.path), place.line), place.via is None
+
+    def is_users(self, path: str) -> bool:
+        return path[:1] not in ("", "<") and self.owner(path) == USER
 
     def owner(self, path: str) -> int:
         if path not in self._owners:
@@ -81,7 +95,7 @@ class Places:
         return self._shown[path]
 
     def _shorten(self, path: str) -> str:
-        if installed := _installed(path):
+        if installed := _installed(path, self._libraries):
             return installed
         if path.startswith(_STANDARD):
             return path[len(_STANDARD) :]
@@ -93,12 +107,13 @@ class Places:
         return relative if near and private.isdisjoint(folders) else name
 
     def _classify(self, path: str) -> int:
-        ours = path.startswith(_HOOK) or "/_nsysan_trial/" in path  # tune loads a second copy
-        if ours or (path.startswith("<") and path not in ("<string>", "<stdin>")):
+        if path.startswith(_HOOK) or (path.startswith("<") and path not in ("<string>", "<stdin>")):
             return PLUMBING
-        if (_installed(path) or "").startswith("torch/") or "/torchinductor_" in path:
+        if (_installed(path, self._libraries) or "").startswith(
+            "torch/"
+        ) or "/torchinductor_" in path:
             return TORCH
-        if installed := _installed(path):
+        if installed := _installed(path, self._libraries):
             # Under `python -m package`, that package is the user's even if it is installed.
             spec = getattr(sys.modules.get("__main__"), "__spec__", None)
             package = installed.split(os.sep)[0].removesuffix(".py")
@@ -106,15 +121,19 @@ class Places:
         return PLUMBING if path.startswith(_STANDARD) else USER
 
 
-def _installed(path: str) -> str | None:
+def _installed(path: str, libraries: Iterable[str]) -> str | None:
     """A library's file, from its package down."""
     if found := _INSTALLED.match(path):
         return path[found.end() :]
-    for name in _FRAMEWORKS:
+    for name in libraries:
         file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
         if file.endswith("/__init__.py") and path.startswith(file.removesuffix("__init__.py")):
             return os.path.relpath(path, os.path.dirname(os.path.dirname(file)))
     return None
+
+
+def line_of(frame: FrameType) -> Line:
+    return Line(os.path.realpath(frame.f_code.co_filename), frame.f_lineno or 0)
 
 
 def expression(place: Place, method: str, arguments: str) -> str:

@@ -6,6 +6,7 @@ import re
 from types import ModuleType
 from typing import Any
 
+from .listeners.capture import CaptureControl
 from .runtime import After, Before, Hook
 from .step_names import names_step
 from .torch_profiler import TorchMembership
@@ -13,14 +14,14 @@ from .torch_profiler import TorchMembership
 _NUMBERED = re.compile(r"((?:\w*[ _])?[a-z]+)[ _:#=-]*\d+", re.IGNORECASE)
 
 
-def patch(hook: Hook) -> None:
-    torch = hook.torch
+def patch(capture: CaptureControl) -> None:
+    hook, torch = capture.hook, capture.hook.torch
 
     def start(*_: object) -> None:
-        hook.capture.program_starts()
+        capture.program_starts()
 
     def stop(*_: object) -> After:
-        return hook.capture.program_stops
+        return lambda _: capture.program_stops()
 
     # Both are common, and the first calls the second.
     hook.wrap(torch.cuda.profiler, "start", start)
@@ -30,11 +31,11 @@ def patch(hook: Hook) -> None:
     hook.wrap(runtime, "cudaProfilerStop", stop)
     for name in ("range_push", "range_start"):
         hook.wrap(torch.cuda.nvtx, name, _watch(hook, 0, "msg"))
-    if isinstance(membership := hook.membership, TorchMembership):
+    if isinstance(membership := capture.membership, TorchMembership):
 
         def stand_aside(*_: object) -> None:
             if membership.displace():
-                hook.capture.abandon()
+                capture.abandon()
 
         hook.wrap(torch.autograd.profiler.profile, "_prepare_trace", stand_aside)
         hook.wrap(torch.autograd.profiler.emit_nvtx, "__enter__", _if_enabled(stand_aside))

@@ -19,6 +19,10 @@ RANGES = 5
 def begin(state: State, switch: Switch, claim: int) -> None:
     end(state, switch)
     switch.turn(on=True)
+    restart(state, claim)
+
+
+def restart(state: State, claim: int) -> None:
     state.ranges += 1
     state.recording, state.claim, state.members = True, claim, []
     state.sealed, state.stop_at, state.stepping = False, None, []

@@ -5,47 +5,54 @@ from __future__ import annotations
 import atexit
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from threading import get_ident, main_thread
+from types import MethodType
 from typing import Any
 
-from .capture import CaptureControl
 from .importlib_bootstrap_like import wrapper_of
 from .marks import MarkWriter
-from .membership import Membership
 from .places import Places
-from .state import StateFile
-from .steps import StepCounter
-from .switch import ProfilerGone
-from .torch_profiler import Annotations, TorchMembership
+from .steps import StepCounter, StepListener
 
-After = Callable[[], object]
+#: It gets the call's result, or FAILED.
+After = Callable[[Any], object]
 Before = Callable[..., "After | None"]
 
 
 class Hook:
-    def __init__(self, torch: Any, shared: StateFile) -> None:
-        self.torch = torch
-        self.shared = shared
-        self.alive = True
-        with shared.edit() as state:
-            state.saw_torch = True
-        self.marks: MarkWriter
-        self.membership: Membership | TorchMembership
-        if state.profiler == "torch":
-            self.marks = writer = Annotations(torch)
-            self.membership = TorchMembership(torch, shared, writer)
-            atexit.register(self.safely, self.membership.leave)
-        else:
-            self.marks, self.membership = MarkWriter(), Membership(shared)
-        self.places = Places(state.cwd)
-        self.capture = CaptureControl(state, self)
-        self.steps = StepCounter(self.capture)
+    steps: StepCounter
+    #: Only while `marking`.
+    marks: MarkWriter
+
+    def __init__(self, torch: Any, places: Places) -> None:
+        self.torch, self.places = torch, places
+        self.alive, self.marking = True, False
+        #: Grows with each fresh recording, in which loaders have to be described again.
+        self.generation = 0
+        #: Spent by the loop on fetching, so far.
+        self.fetch_seconds = 0.0
+        # Listeners. Those of a loader get its `Tracked` first.
+        self.on_loader: list[Callable[..., object]] = []  # the new loader, and its data set
+        self.on_epoch: list[Callable[..., object]] = []  # the loader
+        self.on_iterator: list[Callable[..., object]] = []  # the new iterator
+        self.on_batch: list[Callable[..., object]] = []  # the batch
+        self.on_optimizer: list[Callable[..., object]] = []  # the new optimizer
+        self.on_backward: list[Callable[..., object]] = []  # what it starts from
+        self.on_update: list[Callable[..., object]] = []  # the optimizer
+        self.on_scaling: list[Callable[..., object]] = []  # the GradScaler
         self._thread = main_thread().ident
         self.is_compiling: Callable[[], bool] = getattr(
             getattr(torch, "compiler", None), "is_dynamo_compiling", None
         ) or getattr(torch._utils, "is_compiling", bool)
+        # nsys does not follow a fork, and steps stay the parent's business.
+        os.register_at_fork(after_in_child=lambda: setattr(self, "alive", False))
+
+    def count_steps(self, listener: StepListener, failed: Callable[[Exception, str], None]) -> None:
+        """`failed` hears of the hook's first failure, and in which function."""
+        self.steps, self._failed = StepCounter(listener), failed
         atexit.register(self.safely, self.steps.exit)
 
     def safely(self, function: Callable[..., object], *args: Any) -> None:
@@ -61,11 +68,7 @@ class Hook:
             raise error
         self.alive = False
         with suppress(Exception):
-            what = f"The hook failed ({type(error).__name__} in {function.__name__}) and marked"
-            what = "nsys was ended, and captured" if isinstance(error, ProfilerGone) else what
-            self.capture.note("hook_failed", f"{what} no more. The job was not affected.")
-        with suppress(Exception):
-            self.capture.abandon()
+            self._failed(error, function.__name__)
 
     def wrap(self, owner: Any, name: str, before: Before, *aliases: Any) -> None:
         """Call `before` with the same arguments ahead of `owner.name`, and its result after."""
@@ -91,9 +94,6 @@ class Hook:
             self._thread = get_ident()
         return get_ident() == self._thread
 
-    def forked(self) -> None:
-        self.alive = False
-
     def has_ranks(self) -> bool:
         distributed = self.torch.distributed
         joined = distributed.is_available() and distributed.is_initialized()
@@ -103,3 +103,20 @@ class Hook:
         cuda = self.torch.cuda
         if cuda.is_initialized() and not cuda.is_current_stream_capturing():
             self.torch._C._cuda_synchronize()
+
+
+class PlainMethod:
+    """Stands in for a method on plain tensors only.
+
+    `torch.Tensor.to` itself stays the original: lazy modules, tv_tensors and other subclasses
+    keep it in tables, and would take a wrapper for a method they do not know.
+    """
+
+    def __init__(self, torch: Any, original: Any, stand_in: Any) -> None:
+        self.original, self._stand_in, self._bind = original, stand_in, original.__get__
+        self._plain = torch.Tensor, torch.nn.Parameter
+
+    def __get__(self, tensor: Any, owner: type | None = None) -> Any:
+        if type(tensor) in self._plain:
+            return MethodType(self._stand_in, tensor)
+        return self._bind(tensor, owner)

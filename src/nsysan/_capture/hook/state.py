@@ -28,6 +28,7 @@ class State:
     under_nsys: bool
     owner: int
     cwd: str
+    libraries: list[str]
     #: Steps per second without a profiler, if that was timed.
     unprofiled: float | None
     #: Whether a range's recording is deleted when the next begins.

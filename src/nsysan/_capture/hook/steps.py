@@ -20,7 +20,7 @@ _MOST_ACCUMULATED = 8
 _MOST_GROUPS = 256
 
 
-class Listener(Protocol):
+class StepListener(Protocol):
     def restart(self) -> None: ...
     def begin(self, n: int, source: str) -> None: ...
     def end(self, n: int) -> None: ...
@@ -30,7 +30,7 @@ class Listener(Protocol):
 
 
 class StepCounter:
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: StepListener) -> None:
         self._listener = listener
         self.source = "dataloader"
         self.has_optimizer = False

@@ -9,9 +9,10 @@ from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 from . import dynamo
+from .listeners.capture import CaptureControl
 from .marks import Event
 from .places import USER, Place
-from .runtime import Hook
+from .runtime import PlainMethod
 
 _READS = {
     "item": ".item()",
@@ -25,26 +26,10 @@ _READS = {
 Blocks = Callable[[Any, "tuple[Any, ...]", "dict[str, Any]"], bool]
 
 
-class PlainMethod:
-    """Stands in for a method on plain tensors only.
-
-    `torch.Tensor.to` itself stays the original: lazy modules, tv_tensors and other subclasses
-    keep it in tables, and would take a wrapper for a method they do not know.
-    """
-
-    def __init__(self, torch: Any, original: Any, stand_in: Any) -> None:
-        self.original, self._stand_in, self._bind = original, stand_in, original.__get__
-        self._plain = torch.Tensor, torch.nn.Parameter
-
-    def __get__(self, tensor: Any, owner: type | None = None) -> Any:
-        if type(tensor) in self._plain:
-            return MethodType(self._stand_in, tensor)
-        return self._bind(tensor, owner)
-
-
-def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) -> None:
+def patch(capture: CaptureControl, event: Callable[[str, Place], Event], inside: set[int]) -> None:
     """`inside`: the threads whose calls are part of another mark."""
-    torch, capture, is_compiling = hook.torch, hook.capture, hook.is_compiling
+    hook = capture.hook
+    torch, is_compiling = hook.torch, hook.is_compiling
     push, pop, frame_at = hook.marks.push, hook.marks.pop, sys._getframe
     plain, cuda = (torch.Tensor, torch.nn.Parameter), torch.cuda
 
@@ -104,7 +89,7 @@ def patch(hook: Hook, event: Callable[[str, Place], Event], inside: set[int]) ->
                 caller = frame_at().f_back or frame_at()
                 line = caller.f_code.co_filename, caller.f_lineno
                 run = callers.get(line) or callers.setdefault(line, _as_if_from(caller))
-                if capture.marking and (blocks is None or blocks(tensor, args, kwargs)):
+                if hook.marking and (blocks is None or blocks(tensor, args, kwargs)):
                     mark = at_line.get(line) or find(tensor, caller)
             except Exception as error:
                 hook.fail(error, stand_in)

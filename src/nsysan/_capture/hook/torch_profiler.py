@@ -11,6 +11,7 @@ from threading import get_ident
 from typing import Any
 from urllib.parse import quote
 
+from . import ranges
 from .marks import DOMAIN, Event, MarkWriter, text_of
 from .state import StateFile
 
@@ -89,8 +90,7 @@ class TorchMembership:
             if state.closed or state.claim > claim or self._displaced:
                 return False
             if state.claim < claim:
-                state.claim, state.members, state.sealed, state.stop_at = claim, [], False, None
-                state.ranges, state.stepping = state.ranges + 1, []
+                ranges.restart(state, claim)
             state.recording = True
             state.members.append(os.getpid())
             state.stepping.append(os.getpid())

@@ -1,4 +1,4 @@
-"""Mark backward passes and updates of the weights."""
+"""Mark backward passes and updates of the weights, and tell the listeners."""
 
 from __future__ import annotations
 
@@ -23,10 +23,11 @@ class _Training:
         # Asking is a CUDA call, which a job without graphs should not pay for twice a step.
         self._capturing_graph: Callable[[], bool] = lambda: False
 
-    def create(self, *_: object) -> None:
+    def create(self, args: tuple[Any, ...], _: object) -> After:
         self._hook.steps.has_optimizer = True
+        return lambda _: [listener(args[0]) for listener in self._hook.on_optimizer]
 
-    def backward(self, *_: object) -> After | None:
+    def backward(self, args: tuple[Any, ...], _: object) -> After | None:
         hook = self._hook
         if self._in_backward:  # activation checkpointing
             return None
@@ -34,12 +35,14 @@ class _Training:
             return None
         if not self._capturing_graph():
             hook.steps.backward()
-        self._in_backward, self._marked_backward = True, hook.capture.marking
+        for listener in hook.on_backward:
+            listener(args[:1])
+        self._in_backward, self._marked_backward = True, hook.marking
         if self._marked_backward:
             hook.marks.push(_BACKWARD)
         return self._after_backward
 
-    def _after_backward(self) -> None:
+    def _after_backward(self, _: object) -> None:
         self._in_backward = False
         if self._marked_backward:
             self._hook.marks.pop()
@@ -65,6 +68,8 @@ class _Training:
         if frame is self._stepping:
             self._stepping = None
             self._close_range()
+            for listener in self._hook.on_update:
+                listener(optimizer)
             if self._capturing_graph():
                 self._graphed = True
             else:
@@ -74,8 +79,10 @@ class _Training:
         """GradScaler skips the optimizer when it finds an overflow. That is still a step."""
         steps, before = self._hook.steps, self._hook.steps.updates
         optimizer = args[1] if len(args) > 1 else kwargs.get("optimizer")
+        for listener in self._hook.on_scaling:
+            listener(args[0])
 
-        def count_skipped() -> None:
+        def count_skipped(_: object) -> None:
             steps.catch_up()
             if steps.updates == before and not self._capturing_graph():
                 steps.update(id(optimizer))
@@ -90,7 +97,7 @@ class _Training:
         self._hook.steps.gradients_changed()
         if not self._graphed or not self._hook.on_loop_thread():
             return None
-        return lambda: self._hook.steps.update(id(args[0]))
+        return lambda _: self._hook.steps.update(id(args[0]))
 
     def _inside_step(self, frame: FrameType | None) -> bool:
         """One optimizer may call another. A flag would stay set after a step that raised."""
@@ -101,7 +108,7 @@ class _Training:
         return False
 
     def _open_range(self) -> None:
-        if self._range is None and self._hook.capture.marking:
+        if self._range is None and self._hook.marking:
             self._range = self._hook.marks.start(_OPTIMIZER)
 
     def _close_range(self) -> None:

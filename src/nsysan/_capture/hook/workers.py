@@ -11,14 +11,11 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .marks import MarkWriter, event
 from .places import Places
 from .sampling import Stack, in_background, stacks
-
-if TYPE_CHECKING:
-    from .runtime import After, Hook
 
 _PERIOD_S = 0.005
 _SAVE_EVERY = 20  # samples; a worker can be ended at any moment
@@ -30,12 +27,8 @@ _FETCHER = os.path.join("utils", "data", "_utils", "fetch.py")
 _loaders: dict[str, int] = {}
 
 
-def patch(hook: Hook) -> None:
-    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> After:
-        loader = id(args[1] if len(args) > 1 else kwargs["loader"])
-        return lambda: _loaders.setdefault(str(getattr(args[0], "_base_seed", None)), loader)
-
-    hook.wrap(hook.torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "__init__", start)
+def note_iterator(loader: Any, iterator: Any) -> None:
+    _loaders.setdefault(str(getattr(iterator, "_base_seed", None)), loader.number)
 
 
 def patch_worker(torch: Any, folder: str) -> None:

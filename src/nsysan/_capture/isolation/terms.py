@@ -33,7 +33,7 @@ class Terms:
 
 
 @dataclass
-class Ending:
+class RunEnd:
     #: Why the program was not started: these means do not work here, or it cannot be run.
     unproven: str | None = None
     unstarted: str | None = None

@@ -1,7 +1,7 @@
 """Isolate one run, start it, and leave nothing of it behind.
 
 It reads its `Terms` from stdin and ends the run when stdin closes, as it does even if nsysan is
-killed. It writes its `Ending` to stdout, once as the program starts and once at the end.
+killed. It writes its `RunEnd` to stdout, once as the program starts and once at the end.
 """
 
 import json
@@ -20,7 +20,7 @@ import psutil
 
 from nsysan._capture.isolation import gate, landlock, linux, namespaces, samples, view
 from nsysan._capture.isolation.canary import Canary
-from nsysan._capture.isolation.terms import Ending, Means, Terms
+from nsysan._capture.isolation.terms import Means, RunEnd, Terms
 
 _POLL_MS = 50
 _RESERVE = 64 << 20  # of the disk, which other programs need too
@@ -28,7 +28,7 @@ _RESERVE = 64 << 20  # of the disk, which other programs need too
 
 class Warden:
     def __init__(self, terms: Terms) -> None:
-        self._terms, self._ending = terms, Ending()
+        self._terms, self._ending = terms, RunEnd()
         self._view: view.View | None = None
         self._gate: gate.Gate | None = None
         self._canarys = 0  # failed connections

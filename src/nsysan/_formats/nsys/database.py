@@ -13,12 +13,12 @@ import sqlalchemy as sa
 from numpy.typing import DTypeLike
 
 from nsysan._base import progress
+from nsysan._base.arrays import Array
 from nsysan._base.errors import NsysanError
-from nsysan._base.intervals import Array
 from nsysan._formats.codes import Coder, Strings
 from nsysan._formats.limits import MAX_SQLITE_VALUE, MIB
 from nsysan._formats.nsys import plain
-from nsysan._formats.nsys.format import read_only_uri
+from nsysan._formats.nsys.files import read_only_uri
 from nsysan._formats.nsys.plain import NULL, Values
 
 Expression: TypeAlias = sa.ColumnElement[Any]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._base.redact import Redactor
 from nsysan._formats.codes import Coder
 from nsysan._formats.nsys.database import Database, Expression, optional

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from nsysan._base.intervals import LATEST
 from nsysan._formats.nsys.database import Database
 from nsysan._formats.nsys.export import text_of
-from nsysan._formats.nsys.format import NSYS
 from nsysan._formats.nsys.gpu import OP_TABLES
+from nsysan._formats.profilers import NSYS
 from nsysan._model.events import Capture, Notice
 
 _WALL_CLOCK_NS = 10**17  # three years: no capture is so long

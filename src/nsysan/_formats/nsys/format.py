@@ -1,26 +1,18 @@
 """The export of Nsight Systems, and the report that nsys turns into one."""
 
-import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from nsysan._base.errors import NsysanError
 from nsysan._formats.format import Ending, Format, Head
+from nsysan._formats.nsys.files import has_log
 from nsysan._formats.packing import packed, unpack
-from nsysan._model.events import Events, Profiler
+from nsysan._formats.profilers import NSYS
+from nsysan._model.events import Events
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
-NSYS = Profiler(
-    "nsys",
-    "Nsight Systems",
-    "NVTX ranges",
-    "NVTX ranges",
-    how_to_add_ranges="Record with `nsysan profile`, whose hook adds them.",
-    how_to_add_os_calls="`nsysan profile` records them, as `osrt` (Linux only).",
-)
 
 
 def _is_export(head: Head) -> bool:
@@ -39,20 +31,6 @@ def _check_pages(path: Path, head: bytes, size: int) -> None:
             f"{path} is truncated: it has {size:,} of {expected:,} bytes. "
             "Copy it again, or export it again from its report."
         )
-
-
-def has_log(path: Path) -> bool:
-    """Whether part of a SQLite database is in its write-ahead log."""
-    try:
-        return Path(f"{path.resolve()}-wal").stat().st_size > 0
-    except OSError:
-        return False
-
-
-def read_only_uri(path: Path) -> str:
-    """`immutable` needs no lock or side file, so read-only folders work; but it ignores a log."""
-    mode = "mode=ro" if has_log(path) else "mode=ro&immutable=1"
-    return f"file:{quote(os.fsencode(path.absolute()))}?{mode}"
 
 
 def _export_packed(report: Path, target: Path, nsys: str | None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import sqlalchemy as sa
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._formats.limits import MAX_COPY_BYTES
 from nsysan._formats.nsys.database import Column, Expression, optional
 from nsysan._formats.nsys.export import CUPTI, ID_MASK, Export, stream_key

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import sqlalchemy as sa
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._formats.nsys.database import Column, optional
 from nsysan._formats.nsys.export import CUPTI, Export
 from nsysan._model.events import OsCalls, Overheads, Spans, Wait

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import sqlalchemy as sa
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._formats.codes import ranked
 from nsysan._formats.nsys.database import optional
 from nsysan._formats.nsys.export import Export, split_stream, split_thread, text_of

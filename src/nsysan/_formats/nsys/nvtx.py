@@ -5,7 +5,8 @@ import re
 import numpy as np
 import sqlalchemy as sa
 
-from nsysan._base.intervals import LATEST, Array
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import LATEST
 from nsysan._formats.codes import Strings, ranked
 from nsysan._formats.marks import MarkReader
 from nsysan._formats.nsys.database import Column, Expression, optional

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 
 NULL = -1
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from nsysan._base import progress
-from nsysan._base.arrays import gather
+from nsysan._base.arrays import Array, gather
 from nsysan._base.errors import NsysanError
-from nsysan._base.intervals import Array
 from nsysan._base.units import instant
 from nsysan._formats import stacks
 from nsysan._formats.assemble import Draft, assemble
@@ -108,7 +107,7 @@ def _draft(export: Export) -> Draft:
     waits.stream = _translate(waits.stream, ids.stream_index)
     waits.record_stream = _translate(waits.record_stream, ids.stream_index)
     capture = facts.read_capture(export.db, export.zero)
-    capture = replace(capture, private_names=export.redactor.names)
+    capture = replace(capture, private_names=export.redactor.names, facts=marks.facts)
     capture = replace(capture, unprofiled_steps_per_s=marks.unprofiled_steps_per_s)
     if marks.ranged is not None:
         capture = replace(capture, ranged=marks.ranged)

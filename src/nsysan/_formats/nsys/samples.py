@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import sqlalchemy as sa
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._formats.codes import Strings
 from nsysan._formats.marks import MarkReader
 from nsysan._formats.nsys.database import Column, Expression

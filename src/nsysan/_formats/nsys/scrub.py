@@ -14,7 +14,7 @@ from pathlib import Path
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic
 from nsysan._base.redact import Redactor
-from nsysan._formats.nsys.format import read_only_uri
+from nsysan._formats.nsys.files import read_only_uri
 
 _EVENTS = re.compile(r"CUPTI_ACTIVITY_KIND_\w+|NVTX_EVENTS|OSRT_API|PROFILER_OVERHEAD")
 _FACTS = re.compile(

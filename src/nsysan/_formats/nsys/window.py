@@ -6,8 +6,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from nsysan._base import memory
+from nsysan._base.arrays import Array
 from nsysan._base.errors import NsysanError
-from nsysan._base.intervals import Array
 from nsysan._formats.nsys.database import ROWID, Database
 from nsysan._formats.nsys.export import CUPTI
 from nsysan._formats.nsys.gpu import OP_TABLES

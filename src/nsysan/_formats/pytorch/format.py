@@ -5,16 +5,8 @@ from pathlib import Path
 
 from nsysan._formats.format import Ending, Format, Head
 from nsysan._formats.packing import packed
-from nsysan._model.events import Events, Profiler
-
-PYTORCH = Profiler(
-    "pytorch",
-    "PyTorch Profiler",
-    "Ranges and operators",
-    "Ranges, operators",
-    how_to_add_ranges="Call `profiler.step()` in the loop, or use `record_function`.",
-    how_to_add_os_calls="`nsysan profile` records them with nsys.",
-)
+from nsysan._formats.profilers import PYTORCH
+from nsysan._model.events import Events
 
 
 def _is_json(head: Head) -> bool:

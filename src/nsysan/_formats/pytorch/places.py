@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._formats.codes import ranked
 from nsysan._formats.pytorch.rows import Collector, Columns
 from nsysan._formats.pytorch.schema import Label

@@ -12,10 +12,10 @@ from nsysan._formats import stacks
 from nsysan._formats.assemble import Draft, assemble
 from nsysan._formats.codes import ranked
 from nsysan._formats.marks import MarkReader
+from nsysan._formats.profilers import PYTORCH
 from nsysan._formats.pytorch import places, tables
 from nsysan._formats.pytorch.collecting import collect
 from nsysan._formats.pytorch.document import damaged
-from nsysan._formats.pytorch.format import PYTORCH
 from nsysan._formats.pytorch.rows import Collector, Columns
 from nsysan._formats.pytorch.schema import Document, Event
 from nsysan._formats.pytorch.values import integer
@@ -109,6 +109,7 @@ def _draft(found: Collector, read: dict[str, Columns], capture: Capture, propert
         replace(
             capture,
             ranged=marks.ranged is not False,
+            facts=marks.facts,
             unprofiled_steps_per_s=marks.unprofiled_steps_per_s,
             rank=None if merged else capture.rank,
             notices=(*capture.notices, *marks.notices),

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._formats.limits import MAX_COPY_BYTES
 from nsysan._formats.pytorch.copies import copy_code, requested_direction
 from nsysan._formats.pytorch.schema import UNREADABLE, Args, Document, Event, Label

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._base.redact import Redactor
 from nsysan._formats.codes import ranked
 from nsysan._formats.marks import MarkReader

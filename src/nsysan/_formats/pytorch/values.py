@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import NONE
 
 NO_TIME = -(2**63)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 from nsysan._model.events import Capture
 from nsysan._render.html.flame import Flames
 from nsysan._render.timeline.model import Timeline

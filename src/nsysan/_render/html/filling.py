@@ -11,9 +11,9 @@ from markupsafe import Markup
 from nsysan._base import units
 from nsysan._base.files import PAGE_SIGNATURE
 from nsysan._model.causes import Cause
-from nsysan._render import kernel_phrases, phrases
+from nsysan._render import kernel_phrases, ladder, phrases
 from nsysan._render.console import printable
-from nsysan._render.html import ladder, words
+from nsysan._render.html import words
 from nsysan._render.html.payload import shorten
 from nsysan._version import VERSION
 

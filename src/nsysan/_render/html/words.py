@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from nsysan._analysis.findings.registry import FIXES, KIND_BY_ID
+from nsysan._analysis.findings.registry import KIND_BY_ID
+from nsysan._analysis.fixes.registry import FIXES
 from nsysan._model.causes import Cause
 from nsysan._results.base import Budget
 from nsysan._results.comparison import Run
@@ -48,8 +49,13 @@ def verdict(id_: str) -> str:
     return KIND_BY_ID[id_].label if id_ in KIND_BY_ID else _NO_FINDING.get(id_, id_.capitalize())
 
 
+def with_labels(text: str) -> str:
+    return " ".join(verdict(word) if word in KIND_BY_ID else word for word in text.split(" "))
+
+
 def fix(id_: str) -> str:
-    return FIXES[id_].label
+    label = FIXES[id_].label
+    return label if "_" in label or "." in label else label[0].upper() + label[1:]
 
 
 def miss(predicted: float, measured: float) -> str:

@@ -1,11 +1,11 @@
 from rich.console import Console
 from rich.text import Text
 
-from nsysan._base.units import duration, figure, percent
-from nsysan._render import phrases
+from nsysan._base.units import duration, percent
+from nsysan._render import ladder, phrases
 from nsysan._render.kernel_phrases import beyond_plan
 from nsysan._render.terminal import kernels, parts
-from nsysan._results.diagnosis import NO_FINDING, Advice, Diagnosis, Finding
+from nsysan._results.diagnosis import NO_FINDING, Diagnosis, Finding
 
 _KERNELS = 8
 
@@ -24,7 +24,7 @@ def show(result: Diagnosis) -> None:
         console.print()
         parts.hanging(console, "", small)
     if result.plan:
-        _plan(console, result, [a for group in groups for a in phrases.told(group)[3]])
+        _plan(console, [row for row in ladder.of_plan(result) if row.look != "measured"])
     kernels.opportunities(console, beyond_plan(result))
     if result.verdict in NO_FINDING and result.top_kernels and not result.opportunities:
         _kernels(console, result)
@@ -43,23 +43,18 @@ def _findings(console: Console, heading: str, group: list[Finding]) -> None:
         parts.code(console, 10, each.code)
 
 
-def _plan(console: Console, result: Diagnosis, shown: list[Advice]) -> None:
+def _plan(console: Console, plan: list[ladder.Row]) -> None:
     console.print("\nPlan", style="bold")
     rows: list[list[str | Text]] = []
-    for step in result.plan:
-        estimate = f"→ {phrases.estimate(step.steps_per_s, step.low, step.high)}"
-        rows.append(["Then" if rows else "First", step.title, estimate])
-        if step.assumes:
-            rows.append(["", Text(f"  if {step.assumes}", "dim"), ""])
-    if result.ceiling_steps_per_s:
-        ceiling = f"→ {figure(result.ceiling_steps_per_s)} steps/s"
-        rows.append(["Limit", "If only these kernels took time", ceiling])
+    for row in plan:
+        when = "Limit" if row.look == "limit" else "Then" if rows else "First"
+        rows.append([when, row.title, f"→ {row.outcome}"])
+        rows += [["", Text(f"  {row.note}", "dim"), ""]] if row.note else []
     parts.table(console, None, rows, shrink=(1,))
-    for step in result.plan:  # a later fix answers a finding that this run does not have yet
-        if step.advice not in shown:
-            console.print()
-            parts.hanging(console, "  ", step.advice.text)
-            parts.code(console, 4, step.advice.code)
+    for advice in filter(None, (row.advice for row in plan)):
+        console.print()
+        parts.hanging(console, "  ", advice.text)
+        parts.code(console, 4, advice.code)
 
 
 def _kernels(console: Console, result: Diagnosis) -> None:

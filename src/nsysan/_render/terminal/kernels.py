@@ -5,6 +5,7 @@ from rich.text import Text
 
 from nsysan._base.units import duration, percent
 from nsysan._render import kernel_phrases as words
+from nsysan._render import ladder
 from nsysan._render.console import printable
 from nsysan._render.terminal import parts
 from nsysan._results.advice import Opportunity
@@ -75,13 +76,8 @@ def opportunities(console: Console, found: list[Opportunity]) -> None:
 def _ladder(console: Console, found: list[Opportunity]) -> None:
     console.print(f"\nFaster kernels, {words.basis(found)}", style="bold")
     rows = [
-        [
-            "Then" if position or each.after else "First",
-            each.title,
-            f"→ {words.outcome(each)}",
-            words.limit(each),
-        ]
-        for position, each in enumerate(found)
+        ["Then" if position or found[0].after else "First", row.title, f"→ {row.outcome}", row.note]
+        for position, row in enumerate(ladder.of_opportunities(found))
     ]
     parts.table(console, None, rows, shrink=(3,))
     if any(each.bottleneck == "launch_bound" for each in found):

@@ -11,7 +11,8 @@ import numpy as np
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.measure.launches import in_chunks
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import EARLIEST, LATEST, Array, Intervals
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import EARLIEST, LATEST, Intervals
 from nsysan._model.events import NONE, Events, Ops, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Names

@@ -4,7 +4,8 @@ import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import Array, Intervals, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, union
 from nsysan._base.units import plural
 from nsysan._render.timeline import host, steps
 from nsysan._render.timeline.downsample import LEVELS, Names, shallow, touching

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nsysan._base.intervals import EARLIEST, Array, Intervals, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import EARLIEST, Intervals, union
 from nsysan._model.events import NONE, Events
 
 CHUNK = 2**18

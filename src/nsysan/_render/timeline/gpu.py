@@ -7,9 +7,10 @@ import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher, in_chunks
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import EARLIEST, LATEST, Array, Intervals
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import EARLIEST, LATEST, Intervals
 from nsysan._model.events import Direction, Events, HostRanges, Memory, OpKind, Role
-from nsysan._model.names import short_kernel_name
+from nsysan._model.kernel_names import short_kernel_name
 from nsysan._render.timeline.downsample import CHUNK, Downsampler, Names, shallow
 from nsysan._render.timeline.model import COMMUNICATION, COMPUTE, COPY, Lane, LaneKind, Marks
 

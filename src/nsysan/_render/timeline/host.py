@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nsysan._base.intervals import Array, Intervals, innermost, sum_by
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, innermost, sum_by
 from nsysan._model.events import Events, HostRanges, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Downsampler, Names, shallow

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
-from nsysan._base.intervals import Array, Intervals
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals
 from nsysan._model.events import NONE, Table
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Names, touching

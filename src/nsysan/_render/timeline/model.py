@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from nsysan._analysis.measure.scope import Scope
-from nsysan._base.intervals import Array, Intervals
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals
 from nsysan._model.causes import Cause
 from nsysan._model.events import Events, Table
 

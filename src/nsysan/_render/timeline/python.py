@@ -6,7 +6,8 @@ from functools import cache, partial
 import numpy as np
 
 from nsysan._analysis.ledger.python import sampled_times, user_frame
-from nsysan._base.intervals import Array, Intervals, sum_by
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, sum_by
 from nsysan._base.units import duration, plural
 from nsysan._model.events import NONE, Events, Frame, Samples
 from nsysan._render.timeline.downsample import Downsampler, Names

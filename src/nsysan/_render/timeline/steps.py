@@ -3,7 +3,8 @@
 import numpy as np
 
 from nsysan._analysis.measure.steps.timing import StepSeries
-from nsysan._base.intervals import Array, Intervals, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, union
 from nsysan._model.events import Events
 from nsysan._render.timeline.downsample import Names, touching
 from nsysan._render.timeline.model import RANGE, Cover, Extent, Lane, Marks, StepBars

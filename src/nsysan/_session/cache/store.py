@@ -17,6 +17,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from nsysan._session.cache.packing import pack, unpack, write
 
 _SAMPLE = 2**20
@@ -65,11 +67,7 @@ def _code() -> str:
 
 
 def folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME", "")
-    # The XDG specification has a relative path ignored.
-    if not os.path.isabs(home) and not os.path.isabs(home := os.path.expanduser("~/.cache")):
-        raise FileNotFoundError("no home folder")
-    return Path(home, "nsysan")
+    return platformdirs.user_cache_path("nsysan")
 
 
 def get(key: str) -> Any:

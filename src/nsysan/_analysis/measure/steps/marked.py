@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher, sample_launch_times
-from nsysan._base.intervals import Array, Intervals, outermost
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import Intervals, outermost
 from nsysan._capture.hook.step_names import mentions_step, names_step
 from nsysan._model.events import Events, HostRanges, Role
 from nsysan._model.names import PROFILER_CALL, SERVER_MODE, without_numbers

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._base.intervals import Array
+from nsysan._base.arrays import Array
 
 _MAX_CANDIDATES = 48
 _SAMPLED_PIECES = 48

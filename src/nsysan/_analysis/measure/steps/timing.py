@@ -10,7 +10,8 @@ from nsysan._analysis.measure.launches import Launcher, in_chunks, lacks_launche
 from nsysan._analysis.measure.steps import layers, marked
 from nsysan._analysis.measure.steps.marked import HostSteps
 from nsysan._analysis.measure.steps.unmarked import by_kernels
-from nsysan._base.intervals import EARLIEST, Array, union
+from nsysan._base.arrays import Array
+from nsysan._base.intervals import EARLIEST, union
 from nsysan._model.causes import Cause, cuda_cause
 from nsysan._model.events import Events
 from nsysan._model.options import Options

@@ -8,7 +8,8 @@ from nsysan._analysis.measure.batches import batch_copies
 from nsysan._analysis.measure.launches import Launcher, launch_times
 from nsysan._analysis.measure.steps.marked import HostSteps
 from nsysan._analysis.measure.steps.period import Period, Sequence, find_period
-from nsysan._base.intervals import EARLIEST, Array, is_sorted
+from nsysan._base.arrays import Array, is_sorted
+from nsysan._base.intervals import EARLIEST
 from nsysan._model.events import Direction, Events, OpKind
 from nsysan._model.names import PROFILER_CALL, SYNC_CALL
 

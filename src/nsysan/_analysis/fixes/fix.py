@@ -1,0 +1,113 @@
+"""What every fix consists of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from nsysan._analysis.fixes.routes import Edits, Flag, Option, Route, Words, spelled, with_count
+from nsysan._analysis.fixes.standing import Standing
+from nsysan._analysis.ledger.program import ProgramKind
+from nsysan._analysis.replay.edits import Modelled
+from nsysan._capture.hook.facts import Facts
+from nsysan._model.events import Notice
+from nsysan._results.advice import Advice
+
+
+class Unfit(Exception):
+    """The fix cannot be made, or not safely. The message says why."""
+
+
+class Obstacle(NamedTuple):
+    holds: Callable[[Facts], object]
+    reason: str
+
+
+NO_GPU = Obstacle(lambda facts: not facts.cuda, "The job uses no GPU.")
+OLD_GPU = Obstacle(lambda facts: facts.cuda and not facts.ampere, "The GPU is older than Ampere.")
+REUSED = Obstacle(
+    lambda facts: facts.buffer_reused,
+    "Batches share a buffer, so one that is made ahead would overwrite the one in use.",
+)
+CHANGED = Obstacle(
+    lambda facts: facts.changed_after_upload,
+    "A batch is changed in place after its upload, which an unfinished copy would see.",
+)
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One thing to change, in words for one job. The finding and the plan both use its title."""
+
+    title: str
+    detail: str = ""
+    code: str | None = None  # tests/workloads/test_snippets.py runs each
+    fix: Modelled | None = None  # what the replay makes of it
+    needs: tuple[Modelled, ...] = ()  # it is possible, or pays, only after these
+    blocked: str | None = None  # said in its place, while those are not made
+    assumes: str | None = None  # what decides its prediction
+
+    @property
+    def advice(self) -> Advice:
+        return Advice(
+            self.fix.id if self.fix else None, f"{self.title}. {self.detail}".strip(), self.code
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fix(Modelled):
+    title: str  # what to do
+    label: str  # what the job then has
+    #: What it does to results. None: nothing, so that it needs no --allow.
+    numerics: str | None = None
+    #: The first that fits gives the advice, and the first that tune can follow gives the trial.
+    routes: tuple[Route, ...] = ()
+    #: Which amounts of `compare/seen.py` show, by falling, that it was made.
+    seen: tuple[str, ...] = ("idle",)
+
+    # The rest is for tune.
+    obstacles: tuple[Obstacle, ...] = ()
+    #: Whether to try it now; if it is `counted`, with what number. It may raise Unfit.
+    wanted: Callable[[Standing], int] = lambda _: True
+    counted: bool = False
+    relieves: Literal["loader", "kernels"] | None = None
+    needs: tuple[str, ...] = ()
+    #: Two that name each other are first tried together. Else they are added if it gains nothing.
+    partners: tuple[str, ...] = ()
+    #: A fix that this one does too, and under whose name it is allowed.
+    includes: str | None = None
+    slow_start: bool = False
+    #: PyTorch 2.11 caches compiled graphs without their autocast type, so trials keep them apart.
+    changes_graphs: bool = False
+    #: For whoever applies the patch.
+    warning: Callable[[Facts], Notice | None] = lambda _: None
+
+    @property
+    def is_tunable(self) -> bool:
+        return not all(isinstance(route, Words) for route in self.routes)
+
+    @property
+    def permit(self) -> str | None:
+        """What --allow must name."""
+        return (self.includes or self.id) if self.numerics else None
+
+    def fitting(self, program: ProgramKind) -> list[Route]:
+        return [route for route in self.routes if program.traits.issuperset(route.only)]
+
+    def advise(self, program: ProgramKind, count: int | None = None) -> Remedy:
+        """It has neither detail nor code if no route fits."""
+        detail, code = "", None
+        for route in self.fitting(program):
+            match route:
+                case Flag() if arguments := route.arguments(program.facts, count):
+                    detail = f"Run it with its own `{' '.join(arguments)}`."
+                case Option():
+                    detail = f"Give {route.call[0]} `{spelled(with_count(route.values, count))}`."
+                case Edits():
+                    examples = (edit.example(count) for edit in route.edits)
+                    detail, code = route.text, "\n".join(filter(None, examples)) or None
+                case Words():
+                    detail, code = route.text, route.code
+                case _:
+                    continue
+            break
+        return Remedy(self.title, detail, code, self if self.edit else None)

@@ -1,0 +1,33 @@
+"""Have torch.compile replay the model's forward and backward passes as CUDA graphs."""
+
+from nsysan._analysis.fixes import compile
+from nsysan._analysis.fixes.fix import NO_GPU, Fix
+from nsysan._analysis.fixes.routes import Callee, Edits, Insert, Keywords
+from nsysan._model.events import Notice
+
+_OWN = "mode", "options", "backend", "dynamic"
+_MODE = Keywords(Callee.COMPILE, {"mode": "reduce-overhead"}, unless_given=_OWN)
+FIX = Fix(
+    id="model_graphs",
+    title="Replay only the model as graphs",
+    label="CUDA graphs of the model",
+    numerics=compile.FIX.numerics,
+    routes=(
+        Edits("", (_MODE,), ("pytorch", "compiled")),
+        Edits(
+            "That leaves the rest of the step as it is, so it gains less, and can lose where "
+            "shapes vary. Measure it: nsysan does not predict it.",
+            (compile.STOCK_MODELS, Insert('{model}.compile(mode="reduce-overhead")')),
+            only=("pytorch", "eager"),
+        ),
+    ),
+    obstacles=(NO_GPU,),
+    wanted=lambda job: job.blind or job.has_gaps or "cuda_graph" in job.named,
+    includes="compile",
+    slow_start=True,
+    changes_graphs=True,
+    warning=lambda _: Notice(
+        "graph_outputs",
+        "A CUDA graph overwrites the model's outputs at its next call. Clone those that you keep.",
+    ),
+)

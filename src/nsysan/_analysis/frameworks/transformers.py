@@ -1,0 +1,28 @@
+from nsysan._analysis.frameworks.framework import Framework, Trap
+
+FRAMEWORK = Framework(
+    "transformers",
+    packages=("transformers",),
+    loop="transformers/trainer",
+    options=("TrainingArguments", r"transformers\..*TrainingArguments|trl\..*Config"),
+    traps=(
+        Trap(
+            "host_sync",
+            "transformers/trainer",
+            "Stop the Trainer's check for NaN",
+            "Give TrainingArguments `logging_nan_inf_filter=False`.",
+        ),
+        Trap(
+            "host_sync",
+            "transformers/(masking|modeling_attn_mask)_utils",
+            "Leave out the attention mask",
+            "That is right only where nothing is padded.",
+        ),
+        Trap(
+            "allocator_churn",
+            None,
+            "Keep the allocator's cache",
+            "Leave `torch_empty_cache_steps` unset.",
+        ),
+    ),
+)

@@ -1,0 +1,97 @@
+"""What a run shows of the program. `profile` stores the part that names no file as a mark."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Line(NamedTuple):
+    path: str  # with links resolved
+    number: int
+
+
+@dataclass
+class LoaderFacts:
+    line: Line | None
+    direct: bool  # made by that line itself, and not by a library under it
+    kind: str  # its class
+    callers: list[Line] = field(default_factory=list)  # of that line, innermost first
+    num_workers: int = 0
+    prefetch_factor: int = 0
+    pin_memory: bool = False
+    persistent_workers: bool = False
+    iterable: bool = False  # it, or another loader of that line
+    beside_iterable: bool = False  # any other loader, which may share its settings
+    length: int | None = None
+    epochs: int = 0  # begun
+    iterated_at: Line | None = None
+    batch_bytes: int = 0
+    random: bool = False  # its samples draw random numbers
+    changes: bool = False  # its data set is changed between epochs
+
+
+class Upload(NamedTuple):
+    line: Line
+    from_loader: bool
+    blocking: bool
+    pinned: bool
+
+
+class Region(NamedTuple):
+    """A forward pass: from its first call of a model to the line of its backward pass, if known."""
+
+    start: Line
+    end: int | None
+
+
+@dataclass
+class ModelFacts:
+    #: An expression for it that is valid before this line. None: there is none.
+    name: str | None
+    line: Line | None
+    float32: bool = True
+    convolves: bool = False
+    channels_first: bool = False  # in the weights of a 2-D convolution
+    fixed_shapes: bool = True  # of its inputs
+    #: Its forward is torch.nn's own, like a Sequential's, which `.compile()` would pass over.
+    stock: bool = False
+
+
+class OptimizerFacts(NamedTuple):
+    kind: str
+    can_fuse: bool
+    line: Line | None = None
+
+
+@dataclass
+class Facts:
+    optimizers: list[OptimizerFacts] = field(default_factory=list)
+    scales_loss: bool = False
+    #: The libraries' files that led to the first backward pass.
+    via: list[str] = field(default_factory=list)
+    #: The program's own options: those that are off, and those that take a whole number.
+    switches: list[str] = field(default_factory=list)
+    counts: list[str] = field(default_factory=list)
+    #: Which of PyTorch's global settings are on.
+    settings: list[str] = field(default_factory=list)
+    # Of a trial:
+    cuda: bool = False
+    ampere: bool = False  # The GPU has TF32 and bfloat16.
+    has_losses: bool = False
+    has_nsysan: bool = False
+    files: list[str] = field(default_factory=list)  # the user's own
+    loader: LoaderFacts | None = None  # the one that feeds the training
+    cache_emptied: list[Line] = field(default_factory=list)
+    # Of a trial that finds lines:
+    uploads: list[Upload] = field(default_factory=list)
+    downloads: list[Line] = field(default_factory=list)
+    regions: list[Region] = field(default_factory=list)
+    updates: list[Line] = field(default_factory=list)  # that led to a backward pass or a step
+    models: list[ModelFacts] = field(default_factory=list)
+    whole_batch_uploaded: bool = False
+    buffer_reused: bool = False
+    changed_after_upload: bool = False
+    autocast: bool = False
+    compiled: bool = False
+    compiled_at: Line | None = None

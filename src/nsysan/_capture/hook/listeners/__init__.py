@@ -1,0 +1,1 @@
+"""What the patches tell: the capture under a profiler, and the parts of a trial without one."""

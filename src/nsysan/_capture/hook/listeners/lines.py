@@ -1,0 +1,196 @@
+"""Watch the first steps of the unedited job, to learn which fixes apply and on which lines."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from types import FrameType
+from typing import Any
+
+from ..facts import Facts, Line, ModelFacts, Region, Upload
+from ..messages import Report
+from ..places import line_of
+from ..runtime import Hook, PlainMethod
+from .check import checksum, tensors_in
+
+_HELD_BATCHES = 4
+
+
+class LineFinder:
+    def __init__(self, hook: Hook, facts: Facts) -> None:
+        self._hook, self._torch, self._places, self._found = hook, hook.torch, hook.places, facts
+        self._watching = False
+        # Holding on to these keeps their addresses from being given out again.
+        self._batches: list[list[Any]] = []
+        self._uploaded: list[tuple[Any, int, int]] = []
+        self._models: dict[int, Any] = {}
+        self._names: dict[int, tuple[Any, str, Line]] = {}
+        self._shapes: dict[int, set[object]] = {}
+        self._calls: list[list[tuple[FrameType, Line]]] = []  # since the last backward pass
+
+    def listen(self) -> None:
+        hook = self._hook
+        hook.wrap(self._torch, "compile", self._compile)
+        # By then the models exist, so that is where to learn what the program calls them.
+        hook.on_optimizer.append(lambda _: self._learn_names(self._places.user_frames()))
+        hook.on_batch.append(self._batch)
+        hook.on_backward += [self._backward, self._update]
+        hook.on_update.append(self._update)
+
+    def watch(self) -> None:
+        if self._watching:
+            return
+        self._watching = True
+        hook = self._hook
+        for name in ("to", "cuda"):
+            original = getattr(self._torch.Tensor, name)
+            watched = PlainMethod(self._torch, original, self._watch_moves(original))
+            setattr(self._torch.Tensor, name, watched)
+
+        def before_module(module: Any, args: object) -> None:
+            if not hook.is_compiling():
+                hook.safely(self._call, module, args)
+
+        self._torch.nn.modules.module.register_module_forward_pre_hook(before_module)
+
+    def _batch(self, _: object, batch: Any) -> None:
+        if len(self._batches) < _HELD_BATCHES and self._torch.is_grad_enabled():
+            tensors = [each for each in tensors_in(self._torch, batch) if _address(each)]
+            earlier = {_address(each) for held in self._batches for each in held}
+            self._found.buffer_reused |= any(_address(each) in earlier for each in tensors)
+            self._batches.append(tensors)
+
+    def _update(self, _: object) -> None:
+        self._found.updates = sorted(
+            {*self._found.updates, *map(line_of, self._places.user_frames())}
+        )
+
+    def _backward(self, _: object) -> None:
+        """The forward pass lies in the innermost function that leads to both by different lines."""
+        now = {frame: line_of(frame) for frame in self._places.user_frames()}
+        calls, self._calls = self._calls, []
+        if not calls:
+            return
+        shared = next(((frame, line) for frame, line in calls[0] if frame in now), None)
+        if shared and shared[1].number < now[shared[0]].number:
+            region = Region(shared[1], now[shared[0]].number)
+        elif calls[0][0][0] not in now:  # a function that a framework calls, like training_step
+            region = Region(calls[0][0][1], None)
+        else:
+            return
+        if region not in self._found.regions:
+            self._found.regions.append(region)
+
+    def read(self, report: Report) -> None:
+        torch, found = self._torch, self._found
+        found.models = [self._describe(model) for model in self._models.values()]
+        found.changed_after_upload = any(
+            tensor._version != version or checksum(torch, tensor) != before
+            for tensor, version, before in self._uploaded
+        )
+        sent = {id(tensor) for tensor, _, _ in self._uploaded}
+        first = self._batches[0] if self._batches else []
+        found.whole_batch_uploaded = bool(first) and all(id(each) in sent for each in first)
+
+    def _compile(self, *_: object) -> None:
+        line, direct = self._places.user_line()
+        if direct:
+            self._found.compiled, self._found.compiled_at = True, line
+
+    def _learn_names(self, frames: list[FrameType]) -> None:
+        for frame in frames:
+            for name, module in self._modules_in(frame):
+                known = self._names.get(id(module))
+                nearer = known and name.count(".") <= known[1].count(".")
+                if known is None or (nearer and len(self._found.optimizers) <= 1):
+                    self._names[id(module)] = module, name, line_of(frame)
+
+    def _modules_in(self, frame: FrameType) -> list[tuple[str, Any]]:
+        found = []
+        for name, value in {**frame.f_globals, **frame.f_locals}.items():
+            is_module = issubclass(type(value), self._torch.nn.Module)
+            if is_module:
+                found.append((name, value))
+            if is_module or name == "self":
+                members = getattr(value, "__dict__", {})
+                found += [
+                    (f"{name}.{member}", each)
+                    for member, each in {**members, **members.get("_modules", {})}.items()
+                    if issubclass(type(each), self._torch.nn.Module) and member.isidentifier()
+                ]
+        return found
+
+    def _call(self, module: Any, args: object) -> None:
+        torch, hook = self._torch, self._hook
+        if not torch.is_grad_enabled():
+            return
+        # Some programs turn autocast off by asking it for float32.
+        lowered = getattr(torch, "get_autocast_dtype", str)("cuda") != torch.float32
+        self._found.autocast |= torch._C._is_any_autocast_enabled() and lowered
+        self._found.compiled |= hasattr(module, "_orig_mod")
+        self._found.compiled |= getattr(module, "_compiled_call_impl", None) is not None
+        stack = traceback.walk_stack(sys._getframe())
+        outermost = sum(frame.f_code.co_name == "_call_impl" for frame, _ in stack) <= 1
+        if outermost and hook.on_loop_thread() and next(module.parameters(), None) is not None:
+            inner = getattr(module, "_orig_mod", module)
+            self._models[id(inner)], frames = inner, self._places.user_frames()
+            shapes = tuple(
+                tuple(each.shape) for each in tensors_in(torch, args) if not each.is_nested
+            )
+            self._shapes.setdefault(id(inner), set()).add(shapes)
+            if not self._found.optimizers:  # The program updates its weights by hand.
+                self._learn_names(frames)
+            if frames:
+                self._calls.append([(frame, line_of(frame)) for frame in frames])
+
+    def _watch_moves(self, original: Any) -> Any:
+        hook = self._hook
+
+        def move(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+            moved = original(tensor, *args, **kwargs)
+            if not hook.is_compiling():
+                blocking = not kwargs.get("non_blocking") and not any(a is True for a in args)
+                hook.safely(self._moved, tensor, moved, blocking)
+            return moved
+
+        return move
+
+    def _moved(self, tensor: Any, moved: Any, blocking: bool) -> None:
+        if tensor.is_cuda == moved.is_cuda or not self._hook.on_loop_thread():
+            return
+        found, (line, direct) = self._found, self._places.user_line()
+        if tensor.is_cuda:
+            found.downloads += [line] if line and line not in found.downloads else []
+            return
+        held = {_address(each) for batch in self._batches for each in batch}
+        from_loader = _address(tensor) in held
+        if from_loader:
+            self._uploaded.append((tensor, tensor._version, checksum(self._torch, tensor)))
+        later_batch = len(self._batches) >= _HELD_BATCHES and not from_loader
+        if line and direct and not later_batch:
+            upload = Upload(line, from_loader, blocking, tensor.is_pinned())
+            found.uploads += [upload] if upload not in found.uploads else []
+
+    def _describe(self, model: Any) -> ModelFacts:
+        torch = self._torch
+        _, name, line = self._names.get(id(model), (None, None, None))
+        weights = list(model.parameters())
+        convolves = any(isinstance(each, torch.nn.modules.conv._ConvNd) for each in model.modules())
+        channels_first = any(
+            each.dim() == 4 and not each.is_contiguous(memory_format=torch.channels_last)
+            for each in weights
+        )
+        float32 = any(each.dtype == torch.float32 for each in weights)
+        forward = getattr(type(model), "forward", None)  # A scripted model's class has none.
+        stock = getattr(forward, "__module__", "").startswith("torch.nn.modules.")
+        can_wrap = hasattr(sys.modules.get("torch._dynamo.config"), "wrap_top_frame")
+        fixed = len(self._shapes[id(model)]) == 1
+        return ModelFacts(name, line, float32, convolves, channels_first, fixed, stock and can_wrap)
+
+
+def _address(tensor: Any) -> int:
+    """Of its memory, or 0 if it has none of the plain kind."""
+    try:
+        return int(tensor.untyped_storage().data_ptr())
+    except (RuntimeError, NotImplementedError):
+        return 0

@@ -1,0 +1,238 @@
+"""Follow the routes of a choice of fixes. A trial runs the very text of the patch."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import libcst as cst
+
+from nsysan._analysis.fixes import routes
+from nsysan._analysis.fixes.fix import Fix, Unfit
+from nsysan._analysis.fixes.routes import Callee, literal, spelled, with_count
+from nsysan._analysis.frameworks.registry import find_trainer
+from nsysan._analysis.ledger.program import ProgramKind
+from nsysan._capture.hook.facts import Facts, Line
+from nsysan._capture.hook.messages import Order
+from nsysan._results.tuning import KeptEdit
+from nsysan._tune import places
+from nsysan._tune.choice import Choice
+from nsysan._tune.origins import find_origin, is_plain
+from nsysan._tune.rewrite import Rewrite, unified_diff
+from nsysan._tune.source import Sources, keyword, positional
+
+_LAST_POSITION = 5  # DataLoader's sixth argument is num_workers
+_NO_NAME = "The program has no name for the model where it makes its optimizer."
+#: A fix's id, and a route or origin that only a trial can show to be right.
+Guess = tuple[str, str]
+
+
+class Patch:
+    def __init__(
+        self, facts: Facts, sources: Sources, choice: Choice, wrong: Collection[Guess] = ()
+    ) -> None:
+        """Raises Unfit if any of the fixes cannot be made."""
+        if choice.changes_numerics and not facts.has_losses:
+            raise Unfit("No backward pass starts from a loss, so the work could not be checked.")
+        self._facts, self._sources, self._choice, self._wrong = facts, sources, choice, wrong
+        self._rewrites: dict[str, Rewrite] = {}
+        self.changes: list[KeptEdit] = []
+        self.guesses: set[Guess] = set()
+        self.arguments: list[str] = []
+        #: What the loader has to show. The second is for one that is switched as it is made.
+        self.loader_settings: dict[str, object] = {}
+        self._switched: dict[str, object] = {}
+        program = ProgramKind("pytorch", find_trainer(facts.via), True, facts)
+        for fix in choice.fixes:
+            self._id, self._count = fix.id, choice.values[fix.id] if fix.counted else None
+            self._make(fix, program)
+
+    def order(self, base: Order) -> Order:
+        tag = "+".join(fix.id for fix in self._choice.fixes if fix.changes_graphs)
+        return replace(
+            base,
+            command=base.command + self.arguments,
+            environment={"TORCH_COMPILE_CACHE_KEY_TAG": f"nsysan-{tag}"} if tag else {},
+            sources={path: text.decode("latin-1") for path, text in self._edited().items()},
+            loader_line=self._facts.loader.line if self._facts.loader and self._switched else None,
+            loader_arguments=self._switched,
+        )
+
+    def diff(self) -> tuple[bytes, Path]:
+        """And the folder to apply it in: this one, unless a file lies outside."""
+        edited, here = self._edited(), os.path.realpath(".")
+        inside = all(Path(path).is_relative_to(here) for path in edited)
+        root = here if inside else os.path.commonpath(list(map(os.path.dirname, edited)))
+        parts = (
+            unified_diff(os.path.relpath(path, root), self._sources[path].content, text)
+            for path, text in edited.items()
+        )
+        return b"".join(parts), Path(root)
+
+    def _edited(self) -> dict[str, bytes]:
+        texts = {path: each.result() for path, each in sorted(self._rewrites.items())}
+        return {path: text for path, text in texts.items() if text != self._sources[path].content}
+
+    def _make(self, fix: Fix, program: ProgramKind) -> None:
+        if reason := next((each.reason for each in fix.obstacles if each.holds(self._facts)), None):
+            raise Unfit(reason)
+        fitting, before = fix.fitting(program), len(self.changes)
+        edits = next((route.edits for route in fitting if isinstance(route, routes.Edits)), ())
+        for edit in edits:
+            if isinstance(edit, routes.Keywords) and edit.target is Callee.LOADER:
+                self.loader_settings |= with_count(edit.values, self._count)
+        for route in fitting:
+            if isinstance(route, routes.Flag | routes.Option) and self._guess(route):
+                return
+        for edit in edits:
+            self._edit(edit)
+        if len(self.changes) == before:
+            raise Unfit("No line of the program takes this edit safely, or it is made already.")
+
+    def _guess(self, route: routes.Flag | routes.Option) -> bool:
+        if (guess := (self._id, repr(route))) in self._wrong:
+            return False
+        if isinstance(route, routes.Flag):
+            if not (arguments := route.arguments(self._facts, self._count)):
+                return False
+            self.arguments += arguments
+            text = f"Add `{shlex.join(arguments)}`."
+            self.changes.append(KeptEdit(self._id, "the command", text, False))
+        else:
+            # The files that start the training.
+            files = [self._sources[path] for path in {each.path for each in self._facts.updates}]
+            calls = [(file, call) for file in files for call in file.nodes(cst.Call)]
+            calls = [(f, c) for f, c in calls if re.fullmatch(route.call[1], f.imported_as(c))]
+            if len(calls) != 1:
+                return False
+            self._set(calls[0][0].path, calls[0][1], with_count(route.values, self._count))
+        self.guesses.add(guess)
+        return True
+
+    def _edit(self, edit: routes.Edit) -> None:
+        facts = self._facts
+        match edit:
+            case routes.Keywords(target=Callee.LOADER):
+                for name, value in with_count(edit.values, self._count).items():
+                    self._set_on_loader(name, value)
+            case routes.Keywords(target=Callee.UPLOAD):
+                for line, calls in places.blocking_uploads(self._sources, facts):
+                    for call in calls:
+                        self._set(line.path, call, edit.values)
+            case routes.Keywords():
+                self._set_on_made(edit)
+            case routes.Insert():
+                self._insert(edit)
+            case routes.Enclose():
+                self._enclose(edit.context.format(device="cuda" if facts.cuda else "cpu"))
+            case routes.Wrap():
+                self._wrap(edit.name)
+            case routes.Remove():
+                for line in edit.lines(facts):
+                    source = self._sources[line.path]
+                    for call in source.calls(line.number, edit.name):
+                        if isinstance(whole := next(source.around(call)), cst.Expr):
+                            self._at(line, f"Remove {edit.name}().").remove(whole)
+
+    def _set_on_loader(self, name: str, value: object) -> None:
+        loader = self._facts.loader
+        if loader is None or (line := loader.line) is None:
+            raise Unfit("No DataLoader that the program makes feeds the loop.")
+        if (old := getattr(loader, name)) == value:
+            return
+        if not (call := places.loader_call(self._sources[line.path], loader, line.number)):
+            self._switched[name] = value
+            text = f"A library makes the DataLoader under this line. Have it set {name}={value}."
+            self.changes.append(KeptEdit(self._id, _location(line), text, False))
+            return
+        if len(positional(call)) > _LAST_POSITION:
+            raise Unfit(f"The DataLoader at {_location(line)} takes its settings by position.")
+        # At its origin a setting stays adjustable, and reaches the loader for validation too.
+        guess = self._id, name
+        follow = not (is_plain(call, name) or loader.beside_iterable or guess in self._wrong)
+        origin = follow and find_origin(self._sources, [line, *loader.callers], call, name, old)
+        source, node, word = origin or (self._sources[line.path], call, name)
+        self.guesses |= {guess} if origin else set()
+        if isinstance(node, cst.Call):
+            self._set(source.path, node, {word: value})
+        else:
+            at = Line(source.path, source.lines(node)[0])
+            self._at(at, f"{word}={value}.").replace(node, literal(value))
+
+    def _set_on_made(self, edit: routes.Keywords) -> None:
+        made = {(each.line, each.kind) for each in self._facts.optimizers if each.can_fuse}
+        if edit.target is Callee.COMPILE:
+            made = {(self._facts.compiled_at, "compile")}
+        for line, name in sorted(made, key=str):
+            if not line or not (calls := self._sources[line.path].calls(line.number, name)):
+                where = f" under {_location(line)}" if line else ""
+                raise Unfit(f"No line calls {name}. Give {spelled(edit.values)} to the one{where}.")
+            for call in calls:
+                if given := [each for each in edit.unless_given if keyword(call, each)]:
+                    raise Unfit(f"The call at {_location(line)} sets its own `{given[0]}`.")
+                also = {key: value for key, value in edit.if_given.items() if keyword(call, key)}
+                self._set(line.path, call, {**edit.values, **also})
+
+    def _insert(self, edit: routes.Insert) -> None:
+        facts = self._facts
+        models = [each for each in facts.models if not edit.where or edit.where(each)]
+        codes = [(m.line, edit.code.format(model=m.name)) for m in models if m.line and m.name]
+        if "{model}" not in edit.code:  # By then the program has made its own settings.
+            others = [] if edit.where else [(o.line, edit.code) for o in facts.optimizers if o.line]
+            codes = (codes + others)[:1]
+        if not codes and edit.advised:
+            raise Unfit(_NO_NAME)
+        for line, code in codes:
+            around = [b.body[n] for b, n in self._sources[line.path].statements(line.number)]
+            # Without an optimizer, the line is one that led to a call of the model.
+            loops = [
+                s for s in around if isinstance(s, cst.For | cst.While) and not facts.optimizers
+            ]
+            rewrite = self._at(line, f"Add {code} before this line.", code)
+            rewrite.insert_before([*loops, around[-1]][0], code)
+
+    def _enclose(self, context: str) -> None:
+        covered: set[Line] = set()
+        for region in sorted(self._facts.regions, key=lambda each: each.start):
+            if region.start not in covered:
+                source = self._sources[region.start.path]
+                statements = places.forward_pass(source, region, self._facts.updates)
+                lines = [Line(source.path, n) for each in statements for n in source.lines(each)]
+                covered.update(lines)
+                text = f"Run the forward pass under {context}."
+                self._at(lines[0], text, context).enclose(statements, context)
+
+    def _wrap(self, name: str) -> None:
+        line = self._facts.loader.iterated_at if self._facts.loader else None
+        if not line or not (batches := places.iterated(self._sources[line.path], line.number)):
+            raise Unfit("A library iterates over the loader, so there is no loop to edit.")
+        if not self._facts.has_nsysan:
+            raise Unfit("It imports nsysan.torch: install nsysan in the job's Python.")
+        if name not in (source := self._sources[line.path]).text(batches):
+            device = places.device_in_loop(source, self._facts, batches)
+            rewrite = self._at(line, f"Iterate over {name}.")
+            rewrite.need_import("nsysan.torch", name)
+            rewrite.replace(batches, f"{name}({{}}{f', {device}' if device else ''})")
+
+    def _set(self, path: str, call: cst.Call, values: Mapping[str, object]) -> None:
+        source = self._sources[path]
+        given = (keyword(call, name) for name in values if not is_plain(call, name))
+        instead = "".join(f", in place of {source.text(each)}" for each in given if each)
+        line = Line(path, source.lines(call)[0])
+        self._at(line, f"{spelled(values)}{instead}.").set_keywords(call, values)
+
+    def _at(self, line: Line, text: str, code: str = "") -> Rewrite:
+        """Note an edit there, which brings `code`."""
+        if (change := KeptEdit(self._id, _location(line), text, True)) not in self.changes:
+            self.changes.append(change)
+        rewrite = self._rewrites.setdefault(line.path, Rewrite(self._sources[line.path]))
+        if "torch." in code:
+            rewrite.need_import("torch")
+        return rewrite
+
+
+def _location(line: Line) -> str:
+    inside = Path(line.path).is_relative_to(os.path.realpath("."))
+    return f"{os.path.relpath(line.path) if inside else line.path}:{line.number}"

@@ -1,0 +1,105 @@
+"""From the lines that a run has seen to the nodes that an edit changes."""
+
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+from libcst import matchers
+
+from nsysan._analysis.fixes.fix import Unfit
+from nsysan._capture.hook.facts import Facts, Line, LoaderFacts, Region
+from nsysan._tune.source import SourceFile, Sources, last_name, positional
+
+_MOVES = "to", "cuda"
+
+
+def loader_call(source: SourceFile, loader: LoaderFacts, line: int) -> cst.Call | None:
+    calls = source.calls(line, loader.kind, "DataLoader", "__init__")
+    if loader.direct:  # It may be kept in a variable.
+        calls = calls[:1] or source.calls(line)
+    return calls[0] if len(calls) == 1 else None
+
+
+def blocking_uploads(sources: Sources, facts: Facts) -> Iterator[tuple[Line, list[cst.Call]]]:
+    """Those that can safely stop blocking."""
+    # Pageable memory is read before the call returns. A pinned buffer of the program's own is
+    # read later, by when it may have been filled again.
+    unsafe = {each.line for each in facts.uploads if each.pinned and not each.from_loader}
+    blocking = {each.line for each in facts.uploads if each.blocking}
+    for line in sorted(blocking - unsafe - set(facts.downloads)):
+        source = sources[line.path]
+        calls = source.calls(line.number, *_MOVES)
+        calls = [c for c in calls if len(positional(c)) <= 1 + (last_name(c.func) == "to")]
+        if calls and not _may_download(source, calls):
+            yield line, calls
+
+
+def _may_download(source: SourceFile, calls: list[cst.Call]) -> bool:
+    """In code that no trial reached. Without blocking, it would hand over unfilled memory."""
+    arguments = [each for call in calls for each in call.args]
+    if function := source.function_of(calls[0]):
+        for call in source.nodes(cst.Call):
+            arguments += call.args[1:] if last_name(call.func) == function.name.value else []
+    return any("cpu" in text and "cuda" not in text for text in map(source.text, arguments))
+
+
+def iterated(source: SourceFile, line: int) -> cst.BaseExpression | None:
+    if calls := source.calls(line, "iter", "enumerate"):
+        return next(iter(positional(calls[0])), None) if len(calls) == 1 else None
+    loops = source.nodes(cst.For)
+    starts = ((each.iter, [source.lines(each)[0], source.lines(each.iter)[0]]) for each in loops)
+    return next((batches for batches, lines in starts if line in lines), None)
+
+
+def device_in_loop(source: SourceFile, facts: Facts, batches: cst.CSTNode) -> str | None:
+    """What the loop's own uploads call the device, if that name is known where the loop begins."""
+    lines = (u.line.number for u in facts.uploads if u.from_loader and u.line.path == source.path)
+    for line in lines:
+        between = range(source.lines(batches)[0], line + 1)
+        assigned = _assigned(source, source.module, between)
+        for call in source.calls(line, "to"):
+            for device in positional(call)[:1]:
+                plain = isinstance(device, cst.Name | cst.Attribute | cst.SimpleString)
+                same = source.function_of(call) is source.function_of(batches)
+                if plain and same and not _names(source, device) & assigned:
+                    return source.text(device)
+    return None
+
+
+def forward_pass(source: SourceFile, region: Region, updates: list[Line]) -> Sequence[cst.CSTNode]:
+    """From the call of the model to the last statement that makes the loss."""
+    start, blocks = region.start.number, source.statements(region.start.number)
+    block, first = blocks[-1]
+    statements: Sequence[cst.CSTNode] = block.body[first:]
+    if region.end is not None:
+        ends = dict(source.statements(region.end))
+        block, first = next(each for each in reversed(blocks) if each[0] in ends)
+        needed, statements = (
+            _names(source, block.body[ends[block]]),
+            block.body[first : ends[block]],
+        )
+        making = [n for n, each in enumerate(statements, 1) if _assigned(source, each) & needed]
+        statements = statements[: max(making, default=None)]
+    # Autocast keeps its copies of the weights until the block ends, so no update may lie in it.
+    # A bare `x.step()` counts too, as it may run only now and then.
+    bare = matchers.Call(matchers.Attribute(attr=matchers.Name("step")), args=[])
+    seen = {line.number for line in updates if line.path == source.path}
+    stops = [bool(seen & {*source.lines(s)} or matchers.findall(s, bare)) for s in statements]
+    if not (statements := statements[: [*stops, True].index(True)]):
+        raise Unfit(f"{source.name}:{start} holds both the forward and the backward pass.")
+    # Around the program's own autocast, turned off, ours would do nothing.
+    while len(statements) == 1 and isinstance(only := statements[0], cst.With):
+        if not isinstance(only.body, cst.IndentedBlock):
+            break
+        statements = only.body.body
+    return statements
+
+
+def _names(source: SourceFile, node: cst.CSTNode) -> set[str]:
+    return set(map(source.text, matchers.findall(node, matchers.Name() | matchers.Attribute())))
+
+
+def _assigned(source: SourceFile, node: cst.CSTNode, lines: range | None = None) -> set[str]:
+    stores = matchers.AssignTarget() | matchers.AugAssign() | matchers.AnnAssign() | matchers.For()
+    targets = (each.target for each in matchers.findall(node, stores))  # type: ignore[attr-defined]
+    within = (each for each in targets if lines is None or source.lines(each)[0] in lines)
+    return {name for each in within for name in _names(source, each)}

@@ -1,0 +1,130 @@
+"""Changes to one file's syntax tree. All else stays byte for byte as it was."""
+
+import difflib
+import io
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import libcst as cst
+from libcst.codemod import CodemodContext
+from libcst.codemod.visitors import AddImportsVisitor
+
+from nsysan._analysis.fixes.routes import literal
+from nsysan._tune.source import SourceFile, keyword
+
+_TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+
+
+class Rewrite(cst.CSTTransformer):
+    """Its methods take the nodes of the unedited file."""
+
+    def __init__(self, source: SourceFile) -> None:
+        self.source, self._imports = source, CodemodContext()
+        self._changes: dict[cst.CSTNode, list[Callable[[Any], Any]]] = defaultdict(list)
+        self._before: dict[cst.CSTNode, list[str]] = defaultdict(list)
+        self._enclosed: dict[cst.CSTNode, str | None] = {}  # None: with the statement before
+        self._removed: set[cst.CSTNode] = set()
+
+    def set_keywords(self, call: cst.Call, values: Mapping[str, object]) -> None:
+        self._changes[call] += [partial(_with_keyword, *item) for item in values.items()]
+
+    def replace(self, node: cst.CSTNode, code: str) -> None:
+        """`{}` stands for the node."""
+        text = self.source.text
+        self._changes[node].append(lambda now: cst.parse_expression(code.replace("{}", text(now))))
+
+    def insert_before(self, statement: cst.CSTNode, code: str) -> None:
+        self._before[statement] += [code] * (code not in self._before[statement])
+
+    def enclose(self, statements: Sequence[cst.CSTNode], context: str) -> None:
+        self._enclosed |= dict.fromkeys(statements) | {statements[0]: context}
+
+    def remove(self, small: cst.Expr) -> None:
+        line = next(self.source.around(small))
+        if isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1:
+            self._removed.add(line)
+        else:
+            self._changes[small].append(lambda now: cst.Pass(semicolon=now.semicolon))
+
+    def need_import(self, module: str, name: str | None = None) -> None:
+        """Not a second time further up, ahead of what the program sets for it."""
+        imports = (each for each in self.source.nodes(cst.Import))
+        top = (a for each in imports if len([*self.source.around(each)]) == 2 for a in each.names)
+        if module not in (a.evaluated_name.split(".")[0] for a in top if not a.asname):
+            AddImportsVisitor.add_needed_import(self._imports, module, name)
+
+    def result(self) -> bytes:
+        return self.source.module.visit(self).visit(AddImportsVisitor(self._imports)).bytes
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        for change in self._changes.get(original_node, ()):
+            updated_node = change(updated_node)
+        if not isinstance(original_node, cst.Module | cst.IndentedBlock):
+            return updated_node
+        body: list[Any] = []
+        for old, new in zip(original_node.body, updated_node.body, strict=True):
+            added: list[Any] = [*map(cst.parse_statement, self._before.get(old, ()))]
+            if context := self._enclosed.get(old):
+                item = cst.WithItem(cst.parse_expression(context))
+                added.append(cst.With([item], cst.IndentedBlock([])))
+            if added:  # Blank lines and comments stay on top.
+                added[0] = added[0].with_changes(leading_lines=new.leading_lines)
+                new = new.with_changes(leading_lines=())
+            kept = [new] * (old not in self._removed)
+            if context:
+                body, added = [*body, *added], []
+            if old in self._enclosed:
+                inner = body[-1].body
+                body[-1] = body[-1].with_deep_changes(inner, body=[*inner.body, *added, *kept])
+            else:
+                body += added + kept
+        return updated_node.with_changes(body=body)
+
+
+def _with_keyword(name: str, value: object, call: cst.Call) -> cst.CSTNode:
+    new, args = cst.parse_expression(literal(value)), list(call.args)
+    if (given := keyword(call, name)) is not None:
+        return call.with_deep_changes(next(a for a in args if a.value is given), value=new)
+    if spread := [each for each in args if each.star == "**"]:
+        # The mapping may hold this name too, and a call must not get one twice.
+        mapping = spread[-1].value
+        items = mapping.elements if isinstance(mapping, cst.Dict) else None
+        item = cst.DictElement(cst.SimpleString(literal(name)), new)
+        merged = cst.Dict([*(items or [cst.StarredDictElement(mapping)]), item])
+        return call.with_deep_changes(spread[-1], value=merged)
+    added = cst.Arg(new, cst.Name(name), _TIGHT)
+    if args:
+        last, earlier = args[-1], args[-2].comma if args[1:] else None
+        lead = getattr(earlier, "whitespace_after", call.whitespace_before_args)
+        tail = getattr(last.comma, "whitespace_after", last.whitespace_after_arg)
+        joint: cst.BaseParenthesizableWhitespace = cst.SimpleWhitespace(" ")
+        own_line = cst.ParenthesizedWhitespace
+        if isinstance(lead, own_line) and isinstance(tail, own_line):  # A comment stays put.
+            joint = lead.with_changes(first_line=tail.first_line, empty_lines=())
+            tail = tail.with_changes(first_line=cst.TrailingWhitespace())
+        comma = cst.Comma() if isinstance(last.comma, cst.Comma) else last.comma
+        added = added.with_changes(comma=comma, whitespace_after_arg=tail)
+        args[-1] = last.with_changes(
+            comma=cst.Comma(whitespace_after=joint), whitespace_after_arg=cst.SimpleWhitespace("")
+        )
+    return call.with_changes(args=[*args, added])
+
+
+def unified_diff(name: str, before: bytes, after: bytes) -> bytes:
+    """As `git apply` and `patch -p1` take it."""
+    raw = name.encode(errors="surrogateescape")
+    heads = [_quoted(side + raw) for side in (b"a/", b"b/")]
+    sides = (io.BytesIO(side).readlines() for side in (before, after))
+    return b"".join(
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+        for line in difflib.diff_bytes(difflib.unified_diff, *sides, *heads)  # type: ignore[arg-type]
+    )
+
+
+def _quoted(name: bytes) -> bytes:
+    if re.fullmatch(rb"[\w./+-]+", name):
+        return name
+    return b'"%s"' % re.sub(rb"[^\w./+ -]", lambda found: b"\\%03o" % found[0][0], name)
