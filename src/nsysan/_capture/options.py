@@ -55,6 +55,11 @@ class RecordOptions:
                 )
 
     @property
+    def counts(self) -> tuple[int, int]:
+        """The steps to skip, and the least to capture."""
+        return 10 if self.warmup is None else self.warmup, self.steps or 20
+
+    @property
     def samples(self) -> bool:
         """Whether the hook does. nsys's own switch, on or off, leaves the matter to nsys."""
         return self.profiler == "nsys" and "--python-sampling" not in map(_name, self.nsys_args)

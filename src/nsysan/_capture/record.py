@@ -21,7 +21,6 @@ from nsysan._capture.signals import Relay
 from nsysan._capture.site import install_hook
 
 Say = Callable[[str], None]
-DEFAULT_WARMUP, DEFAULT_STEPS = 10, 20
 _POLL_S = 0.05
 # The source gave no hint that the program starts the profiler itself, but it still may.
 _LATE_START_S = 2
@@ -133,8 +132,8 @@ def _initial_state(program: Program, options: RecordOptions) -> State:
         profiler=options.profiler,
         hook=options.hook,
         whole=options.whole,
-        warmup=DEFAULT_WARMUP if options.warmup is None else options.warmup,
-        steps=DEFAULT_STEPS if options.steps is None else options.steps,
+        warmup=options.counts[0],
+        steps=options.counts[1],
         exact=options.steps is not None,
         counts_given=options.warmup is not None or options.steps is not None,
         stop_after_capture=options.stop_after_capture,

@@ -2,9 +2,8 @@
 
 import atexit
 import gc
-from typing import Annotated, Any
 
-import typer
+import click
 
 from nsysan._cli import boundary
 from nsysan._cli.compare import compare
@@ -15,42 +14,22 @@ from nsysan._cli.export import export
 from nsysan._cli.gaps import gaps
 from nsysan._cli.kernels import kernels
 from nsysan._cli.overlap import overlap
-from nsysan._cli.predict import PredictCommand, predict
-from nsysan._cli.profile import ProfileCommand, profile
+from nsysan._cli.predict import predict
+from nsysan._cli.profile import profile
 from nsysan._cli.ranks import ranks
 from nsysan._cli.report import report
 from nsysan._cli.steps import steps
-from nsysan._cli.tune import TuneCommand, tune
+from nsysan._cli.tune import tune
 from nsysan._version import VERSION
 
-app = typer.Typer(
-    cls=boundary.Commands,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+app = boundary.Commands(
+    help="Why is my GPU not computing, and what would each fix buy? Start with `nsysan demo`.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_CLASSES: dict[object, Any] = {profile: ProfileCommand, tune: TuneCommand, predict: PredictCommand}
+click.version_option(VERSION, message="nsysan %(version)s")(app)
 _ANALYSES = (diagnose, report, predict, compare, ranks, kernels, gaps, overlap, steps)
 for _command in (demo, profile, tune, *_ANALYSES, export, doctor):
-    app.command(cls=_CLASSES.get(_command))(_command)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"nsysan {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Why is my GPU not computing, and what would each fix buy? Start with `nsysan demo`."""
+    app.add_command(_command)
 
 
 def main() -> None:

@@ -11,18 +11,23 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, NoReturn, TextIO, cast
 
-from typer.core import TyperGroup
+import click
 
 from nsysan._base.errors import NsysanError, ProgramError
 
 _FAILED, _UNUSABLE, _BUG = 1, 2, 70
 
 
-class Commands(TyperGroup):
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
     def invoke(self, ctx: Any) -> Any:
-        """typer would turn these two into exit 1, which is the code of a failed gate."""
+        """click would turn these into exit 1, which is the code of a failed gate."""
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
         except (EOFError, BrokenPipeError) as error:
             raise RuntimeError(repr(error)) from error
 

@@ -1,7 +1,7 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import nsysan
 from nsysan._cli import flags, output
@@ -9,24 +9,20 @@ from nsysan._cli import flags, output
 _EXIT_CODES = {"fail": 1, "inconclusive": 3}
 
 
-@flags.sharing(form=flags.any_form, view=flags.view)
+@click.command()
+@flags.traces
+@flags.number(
+    "--max-slowdown",
+    metavar="PERCENT",
+    help="A gate: exit 1 if the second loses more steps/s than this, 3 if it cannot tell.",
+)
+@flags.form
+@flags.markdown
+@flags.view
 def compare(
-    traces: Annotated[
-        list[Path],
-        typer.Argument(metavar="TRACE TRACE...", help="Traces, or folders of repeated runs."),
-    ],
-    max_slowdown: Annotated[
-        float | None,
-        typer.Option(
-            metavar="PERCENT",
-            help="A gate: exit 1 if the second loses more steps/s than this, 3 if it cannot tell.",
-        ),
-    ] = None,
-    *,
-    form: output.Form,
-    view: flags.View,
+    traces: tuple[Path, ...], max_slowdown: float | None, form: output.Form, **view: Any
 ) -> None:
-    """What changed between runs. With --max-slowdown, a CI gate."""
+    """What changed between traces, or folders of repeated runs. With --max-slowdown, a CI gate."""
     from nsysan._render.markdown import comparison
     from nsysan._render.terminal.compare import show
 
@@ -35,4 +31,4 @@ def compare(
     then = output.command("report", *traces)
     output.emit(result, form, lambda: show(result), lambda: comparison(result), then)
     if code := _EXIT_CODES.get(result.gate or ""):
-        raise typer.Exit(code)
+        raise SystemExit(code)

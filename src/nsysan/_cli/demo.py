@@ -1,15 +1,14 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+
+from nsysan._cli import flags
 
 
-def demo(
-    folder: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="Where the traces and report go.")
-    ] = Path("nsysan-demo"),
-    open_browser: Annotated[bool, typer.Option("--open", help="Open the report.")] = False,
-) -> None:
+@click.command()
+@flags.output("folder", default="nsysan-demo", metavar="DIR", help="[default: nsysan-demo]")
+@flags.open_browser
+def demo(folder: Path, open_browser: bool) -> None:
     """Compare five real traces that ship with nsysan. Needs no GPU, nsys or network."""
     from nsysan._cli import output
     from nsysan._cli.report import conclude

@@ -1,9 +1,18 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
 import nsysan
 from nsysan._cli import flags, output
 
 
-@flags.sharing(form=flags.any_form, view=flags.view)
-def diagnose(trace: flags.TraceFile, *, form: output.Form, view: flags.View) -> None:
+@click.command()
+@flags.trace
+@flags.form
+@flags.markdown
+@flags.view
+def diagnose(trace: Path, form: output.Form, **view: Any) -> None:
     """The verdict, what each finding costs, and a plan of fixes."""
     from nsysan._render.markdown import diagnosis
     from nsysan._render.terminal.diagnose import show

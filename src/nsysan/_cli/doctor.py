@@ -1,14 +1,12 @@
-from typing import Annotated
+import click
 
-import typer
+from nsysan._cli import flags
 
 
-def doctor(
-    nsys: Annotated[str | None, typer.Option(metavar="PATH", help="The nsys to check.")] = None,
-    python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The Python that will run your script.")
-    ] = None,
-) -> None:
+@click.command()
+@flags.nsys
+@flags.python
+def doctor(nsys: str | None, python: str | None) -> None:
     """Check what this machine can record, and say how to mend what it cannot."""
     import textwrap
 
@@ -35,5 +33,5 @@ def doctor(
         console.print(f"\nTo mend: {', '.join(failed)}. Analysing a .sqlite needs none of this.")
         if set(failed) <= {"nsys", "importer"}:
             console.print("Or record without nsys: nsysan profile --profiler torch train.py")
-        raise typer.Exit(1)
+        raise SystemExit(1)
     console.print("\nReady to record. Next: nsysan profile train.py")

@@ -1,21 +1,18 @@
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 import nsysan
 from nsysan._cli import flags, output
 
 
-@flags.sharing(form=flags.form, view=flags.view)
-def gaps(
-    trace: flags.TraceFile,
-    top: Annotated[
-        int, typer.Option(min=0, metavar="N", help="How many of the longest gaps to list.")
-    ] = 20,
-    *,
-    form: output.Form,
-    view: flags.View,
-) -> None:
+@click.command()
+@flags.trace
+@flags.count("--top", type=click.IntRange(0), default=20, help="The longest gaps to list: 20.")
+@flags.form
+@flags.view
+def gaps(trace: Path, top: int, form: output.Form, **view: Any) -> None:
     """Where the GPU sat idle, and why."""
     from nsysan._render.terminal.gaps import show
 

@@ -1,21 +1,18 @@
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 import nsysan
 from nsysan._cli import flags, output
 
 
-@flags.sharing(form=flags.form, view=flags.view)
-def kernels(
-    trace: flags.TraceFile,
-    top: Annotated[
-        int, typer.Option(min=0, metavar="N", help="How many kernels the terminal lists.")
-    ] = 12,
-    *,
-    form: output.Form,
-    view: flags.View,
-) -> None:
+@click.command()
+@flags.trace
+@flags.count("--top", type=click.IntRange(0), default=12, help="The kernels to show: 12.")
+@flags.form
+@flags.view
+def kernels(trace: Path, top: int, form: output.Form, **view: Any) -> None:
     """Compute time by kind of kernel and precision, and what would shorten it."""
     from nsysan._render.terminal.kernels import show
 

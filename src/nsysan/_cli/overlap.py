@@ -1,9 +1,17 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
 import nsysan
 from nsysan._cli import flags, output
 
 
-@flags.sharing(form=flags.form, view=flags.view)
-def overlap(trace: flags.TraceFile, *, form: output.Form, view: flags.View) -> None:
+@click.command()
+@flags.trace
+@flags.form
+@flags.view
+def overlap(trace: Path, form: output.Form, **view: Any) -> None:
     """How much of the copies and of communication ran under compute."""
     from nsysan._render.terminal.overlap import show
 

@@ -1,49 +1,37 @@
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
 import nsysan
 from nsysan._cli import flags, output
 
 
-class PredictCommand(TyperCommand):
+class PredictCommand(click.Command):
     """Lists the fixes only when its help is shown, since they load numpy."""
 
-    def get_help(self, ctx: Any) -> str:
+    def get_help(self, ctx: click.Context) -> str:
         from nsysan._analysis.fixes.registry import PREDICTED
 
         self.epilog = f"Fixes: {', '.join(PREDICTED)}."
         return super().get_help(ctx)
 
 
-@flags.sharing(form=flags.form, view=flags.view)
-def predict(
-    trace: flags.TraceFile,
-    fix: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID", help="Repeat it, or join with commas."),
-    ] = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="DataLoader workers.  [default: as many as it takes]"),
-    ] = None,
-    pinned_bandwidth: Annotated[
-        float | None,
-        typer.Option(metavar="GB/S", help="[default: as in the trace, else the GPU's link]"),
-    ] = None,
-    kernel_speedup: Annotated[
-        float, typer.Option(metavar="X", help="Kernels run X times as fast, as on another GPU.")
-    ] = 1.0,
-    *,
-    form: output.Form,
-    view: flags.View,
-) -> None:
+@click.command(cls=PredictCommand)
+@flags.trace
+@click.option("--fix", multiple=True, metavar="ID", help="Repeat it, or join with commas.")
+@flags.count("--workers", type=int, help="DataLoader workers.  [default: as many as it takes]")
+@flags.number(
+    "--pinned-bandwidth", metavar="GB/S", help="[default: as in the trace, else the GPU's]"
+)
+@flags.number("--kernel-speedup", default=1.0, metavar="X", help="Kernels run X times as fast.")
+@flags.form
+@flags.view
+def predict(trace: Path, fix: tuple[str, ...], form: output.Form, **view: Any) -> None:
     """Steps per second after the given fixes."""
     from nsysan._render.terminal.predict import show
 
-    fixes = tuple(each.strip() for joined in fix or () for each in joined.split(","))
-    result = nsysan.open(trace, **view).predict(
-        fixes, workers=workers, pinned_bandwidth=pinned_bandwidth, kernel_speedup=kernel_speedup
-    )
+    given = {name: view.pop(name) for name in ("workers", "pinned_bandwidth", "kernel_speedup")}
+    fixes = [each.strip() for joined in fix for each in joined.split(",")]
+    result = nsysan.open(trace, **view).predict(fixes, **given)
     output.emit(result, form, lambda: show(result), then=output.command("diagnose", trace))

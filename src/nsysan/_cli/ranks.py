@@ -1,35 +1,28 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import nsysan
 from nsysan._cli import flags, output
 
 
-@flags.sharing(form=flags.form, view=flags.view)
+@click.command()
+@flags.traces
+@click.option("--report", type=Path, metavar="FILE", help="Also write an HTML report.")
+@flags.count("--jobs", type=int, help="Local processes.  [default: one a core, memory allowing]")
+@click.option("--scheduler", metavar="ADDRESS", help="Analyse on this Dask cluster instead.")
+@flags.form
+@flags.view
 def ranks(
-    traces: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="TRACE...|FOLDER", help="One trace of all ranks, or a trace for each."
-        ),
-    ],
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
-    ] = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Local processes.  [default: one a core, memory allowing]"),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Dask cluster instead.")
-    ] = None,
-    *,
+    traces: tuple[Path, ...],
+    report: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
     form: output.Form,
-    view: flags.View,
+    **view: Any,
 ) -> None:
-    """A distributed job: who waits for whom."""
+    """A distributed job: who waits for whom. Give one trace, one for each rank, or a folder."""
     from nsysan._render.console import say
     from nsysan._render.terminal.ranks import show
 
@@ -45,7 +38,7 @@ def ranks(
         say(f"Wrote {report}")
 
 
-def _next(result: "nsysan.Ranks", traces: list[Path]) -> str | None:
+def _next(result: "nsysan.Ranks", traces: tuple[Path, ...]) -> str | None:
     """Diagnose the straggler or, as the ranks are then alike, the first."""
     from nsysan._formats.folders import rank_files
 

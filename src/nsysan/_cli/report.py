@@ -1,36 +1,23 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import nsysan
 from nsysan._cli import flags
 from nsysan._cli.output import emit
 
 
-@flags.sharing(view=flags.view)
-def report(
-    traces: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="TRACE...", help="A trace, several to compare, or the ranks of a job."
-        ),
-    ],
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="[default: TRACE's name with .html, or comparison.html, in this folder]",
-        ),
-    ] = None,
-    open_browser: Annotated[bool, typer.Option("--open", help="Open it in a browser.")] = False,
-    *,
-    view: flags.View,
-) -> None:
-    """One HTML file with the verdict, the plan and the timeline. It needs no network."""
+@click.command()
+@flags.traces
+@flags.output(metavar="FILE", help="[default: TRACE's name with .html, or comparison.html, here]")
+@flags.open_browser
+@flags.view
+def report(traces: tuple[Path, ...], output: Path | None, open_browser: bool, **view: Any) -> None:
+    """One HTML file with the verdict, the plan and the timeline. It needs no network.
 
+    Give a trace, several to compare, or the ranks of a job.
+    """
     name = _default_name(traces)
     page = output / name if output and output.is_dir() else output or Path(name)
     nsysan.report(*traces, output=page, **view)
@@ -66,7 +53,7 @@ def _present(page: Path, open_browser: bool) -> None:
         say(f"No browser could be opened here. Copy {page} to a machine that has one.", "yellow")
 
 
-def _default_name(traces: list[Path]) -> str:
+def _default_name(traces: tuple[Path, ...]) -> str:
     from nsysan._formats.registry import stem
 
     if len(traces) > 1:

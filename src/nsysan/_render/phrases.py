@@ -1,12 +1,18 @@
 """Wording that the terminal and Markdown share."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from nsysan._base.units import duration, figure, instant, percent, plural, size
 from nsysan._model.thresholds import VERDICT_SHARE
 from nsysan._results.advice import Advice
 from nsysan._results.base import Budget, DeviceBudget, Result, Window
-from nsysan._results.comparison import Change, Run
 from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis, Finding, rate_range
 from nsysan._results.measures import CopyGroup
+
+if TYPE_CHECKING:
+    from nsysan._results.comparison import Change, Run
 
 UNKNOWN = "–"
 

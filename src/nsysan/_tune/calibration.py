@@ -7,20 +7,21 @@ from nsysan._base.progress import stage
 from nsysan._base.units import figure
 from nsysan._capture.hook.messages import Order
 from nsysan._capture.launch import Permissions, Sandbox
+from nsysan._capture.options import RecordOptions
+from nsysan._capture.programs import Program
 from nsysan._tune.runs import RunFailed, Runner, ending_as_interrupt
 
 _SECONDS = 2.0
 
 
 def time_unprofiled(
-    command: list[str],
-    warmup: int,
-    steps: int,
-    permissions: Permissions,
-    say: Callable[[str], None],
+    program: Program, options: RecordOptions, permissions: Permissions, say: Callable[[str], None]
 ) -> float | None:
     """Steps per second. None if the job cannot be timed, which is no reason not to record it."""
-    order = Order(checked=False, warmup=warmup, steps=steps, seconds=_SECONDS, command=command)
+    warmup, steps = options.counts
+    order = Order(
+        checked=False, warmup=warmup, steps=steps, seconds=_SECONDS, command=program.command
+    )
     say("Timing it without a profiler. That run is ended after a few seconds of steps.")
     with (
         Sandbox(permissions) as sandbox,

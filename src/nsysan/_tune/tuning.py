@@ -23,7 +23,6 @@ from nsysan._tune.trials import OutOfBudget, Trials
 def tune(
     program: Program,
     outputs: Outputs,
-    *,
     allowed: list[Fix],
     permissions: Permissions,
     budget_s: float,
