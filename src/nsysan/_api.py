@@ -1,10 +1,12 @@
 """What users call. It mirrors the commands."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
 
 from nsysan._analysis.measure.kernels import find_kernels
 from nsysan._analysis.measure.overlap import find_overlap
@@ -12,11 +14,13 @@ from nsysan._analysis.measure.ranges import find_ranges
 from nsysan._analysis.measure.step_table import step_table
 from nsysan._base.errors import NsysanError
 from nsysan._model.options import Options
-from nsysan._results.comparison import Comparison
-from nsysan._results.diagnosis import Diagnosis, Prediction
 from nsysan._results.measures import Gaps, Kernels, Overlap, Ranges, Steps
-from nsysan._results.ranks import Ranks
 from nsysan._session.session import Session
+
+if TYPE_CHECKING:  # A short run need not load these.
+    from nsysan._results.comparison import Comparison
+    from nsysan._results.diagnosis import Diagnosis, Prediction
+    from nsysan._results.ranks import Ranks
 
 _PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -29,6 +33,11 @@ class _View(TypedDict, total=False):
     step_name: str | None
     input_name: str | None
     comm_name: str | None
+
+
+class _Reading(_View, total=False):
+    nsys: str | None
+    cache: bool
 
 
 class Trace:
@@ -87,34 +96,25 @@ class Trace:
         return self._session.with_options(**view).predict(request)
 
 
-def open(
-    path: _PathLike, *, nsys: str | None = None, cache: bool = True, **view: Unpack[_View]
-) -> Trace:
+def open(path: _PathLike, **view: Unpack[_Reading]) -> Trace:
     """Open a .sqlite, .nsys-rep or PyTorch Profiler trace. Its events are read on first use."""
-    return Trace(Session(Path(path), Options(**view, nsys=nsys, cache=cache)))
+    return Trace(Session(Path(path), Options(**view)))
 
 
 def compare(
-    *paths: _PathLike,
-    max_slowdown: float | None = None,
-    nsys: str | None = None,
-    cache: bool = True,
-    **view: Unpack[_View],
+    *paths: _PathLike, max_slowdown: float | None = None, **view: Unpack[_Reading]
 ) -> Comparison:
     """What changed between runs. A folder stands for the repeated runs in it."""
     from nsysan._session.compare import compare_files
 
-    options = Options(**view, nsys=nsys, cache=cache)
-    return compare_files(list(map(Path, paths)), options, max_slowdown)
+    return compare_files(list(map(Path, paths)), Options(**view), max_slowdown)
 
 
 def ranks(
     *paths: _PathLike,
     jobs: int | None = None,
     scheduler: str | None = None,
-    nsys: str | None = None,
-    cache: bool = True,
-    **view: Unpack[_View],
+    **view: Unpack[_Reading],
 ) -> Ranks:
     """Who waits for whom: in one trace of all ranks, a trace for each, or a folder of those.
 
@@ -122,18 +122,11 @@ def ranks(
     """
     from nsysan._session.ranks import ranks_in_files
 
-    options = Options(**view, nsys=nsys, cache=cache)
-    return ranks_in_files(list(map(Path, paths)), options, jobs, scheduler)
+    return ranks_in_files(list(map(Path, paths)), Options(**view), jobs, scheduler)
 
 
-def report(
-    *paths: _PathLike,
-    output: _PathLike,
-    nsys: str | None = None,
-    cache: bool = True,
-    **view: Unpack[_View],
-) -> None:
+def report(*paths: _PathLike, output: _PathLike, **view: Unpack[_Reading]) -> None:
     """Write one offline HTML file about one trace, or about several side by side."""
     from nsysan._session.report import write_report
 
-    write_report(list(map(Path, paths)), Options(**view, nsys=nsys, cache=cache), Path(output))
+    write_report(list(map(Path, paths)), Options(**view), Path(output))

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 import psutil
 
@@ -36,20 +35,6 @@ _FOR_NSYS = re.compile(r"PATH|HOME|USER|LOGNAME|LANG|(LC|LD|XDG|CUDA|CUPTI|NVIDI
 _PRIVILEGED = re.compile(r"--(gpu-metrics|gpuctxsw|nic-metrics|ftrace|event-sample|cpu-\w+-)")
 
 
-class ProfilerRun(Protocol):
-    def start(self) -> dict[str, str]:
-        """The variables under which a program is recorded."""
-
-    def take(self) -> Files:
-        """The closed capture, if it can be had while the job runs."""
-
-    def finish(self, keep_waiting: Callable[[], bool]) -> Files:
-        """What there is, now that the job has ended."""
-
-    def said(self) -> str:
-        """The profiler's last words, to follow an error."""
-
-
 class NsysRun:
     def __init__(self, command: list[str], shared: StateFile, job: list[str]) -> None:
         self._command, self._shared, self._folder = command, shared, Path(shared.folder)
@@ -59,6 +44,7 @@ class NsysRun:
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> dict[str, str]:
+        """The variables under which a program is recorded."""
         with self._shared.edit() as state:
             state.discards = self._importer is not None
         needed = {
@@ -96,7 +82,7 @@ class NsysRun:
         return environment
 
     def take(self) -> Files:
-        """nsys itself imports only once the job has ended."""
+        """The closed capture, while the job runs. nsys itself imports only once that has ended."""
         streams = self._find(".qdstrm")
         if not self._importer or len(streams) != 1:
             return {}
@@ -179,6 +165,9 @@ class TorchRun:
 
     def said(self) -> str:
         return ""
+
+
+ProfilerRun = NsysRun | TorchRun
 
 
 def _hide_environments() -> None:

@@ -26,9 +26,8 @@ class RunningCommand(click.Command):
         try:
             return super().parse_args(ctx, args[:cut])
         except click.NoSuchOption as error:
-            error.possibilities = None
-            error.message += _where_arguments_go(ctx.command_path, args[:cut], error.option_name)
-            raise
+            hint = _where_arguments_go(ctx.command_path, args[:cut], error.option_name)
+            raise click.UsageError(error.message.rstrip(".") + hint, ctx) from error
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- ARGS] | -- COMMAND"]

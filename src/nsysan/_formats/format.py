@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from nsysan._model.events import Events, Profiler
 
@@ -36,3 +37,8 @@ class Format:
     scrub: Callable[[Path, Path], None] | None = None  # copies what it reads, without secrets
     large_bytes: float = math.inf  # a smaller file is read whole, so one cache entry serves all
     rereads_columns: bool = False  # one more column costs little, so it can wait until needed
+
+
+def late(name: str) -> Callable[..., Any]:
+    """A function that is imported when called, so that no format loads another's libraries."""
+    return lambda *arguments: resolve_name(f"{__package__}.{name}")(*arguments)

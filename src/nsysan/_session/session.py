@@ -15,9 +15,7 @@ from nsysan._analysis.measure.scope import Scope
 from nsysan._base.progress import stage
 from nsysan._model.events import Events
 from nsysan._model.options import Options
-from nsysan._results.diagnosis import Diagnosis, Prediction
 from nsysan._results.measures import Gaps
-from nsysan._results.ranks import Ranks
 from nsysan._session.loading import Source
 from nsysan._session.sharing import redacted
 
@@ -27,6 +25,8 @@ if TYPE_CHECKING:
     from nsysan._analysis.diagnose.findings import Findings
     from nsysan._analysis.diagnose.predict import Request
     from nsysan._analysis.replay.forecaster import Forecaster, Refusal
+    from nsysan._results.diagnosis import Diagnosis, Prediction
+    from nsysan._results.ranks import Ranks
 
 _T = TypeVar("_T")
 

@@ -73,33 +73,18 @@ def untried(search: Search) -> list[Untried]:
 
 
 def warnings(search: Search, trials: Trials, patch: Path, root: Path) -> list[Notice]:
-    last = search.runs[search.best][-1]
-    found = [
-        *trials.warnings,
-        *filter(None, (fix.warning(last.facts) for fix in search.best.fixes)),
-    ]
-
-    def warn(condition: object, id_: str, message: str) -> None:
-        if condition:
-            found.append(Notice(id_, message))
-
-    warn(not last.facts.cuda, "no_gpu", "The job used no GPU, so it was timed but not profiled.")
-    warn(
-        last.short,
-        "too_few_steps",
-        f"The program ended early, so only {last.steps} steps were timed, and a loader's queue may "
-        "flatter them. Give it arguments that make it run longer.",
-    )
-    warn(
-        not trials.check.is_repeatable,
-        "not_repeatable",
-        "Untouched runs with one seed differ in their batches or losses, so the check of the work "
-        "is weak. The program may seed itself from the clock.",
-    )
-    warn(
-        root != Path.cwd().resolve(),
-        "patch_folder",
-        "The patch edits files outside this folder. Apply it with: "
-        + shlex.join(["git", "-C", str(root), "apply", str(patch.resolve())]),
-    )
-    return found
+    last, apply = search.runs[search.best][-1], ["git", "-C", root, "apply", patch.resolve()]
+    messages = {
+        "no_gpu": not last.facts.cuda and "The job used no GPU, so it was timed but not profiled.",
+        "too_few_steps": last.short
+        and f"The program ended early, so only {last.steps} steps were timed, and a loader's queue "
+        "may flatter them. Give it arguments that make it run longer.",
+        "not_repeatable": not trials.check.is_repeatable
+        and "Untouched runs with one seed differ in their batches or losses, so the check of the "
+        "work is weak. The program may seed itself from the clock.",
+        "patch_folder": root != Path.cwd().resolve()
+        and f"The patch edits files outside this folder: {shlex.join(map(str, apply))}",
+    }
+    found = [*trials.warnings, *(fix.warning(last.facts) for fix in search.best.fixes)]
+    found += [Notice(id_, message) for id_, message in messages.items() if message]
+    return list(filter(None, found))

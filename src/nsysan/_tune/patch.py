@@ -11,7 +11,7 @@ import libcst as cst
 
 from nsysan._analysis.fixes import routes
 from nsysan._analysis.fixes.fix import Fix, Unfit
-from nsysan._analysis.fixes.routes import Callee, literal, spelled, with_count
+from nsysan._analysis.fixes.routes import Callee, spelled, with_count
 from nsysan._analysis.frameworks.registry import find_trainer
 from nsysan._analysis.ledger.program import ProgramKind
 from nsysan._capture.hook.facts import Facts, Line
@@ -19,7 +19,6 @@ from nsysan._capture.hook.messages import Order
 from nsysan._results.tuning import KeptEdit
 from nsysan._tune import places
 from nsysan._tune.choice import Choice
-from nsysan._tune.origins import find_origin, is_plain
 from nsysan._tune.rewrite import Rewrite, unified_diff
 from nsysan._tune.source import Sources, keyword, positional
 
@@ -140,7 +139,7 @@ class Patch:
         loader = self._facts.loader
         if loader is None or (line := loader.line) is None:
             raise Unfit("No DataLoader that the program makes feeds the loop.")
-        if (old := getattr(loader, name)) == value:
+        if getattr(loader, name) == value:
             return
         if not (call := places.loader_call(self._sources[line.path], loader, line.number)):
             self._switched[name] = value
@@ -149,17 +148,13 @@ class Patch:
             return
         if len(positional(call)) > _LAST_POSITION:
             raise Unfit(f"The DataLoader at {_location(line)} takes its settings by position.")
-        # At its origin a setting stays adjustable, and reaches the loader for validation too.
-        guess = self._id, name
-        follow = not (is_plain(call, name) or loader.beside_iterable or guess in self._wrong)
-        origin = follow and find_origin(self._sources, [line, *loader.callers], call, name, old)
-        source, node, word = origin or (self._sources[line.path], call, name)
-        self.guesses |= {guess} if origin else set()
-        if isinstance(node, cst.Call):
-            self._set(source.path, node, {word: value})
+        # At its origin a setting stays adjustable, and reaches this loader alone.
+        origin = places.find_origin(self._sources, [line, *loader.callers], call, name)
+        if origin and (self._id, name) not in self._wrong:
+            self.guesses.add((self._id, name))
+            self._set(origin[0], origin[1], {origin[2]: value})
         else:
-            at = Line(source.path, source.lines(node)[0])
-            self._at(at, f"{word}={value}.").replace(node, literal(value))
+            self._set(line.path, call, {name: value})
 
     def _set_on_made(self, edit: routes.Keywords) -> None:
         made = {(each.line, each.kind) for each in self._facts.optimizers if each.can_fuse}
@@ -218,8 +213,8 @@ class Patch:
 
     def _set(self, path: str, call: cst.Call, values: Mapping[str, object]) -> None:
         source = self._sources[path]
-        given = (keyword(call, name) for name in values if not is_plain(call, name))
-        instead = "".join(f", in place of {source.text(each)}" for each in given if each)
+        given = filter(None, (keyword(call, name) for name in values))
+        instead = "".join(f", in place of {source.text(each)}" for each in given)
         line = Line(path, source.lines(call)[0])
         self._at(line, f"{spelled(values)}{instead}.").set_keywords(call, values)
 

@@ -7,7 +7,7 @@ from libcst import matchers
 
 from nsysan._analysis.fixes.fix import Unfit
 from nsysan._capture.hook.facts import Facts, Line, LoaderFacts, Region
-from nsysan._tune.source import SourceFile, Sources, last_name, positional
+from nsysan._tune.source import SourceFile, Sources, keyword, last_name, positional
 
 _MOVES = "to", "cuda"
 
@@ -17,6 +17,27 @@ def loader_call(source: SourceFile, loader: LoaderFacts, line: int) -> cst.Call 
     if loader.direct:  # It may be kept in a variable.
         calls = calls[:1] or source.calls(line)
     return calls[0] if len(calls) == 1 else None
+
+
+def find_origin(
+    sources: Sources, lines: list[Line], call: cst.Call, name: str
+) -> tuple[str, cst.Call, str] | None:
+    """The file, call and keyword from which a function's parameter brings this argument.
+
+    `lines`: that of the call, then its callers'. A trial shows whether the guess was right.
+    """
+    value, function = keyword(call, name), sources[lines[0].path].function_of(call)
+    if isinstance(value, cst.BooleanOperation) and isinstance(value.operator, cst.And):
+        value = value.left  # as in `pin and has_cuda`
+    if not (function and isinstance(value, cst.Name) and lines[1:]):
+        return None
+    word, (path, number) = value.value, lines[1]
+    by_place = [each.name.value for each in function.params.params if each.name.value != "self"]
+    known = word in (*by_place, *(each.name.value for each in function.params.kwonly_params))
+    calls = sources[path].calls(number, function.name.value)
+    if not known or len(calls) != 1 or word in by_place[: len(positional(calls[0]))]:
+        return None
+    return find_origin(sources, lines[1:], calls[0], word) or (path, calls[0], word)
 
 
 def blocking_uploads(sources: Sources, facts: Facts) -> Iterator[tuple[Line, list[cst.Call]]]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nsysan._analysis.findings.kind import FindingKind, Wording, at_site
-from nsysan._analysis.fixes import merge_copies, pinned_async_copy
+from nsysan._analysis.fixes import merge_copies, pinned_async_copy, routes
 from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
@@ -55,7 +55,7 @@ def _remedies(uploads: Uploads, setup: JobSetup) -> list[Remedy]:
     if not remedy.code:
         return [remedy]
     if uploads.pinned:
-        title, code = "Copy without blocking", pinned_async_copy.UNBLOCK.example()
+        title, code = "Copy without blocking", routes.example(pinned_async_copy.UNBLOCK)
         remedy = replace(remedy, title=title, detail="It is pinned already.", code=code)
     elif uploads.kind != "batch":
         detail = "Pin each tensor once, and give `non_blocking=True`."

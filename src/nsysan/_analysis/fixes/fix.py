@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nsysan._analysis.fixes.routes import Edits, Flag, Option, Route, Words, spelled, with_count
+from nsysan._analysis.fixes import routes as ways
+from nsysan._analysis.fixes.routes import Edits, Flag, Option, Route, Words
 from nsysan._analysis.fixes.standing import Standing
 from nsysan._analysis.ledger.program import ProgramKind
 from nsysan._analysis.replay.edits import Modelled
@@ -101,9 +102,10 @@ class Fix(Modelled):
                 case Flag() if arguments := route.arguments(program.facts, count):
                     detail = f"Run it with its own `{' '.join(arguments)}`."
                 case Option():
-                    detail = f"Give {route.call[0]} `{spelled(with_count(route.values, count))}`."
+                    given = ways.spelled(ways.with_count(route.values, count))
+                    detail = f"Give {route.call[0]} `{given}`."
                 case Edits():
-                    examples = (edit.example(count) for edit in route.edits)
+                    examples = (ways.example(edit, count) for edit in route.edits)
                     detail, code = route.text, "\n".join(filter(None, examples)) or None
                 case Words():
                     detail, code = route.text, route.code

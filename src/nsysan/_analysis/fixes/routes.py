@@ -1,8 +1,8 @@
 """The ways to make a fix, as plain data. Advice prints one, and tune carries it out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 from nsysan._analysis.frameworks.registry import FRAMEWORKS
 from nsysan._capture.hook.facts import Facts, Line, ModelFacts
@@ -32,69 +32,61 @@ class Callee(Enum):
     COMPILE = "model = torch.compile(model, {})"
 
 
-@dataclass(frozen=True)
-class Keywords:
+class Keywords(NamedTuple):
     target: Callee
     values: Mapping[str, object]
     #: Set only where the call has them.
-    if_given: Mapping[str, object] = field(default_factory=dict)
+    if_given: Mapping[str, object] = {}
     #: A call with one of these is left alone.
     unless_given: tuple[str, ...] = ()
 
-    def example(self, count: object = None) -> str:
-        return self.target.value.format(spelled(with_count(self.values, count)))
 
-
-@dataclass(frozen=True)
-class Insert:
+class Insert(NamedTuple):
     """A line before the optimizer is made. With `{model}`, one for each model."""
 
     code: str
     where: Callable[[ModelFacts], bool] | None = None
     advised: bool = True
 
-    def example(self, count: object = None) -> str:
-        return self.code.format(model="model") * self.advised
 
-
-@dataclass(frozen=True)
-class Enclose:
+class Enclose(NamedTuple):
     """A `with` around the forward pass and the loss."""
 
     context: str
 
-    def example(self, count: object = None) -> str:
-        context = self.context.format(device="cuda")
-        return f"with {context}:\n    loss = loss_fn(model(inputs), targets)\nloss.backward()"
 
-
-@dataclass(frozen=True)
-class Wrap:
+class Wrap(NamedTuple):
     """A helper of nsysan.torch around what the loop iterates over."""
 
     name: str
 
-    def example(self, count: object = None) -> str:
-        loop = f"for batch in {self.name}(loader, device):\n    ..."
-        return f"from nsysan.torch import {self.name}\n{loop}"
 
-
-@dataclass(frozen=True)
-class Remove:
+class Remove(NamedTuple):
     """A call, from those of the lines that hold nothing else."""
 
     name: str
     lines: Callable[[Facts], list[Line]]
 
-    def example(self, count: object = None) -> str:
-        return ""
-
 
 Edit = Keywords | Insert | Enclose | Wrap | Remove
 
 
-@dataclass(frozen=True)
-class Flag:
+def example(edit: Edit, count: object = None) -> str:
+    match edit:
+        case Keywords():
+            return edit.target.value.format(spelled(with_count(edit.values, count)))
+        case Insert(advised=True):
+            return edit.code.format(model="model")
+        case Enclose():
+            forward = "    loss = loss_fn(model(inputs), targets)\nloss.backward()"
+            return f"with {edit.context.format(device='cuda')}:\n{forward}"
+        case Wrap():
+            loop = f"for batch in {edit.name}(loader, device):\n    ..."
+            return f"from nsysan.torch import {edit.name}\n{loop}"
+    return ""
+
+
+class Flag(NamedTuple):
     """The program's own option, under any of these names."""
 
     names: tuple[str, ...]
@@ -106,8 +98,7 @@ class Flag:
         return found and [found[0], *[str(count)] * bool(count)]
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     """Arguments for the library that runs the loop, which is the first of `only`."""
 
     only: tuple[str, ...]
@@ -120,15 +111,13 @@ class Option:
         return options
 
 
-@dataclass(frozen=True)
-class Edits:
+class Edits(NamedTuple):
     text: str
     edits: tuple[Edit, ...]
     only: tuple[str, ...] = ("pytorch",)
 
 
-@dataclass(frozen=True)
-class Words:
+class Words(NamedTuple):
     """Advice that tune cannot follow."""
 
     text: str

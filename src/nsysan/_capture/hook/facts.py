@@ -22,7 +22,6 @@ class LoaderFacts:
     pin_memory: bool = False
     persistent_workers: bool = False
     iterable: bool = False  # it, or another loader of that line
-    beside_iterable: bool = False  # any other loader, which may share its settings
     length: int | None = None
     epochs: int = 0  # begun
     iterated_at: Line | None = None

@@ -40,7 +40,7 @@ def export_report(
             raise OSError(error) from error
 
 
-def unpack_export(packed: Path, target: Path) -> None:
+def unpack_export(packed: Path, target: Path, _nsys: object = None) -> None:
     with atomic(target) as draft, _private(target) as folder:
         unpack(packed, whole := Path(folder, "whole.sqlite"))
         try:

@@ -5,14 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from nsysan._base.errors import NsysanError
-from nsysan._formats.format import Ending, Format, Head
+from nsysan._formats.format import Ending, Format, Head, late
 from nsysan._formats.nsys.files import has_log
 from nsysan._formats.packing import packed, unpack
 from nsysan._formats.profilers import NSYS
-from nsysan._model.events import Events
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
+
+
+_read = late("nsys.reader:read_export")
+_export = late("nsys.cleaning:export_report")
+_unpack = late("nsys.cleaning:unpack_export")
+_scrub = late("nsys.scrub:scrub")
 
 
 def _is_export(head: Head) -> bool:
@@ -40,31 +45,6 @@ def _export_packed(report: Path, target: Path, nsys: str | None) -> None:
             _export(plain, target, nsys)
         except NsysanError as error:
             raise NsysanError(str(error).replace(str(plain), str(report))) from error
-
-
-# These import late, so that no format loads the libraries of another.
-def _read(path: Path, span: tuple[int, int] | None) -> Events:
-    from nsysan._formats.nsys.reader import read_export
-
-    return read_export(path, span)
-
-
-def _export(report: Path, target: Path, nsys: str | None) -> None:
-    from nsysan._formats.nsys.cleaning import export_report
-
-    export_report(report, target, nsys)
-
-
-def _unpack(export: Path, target: Path, _nsys: str | None) -> None:
-    from nsysan._formats.nsys.cleaning import unpack_export
-
-    unpack_export(export, target)
-
-
-def _scrub(export: Path, target: Path) -> None:
-    from nsysan._formats.nsys.scrub import scrub
-
-    scrub(export, target)
 
 
 EXPORT = Format(

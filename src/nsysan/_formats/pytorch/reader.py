@@ -26,7 +26,7 @@ _WALL_CLOCK_NS = 10**17
 _TIMED = ("ops", "calls", "ranges", "overheads")
 
 
-def read_trace(path: Path) -> Events:
+def read_trace(path: Path, _span: object = None) -> Events:
     found = collect(path)
     about: Document[Event] = Document(**found.about)
     read = {table: found.take(table) for table in found.counts}

@@ -56,7 +56,6 @@ class Feeding:
         if feed := self.training:
             report.facts.loader, report.batches = feed.loader, feed.checksums
             feed.loader.iterable |= feed.loader.line in self._iterable_at
-            feed.loader.beside_iterable = bool(self._iterable_at)
             feed.loader.random = os.path.exists(run_file("random"))
 
     def _create(self, known: Tracked, loader: Any, dataset: Any) -> None:
