@@ -23,6 +23,7 @@ _IDS = (
     "channels_last",
     "fused_attention",
     "fused_optimizer",
+    "cudnn_benchmark",
     "compile",
     "model_graphs",
 )
