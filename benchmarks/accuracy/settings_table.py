@@ -1,4 +1,4 @@
-"""Predict the pairs that record_settings.py made, and rewrite their table in docs/accuracy.md."""
+"""Predict the pairs that record_settings.py made, and rewrite their table in the docs."""
 
 import argparse
 from dataclasses import replace
@@ -12,7 +12,7 @@ def main() -> None:
     add = parser.add_argument
     add("truth", type=Path, nargs="+", help="truth.json")
     add("--unseen", nargs="*", default=[], metavar="MODEL", help="no factor was chosen on these")
-    add("--page", type=Path, default=HERE.parents[1] / "docs" / "accuracy.md")
+    add("--page", type=Path, default=HERE.parents[1] / "docs" / "measurements.md")
     options = parser.parse_args()
     rows = [
         replace(row, fitted=row.trace.rpartition("-")[0] not in options.unseen)

@@ -1,4 +1,4 @@
-"""Rewrite the table of predicted against measured steps/s in docs/accuracy.md.
+"""Rewrite the table of predicted against measured steps/s in docs/measurements.md.
 
 Pairs whose traces are at hand, in ./traces or by --fitted, are predicted now. The model was fitted
 on those. The others keep the prediction that record.py saved before their fixed run.
@@ -142,7 +142,7 @@ def main() -> None:
     add = parser.add_argument
     add("results", nargs="*", type=Path, help="default: each results*.json beside this script")
     add("--fitted", type=Path, action="append", default=[], help="one more truth.json")
-    add("--page", type=Path, default=HERE.parents[1] / "docs" / "accuracy.md")
+    add("--page", type=Path, default=HERE.parents[1] / "docs" / "measurements.md")
     options = parser.parse_args()
     results = options.results or sorted(HERE.glob("results*.json"), key=lambda path: path.stem)
     truths = options.fitted if options.results else [HERE / "traces/truth.json", *options.fitted]

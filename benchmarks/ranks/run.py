@@ -1,6 +1,6 @@
 """Time `nsysan ranks` on jobs of up to 256 ranks. Linux only. Exits 1 if a target is missed.
 
-With --write, the table replaces the one between the markers in docs/ranks.md.
+With --write, the table replaces the one between the markers in docs/measurements.md.
 """
 
 import argparse
@@ -21,7 +21,7 @@ sys.path.append(str(ROOT / "tests"))
 import inputs  # noqa: E402
 from ranks.cluster import Cluster  # noqa: E402
 
-DOC = ROOT / "docs" / "ranks.md"
+DOC = ROOT / "docs" / "measurements.md"
 START, END = "<!-- ranks:start -->", "<!-- ranks:end -->"
 SIZES = (32, 64, 128, 256)
 WORKERS = 2
@@ -105,7 +105,7 @@ def table(runs: list[Run], checks: dict[str, bool], file_mb: float) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update docs/ranks.md")
+    parser.add_argument("--write", action="store_true", help="update docs/measurements.md")
     options = parser.parse_args()
     jobs = ("--jobs", str(WORKERS))
     with tempfile.TemporaryDirectory(prefix="nsysan-ranks-") as scratch:

@@ -1,6 +1,6 @@
 """Time nsysan beside its peers on long traces. Exits 1 if a target is missed.
 
-With --write, the tables replace those between the markers in docs/performance.md.
+With --write, the tables replace those between the markers in docs/measurements.md.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from nsysan._base.errors import NsysanError
 from nsysan._capture.locate import find_nsys
 
 HERE = Path(__file__).resolve().parent
-DOC = HERE.parents[1] / "docs" / "performance.md"
+DOC = HERE.parents[1] / "docs" / "measurements.md"
 LARGE = ["resnet", "launch-bound"]
 PROFILED = [
     ("gaps", "resnet"),
@@ -171,7 +171,7 @@ def rewrite(text: str, found: dict[str, str]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="update docs/measurements.md")
     parser.add_argument("--rounds", type=int, default=1, help="runs of each command (1)")
     parser.add_argument("--inputs", type=Path, help="keep the inputs here for next time (2.3 GB)")
     parser.add_argument("--nsys", help="the nsys to compare with")

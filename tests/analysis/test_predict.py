@@ -136,7 +136,7 @@ def test_a_bad_request_is_refused(request_, said, play):
 
 
 def test_the_manual_gives_the_values_of_the_scenarios():
-    text = (Path(__file__).parents[2] / "docs" / "predict.md").read_text()
+    text = (Path(__file__).parents[2] / "docs" / "fixes.md").read_text()
     rows = re.findall(r"\| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|", text)
     units = {"graph_spacing_ns": 1e3, "graph_skips_ns": 1e6}
     figures = [key for key, value in vars(SCENARIOS[0]).items() if not isinstance(value, bool)]

@@ -72,5 +72,5 @@ def test_help_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "nsysan", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not loaded & {"numpy", "pandas", "plotly", "sqlalchemy", "torch"}

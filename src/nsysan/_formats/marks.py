@@ -1,4 +1,4 @@
-"""The hook's marks, as docs/marks.md defines them. Every version ever written stays readable."""
+"""The hook's marks, as docs/inputs.md defines them. Every version ever written stays readable."""
 
 import json
 import re

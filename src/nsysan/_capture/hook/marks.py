@@ -1,4 +1,4 @@
-"""Write the marks of docs/marks.md."""
+"""Write the marks of docs/inputs.md."""
 
 from __future__ import annotations
 
