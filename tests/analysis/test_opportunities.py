@@ -167,7 +167,7 @@ class TestTheCodeShown:
         q, k, v = torch.randn(3, 2, 2, 5, 8)
         names = {"torch": torch, "model": model, "inputs": torch.randn(2, 3, 4, 4)}
         names |= {"targets": torch.tensor([0, 1]), "loss_fn": nn.CrossEntropyLoss(), "q": q}
-        names |= {"k": k, "v": v, "settings": {"lr": 0.5}}
+        names |= {"k": k, "v": v, "other_options": {"lr": 0.5}}
         names["optimizer"] = torch.optim.SGD(model.parameters(), 0.1)
 
         def run(id_, ampere=True, training=True):
@@ -195,7 +195,7 @@ class TestTheCodeShown:
     def test_channels_last(self, torch, run):
         before = run.model(run.inputs)
         inputs = run("channels_last")["inputs"]
-        for tensor in (inputs, run.model[0].weight):
+        for tensor in (run.model[0](inputs), run.model[0].weight):
             assert tensor.is_contiguous(memory_format=torch.channels_last)
         torch.testing.assert_close(run.model(inputs), before)
 

@@ -209,6 +209,14 @@ def test_one_unlucky_run_does_not_drop_a_planned_fix(tmp_path):
     assert "copy_stream" in ids(tuned(machine).best)
 
 
+def test_a_choice_that_was_only_glanced_at_gets_a_trial_of_its_own(tmp_path):
+    search = Search(Machine(tmp_path, ladder), allowed_fixes([]))
+    search._order.append(Choice().plus({"loader_workers": 11, "pinned_async_copy": 1}))
+    search.run()
+    assert search.best.values == {"loader_workers": 11, "pinned_async_copy": 1, "copy_stream": 1}
+    assert kept(search)[2] == ["pinned_async_copy"]
+
+
 def test_gains_too_small_to_keep_are_tried_together(tmp_path):
     def step(choice):
         return 100 / 1.025 ** len(ids(choice)), 0

@@ -39,7 +39,7 @@ def restarts(loop, n):
 # Each with a word of the code that it must bring.
 JOBS = {
     "num_workers": jobs.starved,
-    "persistent_workers": restarts,
+    "=2, persistent_workers": restarts,
     "pin_memory=True": unpinned,
     "pin_memory()": partial(unpinned, pin_memory=True),
     "CudaPrefetcher": jobs.copies_pinned,

@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from nsysan._base.errors import NsysanError
-from nsysan._cli import flags
-from nsysan._cli.report import conclude
+from nsysan._cli import flags, report
 from nsysan._cli.running import RunningCommand, given_programs, shown
 
 _TORCH_COSTS = (
@@ -70,7 +69,7 @@ def profile(
             say(_TORCH_COSTS)
         page = outputs.free(stem, ".html")
         try:
-            conclude(traces, page, open_browser=open_browser)
+            report.conclude(traces, page, open_browser=open_browser)
         except NsysanError as error:
             kept = ", ".join(map(str, traces))
             raise NsysanError(f"{error}\nThe recording is kept: {kept}") from error

@@ -147,7 +147,7 @@ class Search:
         return dict(item for fix in allowed for item in self.want(fix, job, base).items())
 
     def _try(self, change: dict[str, int]) -> None:
-        if (choice := self.best.plus(change)) in self._order:
+        if (choice := self.best.plus(change)) in (each.choice for each in self.attempts):
             return
         job = self.standing
         self.attempts.append(attempt := Attempt(choice, Choice().plus(change), gaps=job.has_gaps))

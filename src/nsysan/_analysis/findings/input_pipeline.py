@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nsysan._analysis.findings.host_bound import advise_on_wait
 from nsysan._analysis.findings.kind import FindingKind, Wording, in_function
-from nsysan._analysis.fixes import loader_workers, persistent_workers
+from nsysan._analysis.fixes import loader_workers, persistent_workers, routes
 from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
@@ -104,7 +104,12 @@ def _more_workers(setup: JobSetup) -> Remedy | None:
     site, count, program = setup.loader_site, setup.workers_to_use, setup.program
     if setup.restarts_workers:
         remedy = persistent_workers.FIX.advise(program)
-        return replace(remedy, detail=f"{remedy.detail} {_STALE}".strip())
+        present = {"num_workers": (setup.loader and setup.loader.workers) or 2}
+        call = persistent_workers.KEEP._replace(
+            values={**present, **persistent_workers.KEEP.values}
+        )
+        code = remedy.code and routes.example(call)
+        return replace(remedy, detail=f"{remedy.detail} {_STALE}".strip(), code=code)
     if _cores_used_up(setup):
         return None
     remedy = loader_workers.FIX.advise(program, count)

@@ -5,13 +5,14 @@ from nsysan._analysis.fixes.fix import Fix, Obstacle
 from nsysan._analysis.fixes.routes import Callee, Edits, Keywords, Option
 from nsysan._model.events import Notice
 
+KEEP = Keywords(Callee.LOADER, {"persistent_workers": True})
 FIX = Fix(
     id="persistent_workers",
     title="Keep the workers from one epoch to the next",
     label="persistent workers",
     routes=(
         Option(("transformers",), {"dataloader_persistent_workers": True}),
-        Edits("", (Keywords(Callee.LOADER, {"persistent_workers": True}),)),
+        Edits("", (KEEP,)),
     ),
     seen=("input_pipeline",),
     obstacles=(

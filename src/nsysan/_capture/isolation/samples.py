@@ -17,7 +17,7 @@ _MANY = 16
 
 def known_folders(terms: Terms) -> list[str]:
     if (known := Path(terms.kept, "samples.json")).exists():
-        folders: list[str] = json.loads(known.read_text())
+        folders: list[str] = json.loads(known.read_text() or "[]")
         return folders
     Path(terms.folder, "read").touch()  # The hook then fills it.
     return []

@@ -48,7 +48,8 @@ class Warden:
             elif self._view and not self._terms.network:
                 self._ending.wanted_network = namespaces.failed_connections() > self._canarys
             if self._view and self._ending.isolation:
-                samples.learn_folders(self._terms, self._view.is_untouched)
+                with suppress(OSError):  # The run may have filled the disk.
+                    samples.learn_folders(self._terms, self._view.is_untouched)
         self._tell()
 
     def _start(self) -> int | None:
