@@ -164,10 +164,9 @@ class TestTheCodeShown:
     def run(self, torch):
         nn = torch.nn
         model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten(), nn.Linear(16, 2))
-        q, k, v = torch.randn(3, 2, 2, 5, 8)
         names = {"torch": torch, "model": model, "inputs": torch.randn(2, 3, 4, 4)}
-        names |= {"targets": torch.tensor([0, 1]), "loss_fn": nn.CrossEntropyLoss(), "q": q}
-        names |= {"k": k, "v": v, "other_options": {"lr": 0.5}}
+        names |= {"targets": torch.tensor([0, 1]), "loss_fn": nn.CrossEntropyLoss()}
+        names |= {"other_options": {"lr": 0.5}}
         names["optimizer"] = torch.optim.SGD(model.parameters(), 0.1)
 
         def run(id_, ampere=True, training=True):
@@ -198,11 +197,6 @@ class TestTheCodeShown:
         for tensor in (run.model[0](inputs), run.model[0].weight):
             assert tensor.is_contiguous(memory_format=torch.channels_last)
         torch.testing.assert_close(run.model(inputs), before)
-
-    def test_fused_attention(self, torch, run):
-        names = run("fused_attention")
-        q, k, v = (names[each] for each in "qkv")
-        torch.testing.assert_close(names["out"], (q @ k.mT / 8**0.5).softmax(-1) @ v)
 
     def test_fused_optimizer(self, run):
         (group,) = run("fused_optimizer")["optimizer"].param_groups

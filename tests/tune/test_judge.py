@@ -40,10 +40,11 @@ def test_work_is_held_against_the_untouched_job(trial, numerics, fault):
     assert found is None if fault is None else fault in found
 
 
-def test_other_dropout_masks_widen_only_the_tolerance_for_numerics():
-    check = WorkCheck([run([2.0, 1.0])] * 2, other_masks=run([2.0, 1.2]))
-    assert check.fault(run([2.0, 1.3]), numerics=True) is None
-    assert check.fault(run([2.0, 1.03]), numerics=False)
+def test_a_tolerance_is_bounded_and_losses_that_do_not_repeat_are_not_called_checked():
+    check = WorkCheck([run([2.0, 1.0]), run([4.0, 0.1])])
+    assert check.tolerance(numerics=True) == 0.08
+    assert check.fault(run([2.0, 1.5]), numerics=True)
+    assert "losses" not in check.describe(numerics=False)
 
 
 def test_a_job_that_does_not_repeat_is_not_called_checked():

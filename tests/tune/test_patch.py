@@ -35,7 +35,7 @@ def draft(text, *fixes, at=1, end=None, name="train.py", direct=True, wrong=(), 
     last = Line(line.path, len(text.splitlines()))
     seen = {
         "uploads": [Upload(line, facts.pop("from_loader", True), True, facts.pop("pinned", False))],
-        "regions": [Region(line, end)],
+        "regions": [Region(line, facts.pop("last", at), facts.pop("floats", {}))],
         "updates": [Line(line.path, n) for n in facts.pop("updates", [end or last.number])],
         "models": [ModelFacts("net", line, channels_first=True)],
         "optimizers": [OptimizerFacts("Adam", True, line)],
@@ -106,17 +106,35 @@ def test_a_file_keeps_the_form_that_it_was_saved_in(save):
     assert patched(save(before), "mixed_precision", at=4, end=5, name='a "b" é.py') == save(after)
 
 
-def test_autocast_ends_with_the_loss_and_leaves_strings_alone():
-    before = 'import torch\ny = net("""a\nb""")\nloss = f(y)\nlog(y)\nloss.backward()\n'
-    assert patched(before, "mixed_precision", at=2, end=6) == (
+def test_autocast_ends_with_the_model_and_hands_on_float32():
+    before = 'import torch\ny, unused = net("""a\nb""")\nlog(y)\nf(y).backward()\n'
+    floats = {"y": "tensor", "unused": "tensor"}
+    assert patched(before, "mixed_precision", at=2, floats=floats) == (
         'import torch\nwith torch.autocast("cuda", dtype=torch.bfloat16):\n'
-        '    y = net("""a\nb""")\n    loss = f(y)\nlog(y)\nloss.backward()\n'
+        '    y, unused = net("""a\nb""")\ny = y.float()\nlog(y)\nf(y).backward()\n'
     )
+
+
+def test_a_nest_of_outputs_is_cast_unless_only_its_loss_is_read_and_an_object_is_refused():
+    text = "import torch\nout = net(x)\nout.%s.backward()\n"
+    assert "float" not in patched(
+        text % "loss", "mixed_precision", at=2, floats={"out": "nest"}
+    ).replace("bfloat", "")
+    assert "tree_map_only" in patched(
+        text % "logits", "mixed_precision", at=2, floats={"out": "nest"}
+    )
+    with pytest.raises(Unfit, match="`out` would hand on half precision"):
+        draft(text % "logits", "mixed_precision", at=2, floats={"out": "object"})
+
+
+def test_numerics_stay_where_untouched_runs_do_not_repeat():
+    with pytest.raises(Unfit, match="could not be checked"):
+        draft("o = Adam(p)", "fused_optimizer", losses_repeat=False)
 
 
 def test_autocast_never_holds_an_update():
     before = "import torch\ny = net(x)\nother.step()\nloss = net(y)\nloss.backward()\n"
-    assert "\nother.step()" in patched(before, "mixed_precision", at=2, end=5)
+    assert "\nother.step()" in patched(before, "mixed_precision", at=2, last=4)
 
 
 def test_autocast_goes_inside_one_that_the_program_has_turned_off():
@@ -140,7 +158,7 @@ def test_a_method_whose_name_ends_in_step_is_no_update():
 
 def test_an_update_is_known_from_the_run_whatever_its_name():
     before = "import torch\ny = net(x)\nlearn(y)\nloss = net(y)\nloss.backward()\n"
-    assert "\nlearn(y)" in patched(before, "mixed_precision", at=2, end=5, updates=[3, 5])
+    assert "\nlearn(y)" in patched(before, "mixed_precision", at=2, last=4, updates=[3, 5])
 
 
 def test_an_optimizer_under_an_alias_is_fused():

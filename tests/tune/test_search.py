@@ -38,7 +38,7 @@ class Machine:
         line = [Line(str(folder / "train.py"), number) for number in range(6)]
         self.facts = Facts(
             uploads=[Upload(line[4], True, True, False)],
-            regions=[Region(line[4], 5)],
+            regions=[Region(line[4], 4, {})],
             models=[ModelFacts("model", line[2], channels_first=True)],
             whole_batch_uploaded=True,
             ampere=True,

@@ -18,6 +18,7 @@ from nsysan._tune.judge import WorkCheck
 from nsysan._tune.patch import Patch
 from nsysan._tune.runs import RunFailed, TimedOut
 from nsysan._tune.source import Sources
+from nsysan._tune.trials import Trials
 
 PROGRAMS = Path(__file__).parent / "programs"
 TUNE = [sys.executable, "-m", "nsysan", "tune", "--python", sys.executable, "train.py"]
@@ -105,6 +106,8 @@ def test_tune_finds_workers_and_its_patch_is_as_fast_as_its_last_rung(request):
 def test_workers_that_change_the_data_fail_the_check_and_autocast_passes_it(runner):
     first = runner.time(order("train.py", "stateful", finds_lines=True), 120)
     check = WorkCheck([first])
+    assert first.facts.loader.holds == "state that changes, `dataset.served`"
+    first.facts.loader.holds = None  # as for state that the hook cannot see
 
     def trial(*fixes):
         return runner.time(edited(first.facts, order("train.py", "stateful", steps=2), *fixes), 120)
@@ -220,3 +223,30 @@ def test_a_save_during_the_search_gives_a_message_and_no_patch():
         Path("train.py").write_text("# a note\n" + Path("train.py").read_text())
         assert "train.py was changed during the search" in tune.stderr.read()
     assert (tune.returncode, Path("train.patch").exists()) == (2, False)
+
+
+@pytest.mark.slow
+def test_other_dropout_masks_pass_the_check_and_other_weights_do_not(runner):
+    Path("drops.py").write_text(
+        "import torch\n"
+        "net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(0.7))\n"
+        "optimizer = torch.optim.SGD(net.parameters(), lr=0.01)\n"
+        "while True:\n"
+        "    optimizer.zero_grad()\n"
+        "    y = net(torch.ones(4))\n"
+        "    changed = y.grad_fn.name() == 'ToCopyBackward0'\n"
+        "    torch.rand(int(changed))\n"
+        "    (y.square().sum() * (1 + changed * len(__import__('sys').argv[1]))).backward()\n"
+        "    optimizer.step()\n"
+    )
+
+    def trial(fault):
+        trials = Trials(runner, [sys.executable, "drops.py", fault], 600, None, said.append)
+        trials.begin()
+        trials.time(Choice().plus({"mixed_precision": 1}))
+
+    said = []
+    trial("")
+    assert "without dropout" in said[-1]
+    with pytest.raises(RunFailed, match=r"where 5\.0% is allowed"):
+        trial("x")

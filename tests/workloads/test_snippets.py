@@ -1,5 +1,6 @@
 """All code that a finding shows is run, and the helpers keep results as they were."""
 
+import contextlib
 import copy
 import gc
 from functools import partial
@@ -79,7 +80,7 @@ def test_the_code_of_each_finding_runs(word, device, tmp_path):
             "device": device,
             "dataset": torch.randn(8, 8),
             "other_options": {},
-            "batch": torch.randn(4, 8),
+            "tensor": torch.randn(4, 8),
             "loader": [inputs] * 3,
             "model": model,
             "optimizer": torch.optim.SGD(model.parameters(), 0.1),
@@ -158,3 +159,80 @@ def test_late_results_are_whole_and_in_order_though_their_source_is_reused(devic
     arrived += download.flush()
     assert [each["out"].unique().tolist() for each in arrived] == [[n] for n in range(1, 7)]
     assert not any(each["out"].is_cuda or each["out"].requires_grad for each in arrived)
+
+
+def trained(device, wrap, change, lr=0.05, around=contextlib.nullcontext):
+    """The weights after 24 steps, before each of which `change` has had the optimizer."""
+    model = network(device)
+    optimizer = torch.optim.Adam(model.parameters(), lr, capturable=device == "cuda")
+
+    def step(*, inputs):
+        optimizer.zero_grad()
+        model(inputs).float().square().mean().backward()
+        optimizer.step()
+
+    step = wrap(step)
+    for n in range(24):
+        change(optimizer, n)
+        with around():
+            step(inputs=torch.randn(8, 8).to(device))
+    return model[-1].weight, step
+
+
+CHANGES = {
+    "rate": lambda optimizer, n: optimizer.param_groups[0].update(lr=0.05 if n < 12 else 0.001),
+    "betas": lambda optimizer, n: optimizer.param_groups[0].update(betas=(0.9 - n // 12 / 2, 0.99)),
+    "resume": lambda optimizer, n: (
+        n == 12 and optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+    ),
+}
+
+
+@DEVICES
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("as_tensor", [False, True])
+def test_a_graphed_step_follows_the_optimizers_settings(device, change, as_tensor):
+    def run(wrap):
+        lr = torch.tensor(0.05, device=device) if as_tensor else 0.05
+        return trained(device, wrap, CHANGES[change], lr)
+
+    (plain, _), (graphed, step) = run(lambda step: step), run(GraphedStep)
+    torch.testing.assert_close(graphed, plain, rtol=1e-3, atol=1e-3)
+    assert (step._graph is not None) == (device == "cuda")
+
+
+@DEVICES
+def test_a_graphed_step_under_one_autocast_uses_the_present_weights(device):
+    autocast = partial(torch.autocast, device, torch.bfloat16)
+    plain, _ = trained(device, lambda step: step, lambda *_: None, around=autocast)
+    with autocast():
+        graphed, _ = trained(device, GraphedStep, lambda *_: None)
+    torch.testing.assert_close(graphed, plain, rtol=1e-3, atol=1e-3)
+
+
+def test_a_graphed_method_refuses_a_scheduler_inside_it():
+    class Learner:
+        optimizer = torch.optim.SGD(network("cpu").parameters(), 0.1)
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1000)
+
+        @GraphedStep
+        def step(self, inputs, schedule):
+            self.optimizer.step()
+            return self.scheduler.step() if schedule else inputs + 1
+
+    assert Learner().step(torch.ones(1), schedule=False) == 2
+    with pytest.raises(RuntimeError, match="outside the function"):
+        Learner().step(torch.ones(1), schedule=True)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@DEVICES
+def test_a_background_save_takes_a_whole_model_and_writes_through_a_link(device, tmp_path):
+    model = torch.nn.utils.weight_norm(torch.nn.Linear(2, 2).to(device))
+    (link := tmp_path / "last.pt").symlink_to("real.pt")
+    (saver := BackgroundSaver()).save(model, link)
+    saver.wait()
+    assert link.is_symlink()
+    torch.testing.assert_close(
+        torch.load(tmp_path / "real.pt", weights_only=False).weight, model.weight
+    )

@@ -45,6 +45,8 @@ def find_tensor_cores(device: Device, kernels: Iterable[str]) -> TensorCores | N
             return TensorCores(
                 generation[0] >= 8, (lead,) * 3, f"the published rates of the {name}"
             )
+    if instinct := re.search(r"\bMI([1-9])\d\d", name):  # Only from the MI300 has it a TF32.
+        return TensorCores(int(instinct[1]) >= 3, (1.35, 4, 8), "a guess, for AMD's matrix cores")
     if _WITHOUT_TENSOR_CORES.search(name) or (capability and capability[0] < 7):
         return None
     if capability:

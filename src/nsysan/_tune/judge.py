@@ -17,7 +17,7 @@ LEAST_GAIN = 1.03
 PROMISING = 1.02
 _LEAST_NOISE = 0.01  # of one run: two or three can agree by chance
 _EXACT, _UNSTEADY, _NUMERIC = 0.001, 0.01, 0.05
-_SPREADS, _MASKS = 4, 3
+_SPREADS, _MOST_SPREAD = 4, 0.02
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,8 @@ def find_gain(old: Sequence[float], new: Sequence[float]) -> Gain:
 class WorkCheck:
     """Holds a trial's first batches and losses against those of the untouched runs."""
 
-    def __init__(self, untouched: Sequence[Report], other_masks: Report | None = None) -> None:
-        """Another layout, precision or compiler draws other dropout masks, which is no fault."""
+    def __init__(self, untouched: Sequence[Report]) -> None:
         self._reference = untouched[0]
-        self._masks = _distance(untouched[0].losses, other_masks.losses) if other_masks else 0.0
         pairs = list(combinations(untouched, 2))
         self._spread = max((_distance(a.losses, b.losses) for a, b in pairs), default=0.0)
         self._has_batches = bool(untouched[0].batches) and all(
@@ -69,16 +67,18 @@ class WorkCheck:
         )
 
     @property
+    def losses_repeat(self) -> bool:
+        """Else a tolerance that they pass would pass anything, so they are not compared."""
+        return self._spread <= _MOST_SPREAD
+
+    @property
     def is_repeatable(self) -> bool:
-        batches = self._has_batches or not self._reference.batches
-        return batches and self._spread <= _NUMERIC
+        return (self._has_batches or not self._reference.batches) and self.losses_repeat
 
     def tolerance(self, *, numerics: bool) -> float:
         """A GPU adds in no fixed order, so that even untouched runs may lie apart."""
-        least = _UNSTEADY if self._spread else _EXACT
-        if numerics:
-            least = max(_NUMERIC, _MASKS * self._masks)
-        return max(least, _SPREADS * self._spread)
+        least = _NUMERIC if numerics else _UNSTEADY if self._spread else _EXACT
+        return max(least, _SPREADS * min(self._spread, _MOST_SPREAD))
 
     def fault(self, run: Report, *, numerics: bool) -> str | None:
         reference = self._reference
@@ -93,7 +93,7 @@ class WorkCheck:
             _distance(reference.losses, run.losses),
             self.tolerance(numerics=numerics),
         )
-        if distance > allowed:
+        if distance > allowed and (numerics or self.losses_repeat):
             return (
                 f"Its losses are {percent(distance)} off the untouched job's, "
                 f"where {percent(allowed)} is allowed."
@@ -104,14 +104,14 @@ class WorkCheck:
         reference, parts = self._reference, []
         if self._has_batches:
             parts.append(f"its first {len(reference.batches)} batches were the untouched job's")
-        if reference.losses:
+        if reference.losses and self.losses_repeat:
             exact, loose = (percent(self.tolerance(numerics=each)) for each in (False, True))
             parts.append(
                 f"its first {len(reference.losses)} losses were within "
                 f"{exact} of the untouched job's" + f" ({loose} once numerics change)" * numerics
             )
         if not parts:
-            return "The work was not checked: the job has no loss, and no batches that repeat."
+            return "The work was not checked: the job has neither losses nor batches that repeat."
         return f"With one seed, a trial counted only if {', and '.join(parts)}."
 
 

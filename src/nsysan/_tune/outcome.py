@@ -80,8 +80,8 @@ def warnings(search: Search, trials: Trials, patch: Path, root: Path) -> list[No
         and f"The program ended early, so only {last.steps} steps were timed, and a loader's queue "
         "may flatter them. Give it arguments that make it run longer.",
         "not_repeatable": not trials.check.is_repeatable
-        and "Untouched runs with one seed differ in their batches or losses, so the check of the "
-        "work is weak. The program may seed itself from the clock.",
+        and "Untouched runs with one seed differ in their batches or losses, so those were not "
+        "compared. The program may seed itself from the clock.",
         "patch_folder": root != Path.cwd().resolve()
         and f"The patch edits files outside this folder: {shlex.join(map(str, apply))}",
     }

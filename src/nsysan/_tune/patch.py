@@ -10,7 +10,7 @@ from pathlib import Path
 import libcst as cst
 
 from nsysan._analysis.fixes import routes
-from nsysan._analysis.fixes.fix import Fix, Unfit
+from nsysan._analysis.fixes.fix import Fix, Unfit, why_not
 from nsysan._analysis.fixes.routes import Callee, spelled, with_count
 from nsysan._analysis.frameworks.registry import find_trainer
 from nsysan._analysis.ledger.program import ProgramKind
@@ -35,6 +35,8 @@ class Patch:
         """Raises Unfit if any of the fixes cannot be made."""
         if choice.changes_numerics and not facts.has_losses:
             raise Unfit("No backward pass starts from a loss, so the work could not be checked.")
+        if choice.changes_numerics and not facts.losses_repeat:
+            raise Unfit("Untouched runs differ in their losses, so the work could not be checked.")
         self._facts, self._sources, self._choice, self._wrong = facts, sources, choice, wrong
         self._rewrites: dict[str, Rewrite] = {}
         self.changes: list[KeptEdit] = []
@@ -75,7 +77,7 @@ class Patch:
         return {path: text for path, text in texts.items() if text != self._sources[path].content}
 
     def _make(self, fix: Fix, program: ProgramKind) -> None:
-        if reason := next((each.reason for each in fix.obstacles if each.holds(self._facts)), None):
+        if reason := why_not([*fix.obstacles, *fix.hazards], self._facts):
             raise Unfit(reason)
         fitting, before = fix.fitting(program), len(self.changes)
         edits = next((route.edits for route in fitting if isinstance(route, routes.Edits)), ())
@@ -196,8 +198,9 @@ class Patch:
                 statements = places.forward_pass(source, region, self._facts.updates)
                 lines = [Line(source.path, n) for each in statements for n in source.lines(each)]
                 covered.update(lines)
-                text = f"Run the forward pass under {context}."
-                self._at(lines[0], text, context).enclose(statements, context)
+                text = f"Run the model under {context}, and hand on float32."
+                casts = places.casts_back(source, statements, region)
+                self._at(lines[0], text, context).enclose(statements, context, casts)
 
     def _wrap(self, name: str) -> None:
         line = self._facts.loader.iterated_at if self._facts.loader else None

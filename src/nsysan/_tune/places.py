@@ -10,6 +10,11 @@ from nsysan._capture.hook.facts import Facts, Line, LoaderFacts, Region
 from nsysan._tune.source import SourceFile, Sources, keyword, last_name, positional
 
 _MOVES = "to", "cuda"
+_CASTS = {
+    "tensor": "{0} = {0}.float()",
+    "nest": "{0} = torch.utils._pytree.tree_map_only("
+    "torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, {0})",
+}
 
 
 def loader_call(source: SourceFile, loader: LoaderFacts, line: int) -> cst.Call | None:
@@ -87,19 +92,10 @@ def device_in_loop(source: SourceFile, facts: Facts, batches: cst.CSTNode) -> st
 
 
 def forward_pass(source: SourceFile, region: Region, updates: list[Line]) -> Sequence[cst.CSTNode]:
-    """From the call of the model to the last statement that makes the loss."""
-    start, blocks = region.start.number, source.statements(region.start.number)
-    block, first = blocks[-1]
-    statements: Sequence[cst.CSTNode] = block.body[first:]
-    if region.end is not None:
-        ends = dict(source.statements(region.end))
-        block, first = next(each for each in reversed(blocks) if each[0] in ends)
-        needed, statements = (
-            _names(source, block.body[ends[block]]),
-            block.body[first : ends[block]],
-        )
-        making = [n for n, each in enumerate(statements, 1) if _assigned(source, each) & needed]
-        statements = statements[: max(making, default=None)]
+    """From the first call of a model to the last."""
+    start, ends = region.start.number, dict(source.statements(region.end))
+    block, first = next(each for each in reversed(source.statements(start)) if each[0] in ends)
+    statements: Sequence[cst.CSTNode] = block.body[first : ends[block] + 1]
     # Autocast keeps its copies of the weights until the block ends, so no update may lie in it.
     # A bare `x.step()` counts too, as it may run only now and then.
     bare = matchers.Call(matchers.Attribute(attr=matchers.Name("step")), args=[])
@@ -113,6 +109,33 @@ def forward_pass(source: SourceFile, region: Region, updates: list[Line]) -> Seq
             break
         statements = only.body.body
     return statements
+
+
+def casts_back(source: SourceFile, statements: Sequence[cst.CSTNode], region: Region) -> list[str]:
+    """Statements that hand on in float32 what these make and other code reads."""
+    inside, home, casts = (
+        {n for s in statements for n in source.lines(s)},
+        source.function_of(statements[0]),
+        [],
+    )
+    for name in sorted(
+        {n for s in statements for n in _assigned(source, s)} & region.floats.keys()
+    ):
+        nodes = [*source.nodes(cst.Name), *source.nodes(cst.Attribute)]
+        uses = (n for n in nodes if source.lines(n)[0] not in inside and source.text(n) == name)
+        readers = [
+            next(source.around(use))
+            for use in uses
+            if (there := source.function_of(use)) is home
+            or "." in name
+            or (there and name not in _assigned(source, there))
+        ]
+        if region.floats[name] != "tensor":  # A model's own loss is float32.
+            readers = [each for each in readers if last_name(each) != "loss"]
+        if readers and region.floats[name] == "object":
+            raise Unfit(f"`{name}` would hand on half precision, and cannot be cast back.")
+        casts += [_CASTS[region.floats[name]].format(name)] if readers else []
+    return casts
 
 
 def _names(source: SourceFile, node: cst.CSTNode) -> set[str]:

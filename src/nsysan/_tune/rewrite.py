@@ -25,6 +25,7 @@ class Rewrite(cst.CSTTransformer):
         self.source, self._imports = source, CodemodContext()
         self._changes: dict[cst.CSTNode, list[Callable[[Any], Any]]] = defaultdict(list)
         self._before: dict[cst.CSTNode, list[str]] = defaultdict(list)
+        self._after: dict[cst.CSTNode, list[str]] = {}
         self._enclosed: dict[cst.CSTNode, str | None] = {}  # None: with the statement before
         self._removed: set[cst.CSTNode] = set()
 
@@ -39,7 +40,8 @@ class Rewrite(cst.CSTTransformer):
     def insert_before(self, statement: cst.CSTNode, code: str) -> None:
         self._before[statement] += [code] * (code not in self._before[statement])
 
-    def enclose(self, statements: Sequence[cst.CSTNode], context: str) -> None:
+    def enclose(self, statements: Sequence[cst.CSTNode], context: str, then: list[str]) -> None:
+        self._after[statements[-1]] = then
         self._enclosed |= dict.fromkeys(statements) | {statements[0]: context}
 
     def remove(self, small: cst.Expr) -> None:
@@ -81,6 +83,7 @@ class Rewrite(cst.CSTTransformer):
                 body[-1] = body[-1].with_deep_changes(inner, body=[*inner.body, *added, *kept])
             else:
                 body += added + kept
+            body += map(cst.parse_statement, self._after.get(old, ()))
         return updated_node.with_changes(body=body)
 
 

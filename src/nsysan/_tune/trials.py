@@ -52,14 +52,14 @@ class Trials:
         self._right: set[Guess] = set()
         self._wrong: set[Guess] = set()
         self._untouched: list[Report] = []
-        self._other_masks: Report | None = None
+        self._undropped: dict[Choice, Report] = {}
         self._untouched_s = self._latest_s = 0.0  # how long the slowest and the latest run took
         self.count = 0
         self.warnings: list[Notice] = []
 
     @property
     def check(self) -> WorkCheck:
-        return WorkCheck(self._untouched, self._other_masks)
+        return WorkCheck(self._untouched)
 
     def begin(self) -> Report:
         """Learn the facts of the untouched job, which also warms the caches, and then time it."""
@@ -76,6 +76,7 @@ class Trials:
         self._untouched.append(report)
         emptied = list(dict.fromkeys(first.facts.cache_emptied + report.facts.cache_emptied))
         self.facts = replace(first.facts, loader=report.facts.loader, cache_emptied=emptied)
+        self.facts.losses_repeat = self.check.losses_repeat
         # Steps may differ in size, so all runs time the same ones, unless those take too little.
         self._window = replace(self._window, steps=report.steps, seconds=_LATER_S)
         return report
@@ -136,11 +137,20 @@ class Trials:
         if not choice.items:
             self._untouched.append(report)
             return
-        if numerics and not self._other_masks and self.check.fault(report, numerics=True):
-            order = replace(self._base, other_masks=True)
-            self._other_masks = self._run("other dropout masks", order, self._patience(Choice()))
-        if fault := self.check.fault(report, numerics=numerics):
+        check, losses = self.check, self._untouched[0].losses
+        fault = check.fault(report, numerics=numerics)
+        if fault and numerics and not check.fault(replace(report, losses=losses), numerics=True):
+            plain, changed = map(self._without_dropout, (Choice(), choice))
+            fault = WorkCheck([plain]).fault(changed, numerics=True)
+        if fault:
             raise RunFailed(f"failed the check of its work. {fault}")
+
+    def _without_dropout(self, choice: Choice) -> Report:
+        if choice not in self._undropped:
+            order = self.patch(choice).order(replace(self._base, no_dropout=True))
+            label = f"{choice.title()}, without dropout"
+            self._undropped[choice] = self._run(label, order, self._patience(choice))
+        return self._undropped[choice]
 
     def _run(self, label: str, order: Order, patience: float) -> Report:
         limit, began = self._start(patience), time.monotonic()

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from nsysan._base.files import atomic
-from nsysan.torch._nested import map_tensors
 
 
 class BackgroundSaver:
@@ -26,17 +25,28 @@ class BackgroundSaver:
 
     def save(self, state: Any, path: str | os.PathLike[str]) -> None:
         self.wait()
-        # A result of the graph, such as the loss, cannot be copied until it is detached.
-        snapshot = copy.deepcopy(map_tensors(state, lambda t: t if t.is_leaf else t.detach()))
-        devices: set[torch.device] = set()
-        map_tensors(snapshot, lambda tensor: devices.add(tensor.device))  # type: ignore[arg-type,return-value]
-        streams = [_after_queued_work(device) for device in devices if device.type == "cuda"]
-        self._pending = self._thread.submit(_write, snapshot, os.path.abspath(path), streams)
+        with _Copying() as copying:
+            snapshot = copy.deepcopy(state)
+        streams = [_after_queued_work(each) for each in copying.devices if each.type == "cuda"]
+        self._pending = self._thread.submit(_write, snapshot, os.path.realpath(path), streams)
 
     def wait(self) -> None:
         pending, self._pending = self._pending, None
         if pending:
             pending.result()
+
+
+class _Copying(torch.overrides.TorchFunctionMode):
+    """Lets `deepcopy` take results of the graph, such as a loss or weight_norm's weight."""
+
+    def __init__(self) -> None:
+        self.devices: set[torch.device] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.devices |= {each.device for each in args[:1] if isinstance(each, torch.Tensor)}
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **kwargs or {})
 
 
 def _after_queued_work(device: torch.device) -> torch.cuda.Stream:

@@ -37,7 +37,8 @@ class CudaPrefetcher(Generic[Batch]):
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Batch]:
-        if self._stream is None:
+        # accelerate's loader tells its Accelerator when it has handed out the last batch.
+        if self._stream is None or hasattr(self._loader, "end_of_dataloader"):
             return (map_tensors(batch, lambda t: t.to(self._device)) for batch in self._loader)
         copies = (_Copy(batch, self._stream) for batch in self._loader)
         return (copy.hand_over() for copy in one_ahead(copies))

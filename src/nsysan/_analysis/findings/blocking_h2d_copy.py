@@ -49,7 +49,7 @@ def _remedies(uploads: Uploads, setup: JobSetup) -> list[Remedy]:
         )
         return [merge_copies.FIX.advise(setup.program)] * (uploads.kind == "values") + [once]
     remedy = pinned_async_copy.FIX.advise(setup.program)
-    site, pinned = setup.loader_site, "batch = batch.pin_memory().to(device, non_blocking=True)"
+    site, pinned = setup.loader_site, "tensor = tensor.pin_memory().to(device, non_blocking=True)"
     if uploads.kind != "batch":
         remedy = replace(remedy, title="Pin the memory and copy without blocking")
     if not remedy.code:

@@ -24,6 +24,7 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     remedy = Remedy(remove_blocking_io.FIX.title, "Or less often.", fix=remove_blocking_io.FIX)
     saves = evidence.copies or any(site.call and "save" in site.call for site in evidence.sites)
     remedy = remove_blocking_io.FIX.advise(setup.program) if saves else remedy
+    remedy = replace(remedy, title="Save less often") if saves and setup.program.trainer else remedy
     if remedy.code:
         title, detail = "Save in the background", remedy.detail
         saving = sum(each.ns for each in evidence.host) + sum(each.ns for each in evidence.copies)

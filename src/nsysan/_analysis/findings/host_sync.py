@@ -41,7 +41,7 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
 def _without_sync(evidence: Evidence, setup: JobSetup) -> Remedy:
     title, trigger = remove_sync.FIX.title, evidence.triggers[0] if evidence.triggers else None
     if site := evidence.library_site:
-        trap = find_trap(KIND.id, setup.program.traits, site.via)
+        trap = find_trap(KIND.id, setup.program.traits, site)
         detail = f"A library makes it. Look at {site.via} for an option or input that avoids it."
         return out_of(trap, setup) if trap else Remedy(title, detail)
     if setup.scales_loss and Drain.SYNC in setup.drains_inside and not evidence.sites:

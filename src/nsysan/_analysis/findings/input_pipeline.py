@@ -15,7 +15,11 @@ from nsysan._model.causes import Cause
 from nsysan._model.names import FORK_CALLS
 
 _FITS_BYTES = 2 * 10**9  # a data set that any GPU has room for
-_OTHER_DRAWS = "Workers draw other random numbers."
+_OTHER_DRAWS = (
+    "Workers draw other random numbers. Each has a copy of the data set: open its files and make "
+    "its generators in `worker_init_fn`, and do not count on what it caches."
+)
+_GUARD = ' They start by importing the script, so keep its work under `if __name__ == "__main__":`.'
 _STALE = "They keep their copy of the data set, so they miss what you set on it between epochs."
 _SHARD = (
     " Each worker runs the whole of an IterableDataset: shard it by "
@@ -117,6 +121,7 @@ def _more_workers(setup: JobSetup) -> Remedy | None:
         remedy = replace(remedy, detail="", code=None)
     if setup.has_dataloader:
         shard = _SHARD * (not site or site.iterable is not False)
+        shard += _GUARD * bool(program.facts and "spawns" in program.facts.settings)
         remedy = replace(remedy, detail=f"{remedy.detail} {_OTHER_DRAWS}{shard}".strip())
     elif program.is_pytorch:
         detail = "Put the code that makes a batch in a Dataset, and give its loader `num_workers"

@@ -60,7 +60,10 @@ def _remedies(setup: JobSetup) -> list[Remedy]:
     if not program.is_pytorch or setup.uses_graphs:
         return [graph, _LARGER]
     partly = model_graphs.FIX.advise(program)
-    return [graph, Remedy(partly.title, f"Call `{partly.code}`. {partly.detail}")]
+    return [
+        graph,
+        Remedy(partly.title, f"Call `{partly.code}`. " * bool(partly.code) + partly.detail),
+    ]
 
 
 KIND: FindingKind = FindingKind(

@@ -53,15 +53,27 @@ FIX: KernelFix = KernelFix(
         Flag(("--channels-last",)),
         Edits(
             f"{_TEXT} Do this once, before the loop: the first convolution then turns its input. "
-            "This is for 2-D convolutions. A `.view()` of their output may need `.reshape()`.",
+            "This is for 2-D convolutions alone. A `.view()` of an output may need `.reshape()`.",
             (Insert("{model}.to(memory_format=torch.channels_last)", lambda m: m.channels_first),),
         ),
         Words(_TEXT),
     ),
+    hazards=(
+        Obstacle(
+            lambda facts: "flat_weights" in facts.uses,
+            "`save_file` and `parameters_to_vector` refuse weights with their channels last. Give "
+            "them `.contiguous()` copies, and then convert the model.",
+        ),
+        Obstacle(
+            lambda f: "resumes" in f.uses and not all(each.can_fuse for each in f.optimizers),
+            "A fused optimizer updates wrongly from a state that was saved with channels first. "
+            "Convert the model only in a run that starts afresh.",
+        ),
+    ),
     obstacles=(
         Obstacle(
             lambda facts: not any(model.channels_first for model in facts.models),
-            "The model has no 2-D convolutions with channels first.",
+            "The model has no 2-D convolutions with channels first, or it has a 3-D one.",
         ),
     ),
     relieves="kernels",

@@ -38,6 +38,10 @@ def _shorten(mix: Mix) -> None:
 
 
 STOCK_MODELS = Insert("torch._dynamo.config.wrap_top_frame = True", lambda m: m.stock, False)
+REPLICAS = Obstacle(
+    lambda facts: "data_parallel" in facts.uses,
+    "DataParallel's replicas of a compiled model run the original. Use DistributedDataParallel.",
+)
 FIX: KernelFix = KernelFix(
     id="compile",
     title="Compile the model",
@@ -54,10 +58,12 @@ FIX: KernelFix = KernelFix(
         # Unlike `model = torch.compile(model)`, this leaves the keys of a checkpoint as they are.
         Edits(
             "Compile the model once, before the loop. The first step then takes a minute or so, as "
-            "may a new input shape. Checkpoint keys stay as they are.",
+            "may a new input shape. Checkpoint keys stay as they are. A bare container, such as "
+            "nn.Sequential, first needs `torch._dynamo.config.wrap_top_frame = True`.",
             (STOCK_MODELS, Insert("{model}.compile()")),
         ),
     ),
+    hazards=(REPLICAS,),
     obstacles=(Obstacle(lambda facts: facts.compiled, "The program is compiled already."),),
     wanted=lambda job: not (job.has_few_kernels and "model_graphs" in job.pending),
     slow_start=True,

@@ -34,6 +34,12 @@ FIX: Fix = Fix(
     label="copy stream",
     routes=(Edits(_TEXT, (Wrap("CudaPrefetcher"),), only=("pytorch", "own_loop")), Words(_TEXT)),
     seen=("exposed_copies",),
+    hazards=(
+        Obstacle(
+            lambda facts: "accelerate" in facts.uses,
+            "Do not read ahead of accelerate's loader: it would end its epoch a batch early.",
+        ),
+    ),
     obstacles=(
         NO_GPU,
         REUSED,

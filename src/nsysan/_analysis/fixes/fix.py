@@ -1,6 +1,6 @@
 """What every fix consists of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -20,7 +20,12 @@ class Unfit(Exception):
 
 class Obstacle(NamedTuple):
     holds: Callable[[Facts], object]
-    reason: str
+    reason: str  # `{}` stands for what `holds` gives
+
+
+def why_not(obstacles: Iterable[Obstacle], facts: Facts | None) -> str | None:
+    found = ((each.reason, facts and each.holds(facts)) for each in obstacles)
+    return next((reason.format(what) for reason, what in found if what), None)
 
 
 NO_GPU = Obstacle(lambda facts: not facts.cuda, "The job uses no GPU.")
@@ -64,6 +69,8 @@ class Fix(Modelled):
     routes: tuple[Route, ...] = ()
     #: Which amounts of `compare/seen.py` show, by falling, that it was made.
     seen: tuple[str, ...] = ("idle",)
+    #: What makes it unsafe in a program. tune then leaves it, and advice says so and has no code.
+    hazards: tuple[Obstacle, ...] = ()
 
     # The rest is for tune.
     obstacles: tuple[Obstacle, ...] = ()
@@ -105,11 +112,13 @@ class Fix(Modelled):
                     given = ways.spelled(ways.with_count(route.values, count))
                     detail = f"Give {route.call[0]} `{given}`."
                 case Edits():
-                    examples = (ways.example(edit, count) for edit in route.edits)
+                    examples = (ways.example(edit, count, program.facts) for edit in route.edits)
                     detail, code = route.text, "\n".join(filter(None, examples)) or None
                 case Words():
                     detail, code = route.text, route.code
                 case _:
                     continue
             break
+        if hazard := why_not(self.hazards, program.facts):
+            detail, code = hazard, None
         return Remedy(self.title, detail, code, self if self.edit else None)

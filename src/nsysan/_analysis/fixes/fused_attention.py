@@ -39,6 +39,13 @@ def _shorten(mix: Mix) -> None:
 
 
 _TEXT = "Compute softmax(q·kᵀ)·v in one fused kernel"
+_CODE = """\
+out = torch.nn.functional.scaled_dot_product_attention(
+    q, k, v,
+    attn_mask=mask.bool(),  # True attends; a float mask would be added to the scores
+    dropout_p=dropout if model.training else 0.0,  # it does not know of eval()
+    scale=scale,  # 1.0 if you do not scale
+)"""
 FIX: KernelFix = KernelFix(
     id="fused_attention",
     title="Fuse attention",
@@ -47,11 +54,11 @@ FIX: KernelFix = KernelFix(
     "returned.",
     routes=(
         Words(
-            f"{_TEXT}, with q, k and v as (batch, head, token, width). Pass on your mask as "
-            "`attn_mask` (True attends) or `is_causal=True`, and your dropout as `dropout_p`. "
+            f"{_TEXT}, with q, k and v as (batch, head, token, width). Give your own mask, scale "
+            "and dropout. `is_causal=True` is faster than a mask, but wrong with a cache of keys. "
             'Transformers models take attn_implementation="sdpa", and '
             "nn.MultiheadAttention `need_weights=False`.",
-            "out = torch.nn.functional.scaled_dot_product_attention(q, k, v)",
+            _CODE,
             only=("pytorch",),
         ),
         Words(f"{_TEXT}, such as cuDNN's flash attention."),

@@ -52,10 +52,23 @@ FIX: KernelFix = KernelFix(
         ),
     ),
     seen=("syncs",),
-    obstacles=(
+    hazards=(
         Obstacle(
-            lambda facts: not any(each.can_fuse for each in facts.optimizers),
+            lambda f: f.optimizers and not any(each.can_fuse for each in f.optimizers),
             "The optimizer is fused already, or has no fused form.",
+        ),
+        Obstacle(
+            lambda f: f.scales_loss and any(each.kind == "SGD" for each in f.optimizers),
+            "Do not fuse SGD under a GradScaler: a skipped first step leaves NaN in its momentum.",
+        ),
+        Obstacle(
+            lambda f: f.scales_loss and "resumes" in f.uses,
+            "An older checkpoint turns `fused=True` off again, and the GradScaler then crashes. "
+            "Fuse only a run that starts afresh.",
+        ),
+        Obstacle(
+            lambda f: "trainer_clips" in f.uses,
+            "Lightning refuses to clip a fused optimizer's gradients under mixed precision.",
         ),
     ),
     edit_host=_drop_scaler_sync,

@@ -61,6 +61,10 @@ FIX: Fix = Fix(
             "worker repeats all of it; if it does, other workers give another order.",
         ),
         REUSED,
+        Obstacle(
+            lambda facts: facts.loader and facts.loader.holds,
+            "The data set holds {}. Workers would share, repeat or lose it.",
+        ),
     ),
     wanted=_count,
     counted=True,

@@ -59,7 +59,7 @@ def _shorten(mix: Mix) -> None:
 
 
 _TYPES = "bfloat16", "float16"
-_TRAIN = "Run the forward pass and the loss in {}. The weights stay float32."
+_TRAIN = "Run the forward pass in {}. The weights stay float32."
 _INFER = 'with torch.autocast("cuda", dtype=torch.{}):\n    outputs = model(inputs)'
 _ELSEWHERE = "Give matrix products and convolutions {} inputs; keep sums in float32."
 _SCALED = """\
@@ -67,6 +67,7 @@ scaler = torch.amp.GradScaler("cuda")  # once, before the loop
 with torch.autocast("cuda", dtype=torch.float16):
     loss = loss_fn(model(inputs), targets)
 scaler.scale(loss).backward()
+scaler.unscale_(optimizer)  # before any clipping of the gradients
 scaler.step(optimizer)
 scaler.update()"""
 FIX: KernelFix = KernelFix(

@@ -21,6 +21,7 @@ FIX = Fix(
             only=("pytorch", "eager"),
         ),
     ),
+    hazards=(compile.REPLICAS,),
     obstacles=(NO_GPU,),
     wanted=lambda job: job.blind or job.has_gaps or "cuda_graph" in job.named,
     includes="compile",

@@ -26,7 +26,7 @@ FIX = Fix(
     title="Write in the background",
     label="no blocking I/O",
     routes=(
-        Words("Give the Trainer `plugins=[AsyncCheckpointIO()]`.", only=("lightning",)),
+        Words("Raise `every_n_train_steps` of the ModelCheckpoint.", only=("lightning",)),
         Words("Raise `save_steps` in TrainingArguments.", only=("transformers",)),
         Words(
             "The file stays the same. The GPU needs room for a copy of the state meanwhile.",

@@ -27,8 +27,8 @@ class Callee(Enum):
     """A call that the run has seen, with an example of it."""
 
     LOADER = "loader = DataLoader(dataset, {}, **other_options)"
-    UPLOAD = "batch = batch.to(device, {})"
-    OPTIMIZER = "optimizer = torch.optim.AdamW(model.parameters(), {}, **other_options)"
+    UPLOAD = "tensor = tensor.to(device, {})  # each tensor of the batch"
+    OPTIMIZER = "optimizer = torch.optim.{kind}(model.parameters(), {}, **other_options)"
     COMPILE = "model = torch.compile(model, {})"
 
 
@@ -50,7 +50,7 @@ class Insert(NamedTuple):
 
 
 class Enclose(NamedTuple):
-    """A `with` around the forward pass and the loss."""
+    """A `with` around the calls of the model, whose results are then cast to float32."""
 
     context: str
 
@@ -71,14 +71,18 @@ class Remove(NamedTuple):
 Edit = Keywords | Insert | Enclose | Wrap | Remove
 
 
-def example(edit: Edit, count: object = None) -> str:
+def example(edit: Edit, count: object = None, facts: Facts | None = None) -> str:
     match edit:
         case Keywords():
-            return edit.target.value.format(spelled(with_count(edit.values, count)))
+            own = {each.kind for each in facts.optimizers if each.can_fuse} if facts else set()
+            kind = next((each for each in ("Adam", "SGD") if {each} == own), "AdamW")
+            return edit.target.value.format(spelled(with_count(edit.values, count)), kind=kind)
         case Insert(advised=True):
             return edit.code.format(model="model")
         case Enclose():
-            forward = "    loss = loss_fn(model(inputs), targets)\nloss.backward()"
+            forward = (
+                "    out = model(inputs)\nloss = loss_fn(out.float(), targets)\nloss.backward()"
+            )
             return f"with {edit.context.format(device='cuda')}:\n{forward}"
         case Wrap():
             loop = f"for batch in {edit.name}(loader, device):\n    ..."

@@ -13,6 +13,8 @@ class Trap(NamedTuple):
     title: str
     detail: str
     fix: str | None = None
+    call: str = ""  # matches the call, where that file makes others too
+    in_its_loop: bool = False  # only where this library runs the loop
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from nsysan._analysis.frameworks import lightning, pytorch, transformers
 from nsysan._analysis.frameworks.framework import Framework, Trap
+from nsysan._model.events import Site
 
 _TOGETHER = "launch_bound", None, "Compile more of the step together"
 _EAGER = "Let vLLM use its CUDA graphs", "Leave `enforce_eager` unset."
@@ -37,12 +38,13 @@ def find_trainer(files: Collection[str]) -> str | None:
     return next((each.id for each in _ALL if _among(each.loop, files)), None)
 
 
-def find_trap(finding: str, in_use: Collection[str], via: str | None = None) -> Trap | None:
-    """`via`: the library's line that makes the call."""
+def find_trap(finding: str, in_use: Collection[str], site: Site | None = None) -> Trap | None:
+    via, call = (site.via or "", site.call or "") if site else ("", "")
     for each in _ALL:
         for trap in each.traps:
-            fits = re.match(trap.file, via or "") if trap.file else each.id in in_use
-            if fits and trap.finding == finding:
+            fits = re.match(trap.file or "", via) and re.search(trap.call, call)
+            is_used = each.id in in_use or (trap.file and not trap.in_its_loop)
+            if fits and is_used and trap.finding == finding:
                 return trap
     return None
 

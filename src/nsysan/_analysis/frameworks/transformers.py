@@ -11,12 +11,14 @@ FRAMEWORK = Framework(
             "transformers/trainer",
             "Stop the Trainer's check for NaN",
             "Give TrainingArguments `logging_nan_inf_filter=False`.",
+            call="^bool|^$",
         ),
         Trap(
             "host_sync",
             "transformers/(masking|modeling_attn_mask)_utils",
             "Leave out the attention mask",
-            "That is right only where nothing is padded.",
+            "That is right only where nothing is padded. With `use_cache=False` the model then "
+            "looks for packed sequences instead, which also waits.",
         ),
         Trap(
             "allocator_churn",

@@ -26,6 +26,7 @@ class LoaderFacts:
     epochs: int = 0  # begun
     iterated_at: Line | None = None
     batch_bytes: int = 0
+    holds: str | None = None  # in its data set: what workers would share, repeat or lose
     random: bool = False  # its samples draw random numbers
     changes: bool = False  # its data set is changed between epochs
 
@@ -38,10 +39,12 @@ class Upload(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A forward pass: from its first call of a model to the line of its backward pass, if known."""
+    """A forward pass: the lines of its first and last call of a model."""
 
     start: Line
-    end: int | None
+    end: int
+    #: By name, what holds floats at its backward pass: "tensor", "nest" or another "object".
+    floats: dict[str, str]
 
 
 @dataclass
@@ -51,7 +54,7 @@ class ModelFacts:
     line: Line | None
     float32: bool = True
     convolves: bool = False
-    channels_first: bool = False  # in the weights of a 2-D convolution
+    channels_first: bool = False  # in the weights of a 2-D convolution, with no 3-D one
     fixed_shapes: bool = True  # of its inputs
     #: Its forward is torch.nn's own, like a Sequential's, which `.compile()` would pass over.
     stock: bool = False
@@ -74,10 +77,13 @@ class Facts:
     counts: list[str] = field(default_factory=list)
     #: Which of PyTorch's global settings are on.
     settings: list[str] = field(default_factory=list)
+    #: Which of the things in `sources.USES` the user's code holds, whether or not it has run.
+    uses: list[str] = field(default_factory=list)
     # Of a trial:
     cuda: bool = False
     ampere: bool = False  # The GPU has TF32 and bfloat16.
     has_losses: bool = False
+    losses_repeat: bool = True  # between two untouched runs
     has_nsysan: bool = False
     files: list[str] = field(default_factory=list)  # the user's own
     loader: LoaderFacts | None = None  # the one that feeds the training

@@ -19,8 +19,8 @@ class Order:
     checked: bool = True
     #: This is slow and intrusive, so the speed of such a run is never used.
     finds_lines: bool = False
-    #: Give dropout other masks, to learn how far that alone moves the losses.
-    other_masks: bool = False
+    #: Another layout, precision or compiler draws other masks, which would hide a fault.
+    no_dropout: bool = False
     #: The least to skip and to time. A loader's queue may ask for more.
     warmup: int = 6
     steps: int = 1

@@ -1,4 +1,4 @@
-"""What the loaded code might do later. Only ever a hint: it changes when the trace is written."""
+"""What the loaded code might do later. Only ever a hint, which errs on the side of caution."""
 
 from __future__ import annotations
 
@@ -14,6 +14,22 @@ _TRAINING = {
     True: re.compile(_UPDATES),
     False: re.compile(_UPDATES + rb"|torch\.optim|import optim"),
 }
+
+
+USES = {
+    "accelerate": rb"\bAccelerator\(",
+    "data_parallel": rb"\bDataParallel\(",
+    "flat_weights": rb"\b(save_file|parameters_to_vector)\(",
+    "trainer_clips": rb"\bgradient_clip_val\b",
+    "resumes": rb"opt\w*(\[\w+\])?\.load_state_dict\(|\.load_state\("
+    rb"|ckpt_path ?=|resume_from_checkpoint",
+}
+
+
+def uses(places: Places) -> list[str]:
+    return [
+        name for name, pattern in USES.items() if _first_with(re.compile(pattern), places, USER)
+    ]
 
 
 def starts_profiler(places: Places) -> str | None:

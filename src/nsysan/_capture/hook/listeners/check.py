@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import math
 import random
+import re
 import sys
 import zlib
 from collections import Counter
@@ -43,8 +46,8 @@ class WorkNotes:
         hook.on_batch.append(self._batch)
         hook.on_backward.append(self._backward)
         hook.on_update.append(lambda optimizer: setattr(self, "_optimizer", optimizer))
-        if self._order.other_masks:  # By then the weights are drawn, and no mask is.
-            hook.on_optimizer.append(lambda _: torch.cuda.manual_seed(1))
+        if self._order.no_dropout:
+            hook.on_optimizer.append(lambda _: _turn_dropout_off(torch))
 
     def read(self, report: Report) -> None:
         report.losses = [float(loss) for loss in self._first]
@@ -67,8 +70,6 @@ class WorkNotes:
         torch, feed = self._torch, self._feeding.training
         if self._stopwatch.step >= _CHECKED_STEPS and self._optimizer is not None:
             return
-        if self._order.other_masks and self._last is None:
-            (torch.cuda if torch.cuda.is_initialized() else torch.default_generator).manual_seed(1)
         root = next(tensors_in(torch, roots), None)
         if root is not None and root.numel() == 1:
             self._last = root.detach()
@@ -126,6 +127,22 @@ def checksum(torch: Any, batch: Any) -> int:
             flat = tensor.detach().as_subclass(torch.Tensor).reshape(-1)
             samples.append((tuple(tensor.shape), flat[:: len(flat) // _SAMPLED + 1].tolist()))
     return zlib.crc32(repr(samples).encode())
+
+
+def _turn_dropout_off(torch: Any) -> None:
+    """And have compiled code draw the other random numbers as eager code does."""
+    config: Any = importlib.import_module("torch._inductor.config")
+    config.fallback_random = True
+    for name in ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout"):
+        setattr(torch.nn.functional, name, lambda input, *_, **__: input)
+    # Attention and recurrent layers pass a rate to their kernels.
+    for module in (each for each in gc.get_objects() if issubclass(type(each), torch.nn.Module)):
+        for name, value in list(vars(module).items()):
+            is_rate = "drop" in name or (
+                name == "p" and re.search("Drop|Depth", type(module).__name__)
+            )
+            if is_rate and isinstance(value, float):
+                setattr(module, name, 0.0)
 
 
 def _seed_host(torch: Any, seed: int) -> None:

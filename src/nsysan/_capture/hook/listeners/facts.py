@@ -6,13 +6,13 @@ import sys
 import traceback
 from typing import Any
 
-from .. import flags
+from .. import flags, sources
 from ..facts import Facts, OptimizerFacts
 from ..places import LIBRARY
 from ..runtime import Hook
 
 _FUSED = ("Adam", "AdamW", "SGD")
-_IN_MARK = ("scales_loss", "via", "switches", "counts", "settings")
+_IN_MARK = ("scales_loss", "via", "switches", "counts", "settings", "uses")
 _MOST = 200  # of a kind: there may be an optimizer for each parameter
 
 
@@ -26,12 +26,15 @@ class FactFinder:
     def read(self) -> Facts:
         facts, torch = self.facts, self._hook.torch
         facts.switches, facts.counts = sorted(flags.switches), sorted(flags.counts)
+        facts.uses, processes = sources.uses(self._hook.places), sys.modules["multiprocessing"]
+        start = processes.get_start_method(allow_none=True) or processes.get_all_start_methods()[0]
         matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
         newer = getattr(matmul, "fp32_precision", None)  # Once set, the older flag raises.
         settings = {
             "tf32": newer == "tf32" or (newer != "ieee" and matmul.allow_tf32),
             "cudnn.benchmark": cudnn.benchmark,
             "deterministic": cudnn.deterministic or torch.are_deterministic_algorithms_enabled(),
+            "spawns": start != "fork",
         }
         facts.settings = [name for name, is_on in settings.items() if is_on]
         return facts

@@ -14,7 +14,9 @@ from ..loaders import Tracked
 from ..messages import Report, run_file
 from ..places import line_of
 from ..runtime import Hook
+from . import datasets
 
+_READ = 3  # batches
 _MADE = struct.Struct("qdd")  # a batch: its iterator's seed, its start, and how long it took
 
 
@@ -27,6 +29,8 @@ class Feed:
     fetched: int = 0  # with gradients on, which leaves out validation
     checksums: list[int] = field(default_factory=list)
     dataset_state: object = None
+    #: The data set, and its state before it was read. Only until the first batches are in.
+    unread: tuple[Any, dict[str, object]] | None = None
 
 
 class Feeding:
@@ -85,6 +89,9 @@ class Feeding:
         loader.changes |= hasattr(made.dataset, "set_epoch")
         loader.changes |= loader.epochs > 1 and state != feed.dataset_state
         feed.dataset_state = state
+        if loader.epochs == 1 and not loader.num_workers:
+            loader.holds = datasets.held(inside := datasets.contents(made.dataset))
+            feed.unread = made.dataset, datasets.state(inside)
 
     def _create_iterator(self, known: Tracked, iterator: Any) -> None:
         if feed := self.of.get(known):
@@ -96,6 +103,13 @@ class Feeding:
             most = self.training.fetched if self.training else -1
             if feed.loader.epochs and feed.fetched > most:
                 self.training = feed
+            if feed.unread and known.fetched >= min(_READ, feed.loader.length or _READ):
+                (dataset, before), feed.unread = feed.unread, None
+                after = datasets.state(datasets.contents(dataset))
+                if changed := [
+                    name for name in before if after.get(name, before[name]) != before[name]
+                ]:
+                    feed.loader.holds = feed.loader.holds or f"state that changes, `{changed[0]}`"
 
     def time_workers(self) -> None:
         """This runs in the workers, which write no report."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..places import line_of
 from ..runtime import Hook, PlainMethod
 from .check import checksum, tensors_in
 
-_HELD_BATCHES = 4
+_HELD_BATCHES, _MOST_ITEMS = 4, 100
 
 
 class LineFinder:
@@ -73,13 +74,28 @@ class LineFinder:
             return
         shared = next(((frame, line) for frame, line in calls[0] if frame in now), None)
         if shared and shared[1].number < now[shared[0]].number:
-            region = Region(shared[1], now[shared[0]].number)
-        elif calls[0][0][0] not in now:  # a function that a framework calls, like training_step
-            region = Region(calls[0][0][1], None)
-        else:
-            return
-        if region not in self._found.regions:
-            self._found.regions.append(region)
+            frame, start = shared
+            end = max(line.number for call in calls for each, line in call if each is frame)
+            if (start, end) not in (region[:2] for region in self._found.regions):
+                self._found.regions.append(Region(start, end, self._floats(frame)))
+
+    def _floats(self, frame: FrameType) -> dict[str, str]:
+        def has_floats(value: Any) -> bool:
+            with suppress(RecursionError):
+                return any(each.is_floating_point() for each in tensors_in(self._torch, value))
+            return False
+
+        values = {**frame.f_globals, **frame.f_locals}
+        values |= {f"self.{n}": v for n, v in getattr(values.get("self"), "__dict__", {}).items()}
+        found: dict[str, str] = {}
+        for name, value in values.items():
+            if isinstance(value, self._torch.Tensor):
+                found |= {name: "tensor"} if value.is_floating_point() else {}
+            elif isinstance(value, (tuple, list, dict)) and len(value) < _MOST_ITEMS:
+                found |= {name: "nest"} if name[:2] != "__" and has_floats(value) else {}
+            elif any(map(self._torch.is_tensor, getattr(value, "__dict__", {}).values())):
+                found[name] = "object"
+        return found
 
     def read(self, report: Report) -> None:
         torch, found = self._torch, self._found
@@ -180,6 +196,7 @@ class LineFinder:
             each.dim() == 4 and not each.is_contiguous(memory_format=torch.channels_last)
             for each in weights
         )
+        channels_first &= not any(each.dim() == 5 for each in weights)  # `.to()` would raise
         float32 = any(each.dtype == torch.float32 for each in weights)
         forward = getattr(type(model), "forward", None)  # A scripted model's class has none.
         stock = getattr(forward, "__module__", "").startswith("torch.nn.modules.")

@@ -1,0 +1,203 @@
+"""Where a fix is unsafe: the real library shows the harm, and advice and tune heed it."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from nsysan._analysis.fixes.fix import Unfit
+from nsysan._analysis.fixes.registry import FIXES
+from nsysan._analysis.frameworks.registry import find_trainer, find_trap
+from nsysan._analysis.ledger.program import ProgramKind
+from nsysan._capture.hook.messages import Order
+from nsysan._model.events import Device, Site
+from nsysan._model.gpus import find_tensor_cores
+from nsysan._tune.choice import Choice
+from nsysan._tune.patch import Patch
+from nsysan._tune.source import Sources
+
+PYTORCH = ProgramKind("pytorch", None, True)
+HEAD = """\
+import sys, torch
+model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Flatten(), torch.nn.Linear(16, 1))
+x, fixed = torch.randn(2, 3, 4, 4), "fixed" in sys.argv
+"""
+LOOP = """
+for _ in range(0 if fixed else 99):
+    loss = model(x).square().mean()
+    scaler.scale(loss).backward()
+    scaler.step(optimizer)
+    scaler.update()
+"""
+SCALED = "scaler = torch.amp.GradScaler('cpu', enabled=%s)\n"
+ADAM = "optimizer = torch.optim.Adam(model.parameters(), fused=fixed or None)\n"
+# The fix, a word of its hazard, and a program that fails or asserts if it is run as "fixed".
+CASES = {
+    "SGD under a scaler": (
+        "fused_optimizer",
+        "NaN",
+        SCALED % True
+        + """\
+optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, fused=fixed or None)
+if fixed:
+    torch.use_deterministic_algorithms(True)  # Memory that was never filled then reads as NaN.
+    for overflow in (float("inf"), 1):
+        optimizer.zero_grad()
+        scaler.scale(model(x).sum() * overflow).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    assert model(x).isfinite().all()
+""",
+    ),
+    "a resume under a scaler": (
+        "fused_optimizer",
+        "older checkpoint",
+        SCALED % True
+        + ADAM
+        + """\
+optimizer.load_state_dict(torch.optim.Adam(model.parameters()).state_dict())
+scaler.scale(model(x).sum()).backward()
+scaler.step(optimizer)
+scaler.update()
+""",
+    ),
+    "Lightning's clipping": (
+        "fused_optimizer",
+        "Lightning",
+        SCALED % False
+        + ADAM
+        + """\
+if fixed:
+    from lightning.pytorch.plugins import MixedPrecision
+    gradient_clip_val = 1.0
+    MixedPrecision("bf16-mixed", "cpu").clip_gradients(optimizer, gradient_clip_val)
+""",
+    ),
+    "a later save_file": (
+        "channels_last",
+        "contiguous",
+        SCALED % False
+        + ADAM
+        + """\
+if fixed:
+    import safetensors.torch
+    model.to(memory_format=torch.channels_last)
+    safetensors.torch.save_file(model.state_dict(), "weights")
+""",
+    ),
+    "DataParallel": (
+        "compile",
+        "replicas",
+        SCALED % False
+        + ADAM
+        + """\
+if fixed:
+    model.compile(backend="eager")
+    replica = torch.nn.DataParallel(model).module._replicate_for_data_parallel()
+    assert replica._compiled_call_impl is not model._compiled_call_impl
+""",
+    ),
+    "accelerate": (
+        "copy_stream",
+        "a batch early",
+        SCALED % False
+        + ADAM
+        + """\
+if fixed:
+    from accelerate import Accelerator
+    from nsysan.torch._lookahead import one_ahead
+    accelerator = Accelerator(cpu=True)
+    loader = accelerator.prepare(torch.utils.data.DataLoader(torch.arange(10), 4))
+    assert [loader.end_of_dataloader for _ in one_ahead(iter(loader))] == [False, False, True]
+""",
+    ),
+}
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES)
+def test_a_hazard_is_real_and_is_heeded(case, runner, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fix, word, text = CASES[case]
+    Path("job.py").write_text(HEAD + text + LOOP)
+    command = [sys.executable, "job.py"]
+    harmed = subprocess.run([*command, "fixed"], capture_output=True, text=True)
+    assert harmed.stderr.strip().splitlines()[-1].startswith(("Assertion", "Runtime", "Value"))
+    facts = runner.time(Order(finds_lines=True, command=command), 120).facts
+    remedy = FIXES[fix].advise(replace(PYTORCH, facts=facts))
+    assert (word in remedy.detail, remedy.code) == (True, None)
+    with pytest.raises(Unfit, match=word):
+        Patch(
+            replace(facts, cuda=True, whole_batch_uploaded=True), Sources(), Choice().plus({fix: 1})
+        )
+
+
+@pytest.mark.slow
+def test_the_float16_code_leaves_gradients_fit_to_clip(torch):
+    code = FIXES["mixed_precision"].advise(replace(PYTORCH, has_bfloat16=False)).code
+    model = torch.nn.Linear(4, 1)
+    names = {"torch": torch, "model": model, "inputs": torch.ones(4), "targets": None}
+    names |= {"loss_fn": lambda out, _: out.float().sum() / 1000, "seen": []}
+    names["optimizer"] = torch.optim.SGD(model.parameters(), 0.1)
+    clip = "seen.append(torch.nn.utils.clip_grad_norm_(model.parameters(), 1))\nscaler.step"
+    exec(code.replace('"cuda"', '"cpu"').replace("scaler.step", clip), names)
+    assert names["seen"][0] == pytest.approx(5**0.5 / 1000, rel=0.01)
+
+
+@pytest.mark.slow
+def test_the_attention_code_keeps_mask_scale_and_evaluation(torch):
+    q, k, v = torch.randn(3, 2, 2, 5, 8)
+    mask = torch.ones(5, 5).tril()
+    names = {"torch": torch, "q": q, "k": k, "v": v, "mask": mask, "scale": 1.0, "dropout": 0.5}
+    exec(
+        FIXES["fused_attention"].advise(PYTORCH).code,
+        names := names | {"model": torch.nn.ReLU().eval()},
+    )
+    scores = (q @ k.mT).masked_fill(mask == 0, -torch.inf)
+    torch.testing.assert_close(names["out"], scores.softmax(-1) @ v)
+
+
+@pytest.mark.slow
+def test_each_metrics_remedy_is_one_that_it_takes(torch):
+    import torchmetrics
+
+    for kind, given in (
+        (torchmetrics.classification.BinaryAccuracy, {}),
+        (torchmetrics.MeanMetric, {}),
+    ):
+        file = kind.__module__.replace(".", "/") + ".py:1"
+        option = find_trap("host_sync", (), Site("a.py", 1, via=file)).detail.split("`")[1]
+        assert eval(f"kind({option}, **given)", {"kind": kind, "given": given}) is not None
+    assert not find_trap("host_sync", (), Site("a.py", 1, via="torchmetrics/regression/mse.py:1"))
+
+
+@pytest.mark.parametrize(
+    ("via", "call"),
+    [
+        ("torch/optim/lr_scheduler.py:1", "float(tensor)"),
+        ("transformers/trainer.py:1", ".item()"),
+        ("lightning/fabric/wrappers.py:1", ".item()"),
+    ],
+)
+def test_another_read_in_the_same_folder_gets_no_stock_remedy(via, call):
+    assert find_trap("host_sync", PYTORCH.traits, Site("a.py", 1, call, via=via)) is None
+
+
+def test_only_lightnings_own_loop_is_a_trainer():
+    assert find_trainer(["lightning/fabric/wrappers.py", "my_lightning/train.py"]) is None
+    assert find_trainer(["lightning/pytorch/loops/fit_loop.py"]) == "lightning"
+
+
+def test_an_instinct_has_matrix_cores_and_a_radeon_is_not_known_to():
+    def cores(name):
+        return find_tensor_cores(Device(0, name), [])
+
+    assert cores("AMD Instinct MI300X").ampere and not cores("AMD Instinct MI250X").ampere
+    assert cores("AMD Radeon VII") is None
