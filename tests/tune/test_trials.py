@@ -230,7 +230,7 @@ def test_other_dropout_masks_pass_the_check_and_other_weights_do_not(runner):
     Path("drops.py").write_text(
         "import torch\n"
         "net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(0.7))\n"
-        "optimizer = torch.optim.SGD(net.parameters(), lr=0.01)\n"
+        "optimizer = torch.optim.SGD(net.parameters(), lr=1e-5)\n"
         "while True:\n"
         "    optimizer.zero_grad()\n"
         "    y = net(torch.ones(4))\n"
