@@ -29,6 +29,7 @@ RESULT = Tuning(
     ],
     changes=[KeptEdit("loader_workers", "train.py:8", "Give the loader `num_workers=8`.", True)],
     arguments=[],
+    unreached=None,
     patch="/home/alice/train.patch",
     diff=DIFF,
     check="The first 5 batches were equal.",

@@ -217,6 +217,17 @@ def test_a_choice_that_was_only_glanced_at_gets_a_trial_of_its_own(tmp_path):
     assert kept(search)[2] == ["pinned_async_copy"]
 
 
+def test_a_rung_that_fails_the_rehearsal_goes_and_the_others_stay(tmp_path):
+    def step(choice):
+        return 100 / 1.5 ** len(ids(choice)), 0
+
+    machine = Machine(tmp_path, step, named=set())
+    machine.rehearse = lambda choice: "It crashed." if "channels_last" in ids(choice) else None
+    (search := tuned(machine, ["mixed_precision,channels_last,compile"])).rehearse()
+    assert kept(search) == [[], ["mixed_precision"], ["compile"]]
+    assert outcome.rungs(search)[1].reason == "It fails when run to the end. It crashed."
+
+
 def test_gains_too_small_to_keep_are_tried_together(tmp_path):
     def step(choice):
         return 100 / 1.025 ** len(ids(choice)), 0

@@ -60,6 +60,7 @@ class Tuning(Tabular):
     patch: str | None  # the file; None if no kept fix has an edit
     diff: str  # its text, without what looks like a secret
     check: str  # how the work was checked, with the tolerances
+    unreached: list[str] | None  # file:lines that no run has reached; None without a rehearsal
     untried: list[Untried]
     remaining: list[Finding]  # of the last profile; their lines are those after the patch
     stopped: str | None  # what cut the search short: "interrupted", "budget" or "failed"

@@ -61,7 +61,7 @@ class WorkCheck:
     def __init__(self, untouched: Sequence[Report]) -> None:
         self._reference = untouched[0]
         pairs = list(combinations(untouched, 2))
-        self._spread = max((_distance(a.losses, b.losses) for a, b in pairs), default=0.0)
+        self._spread = max((distance_of(a.losses, b.losses) for a, b in pairs), default=0.0)
         self._has_batches = bool(untouched[0].batches) and all(
             a.batches == b.batches for a, b in pairs
         )
@@ -90,7 +90,7 @@ class WorkCheck:
         if len(run.losses) != len(reference.losses):
             return "It makes another number of backward passes than the untouched job."
         distance, allowed = (
-            _distance(reference.losses, run.losses),
+            distance_of(reference.losses, run.losses),
             self.tolerance(numerics=numerics),
         )
         if distance > allowed and (numerics or self.losses_repeat):
@@ -115,7 +115,7 @@ class WorkCheck:
         return f"With one seed, a trial counted only if {', and '.join(parts)}."
 
 
-def _distance(first: Sequence[float], second: Sequence[float]) -> float:
+def distance_of(first: Sequence[float], second: Sequence[float]) -> float:
     """The mean difference, as a share of the mean size."""
     pairs = [(a, b) for a, b in zip(first, second, strict=False) if math.isfinite(a + b)]
     size = sum(max(abs(a), abs(b)) for a, b in pairs)

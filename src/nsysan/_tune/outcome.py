@@ -7,6 +7,7 @@ from nsysan._analysis.fixes.registry import FIXES, TUNABLE
 from nsysan._base.units import figure
 from nsysan._model.events import Notice
 from nsysan._results.tuning import Rung, Untried
+from nsysan._tune.rehearsal import RunRecord
 from nsysan._tune.search import Attempt, Search
 from nsysan._tune.trials import Trials
 
@@ -72,8 +73,11 @@ def untried(search: Search) -> list[Untried]:
     return found
 
 
-def warnings(search: Search, trials: Trials, patch: Path, root: Path) -> list[Notice]:
+def warnings(
+    search: Search, trials: Trials, record: RunRecord | None, patch: Path, root: Path
+) -> list[Notice]:
     last, apply = search.runs[search.best][-1], ["git", "-C", root, "apply", patch.resolve()]
+    ending = record.ending if record else "was interrupted."
     messages = {
         "no_gpu": not last.facts.cuda and "The job used no GPU, so it was timed but not profiled.",
         "too_few_steps": last.short
@@ -82,6 +86,8 @@ def warnings(search: Search, trials: Trials, patch: Path, root: Path) -> list[No
         "not_repeatable": not trials.check.is_repeatable
         and "Untouched runs with one seed differ in their batches or losses, so those were not "
         "compared. The program may seed itself from the clock.",
+        "not_rehearsed": bool(search.best.items and ending)
+        and f"The fixes were not checked to the end. With its loops cut short, the job {ending}",
         "patch_folder": root != Path.cwd().resolve()
         and f"The patch edits files outside this folder: {shlex.join(map(str, apply))}",
     }

@@ -16,6 +16,7 @@ from nsysan._analysis.frameworks.registry import find_trainer
 from nsysan._analysis.ledger.program import ProgramKind
 from nsysan._capture.hook.facts import Facts, Line
 from nsysan._capture.hook.messages import Order
+from nsysan._capture.hook.reached import TURNS
 from nsysan._results.tuning import KeptEdit
 from nsysan._tune import places
 from nsysan._tune.choice import Choice
@@ -60,6 +61,22 @@ class Patch:
             loader_line=self._facts.loader.line if self._facts.loader and self._switched else None,
             loader_arguments=self._switched,
         )
+
+    def cut_loops(self) -> bool:
+        """For a rehearsal: end each loop around the training early. Whether there is one."""
+        loops = [
+            (path, loop)
+            for path, number in self._facts.updates
+            for loop in (block.body[n] for block, n in self._sources[path].statements(number))
+            if isinstance(loop, cst.For | cst.While)
+        ]
+        for path, loop in dict.fromkeys(loops):
+            rewrite = self._rewrites.setdefault(path, Rewrite(self._sources[path]))
+            if isinstance(loop, cst.For):
+                rewrite.replace(loop.iter, f'__import__("itertools").islice(({{}}), {TURNS})')
+            else:
+                rewrite.replace(loop.test, "_nsysan_goes_on() and ({})")
+        return bool(loops)
 
     def diff(self) -> tuple[bytes, Path]:
         """And the folder to apply it in: this one, unless a file lies outside."""
@@ -146,10 +163,10 @@ class Patch:
         if not (call := places.loader_call(self._sources[line.path], loader, line.number)):
             self._switched[name] = value
             text = f"A library makes the DataLoader under this line. Have it set {name}={value}."
-            self.changes.append(KeptEdit(self._id, _location(line), text, False))
+            self.changes.append(KeptEdit(self._id, location(line), text, False))
             return
         if len(positional(call)) > _LAST_POSITION:
-            raise Unfit(f"The DataLoader at {_location(line)} takes its settings by position.")
+            raise Unfit(f"The DataLoader at {location(line)} takes its settings by position.")
         # At its origin a setting stays adjustable, and reaches this loader alone.
         origin = places.find_origin(self._sources, [line, *loader.callers], call, name)
         if origin and (self._id, name) not in self._wrong:
@@ -164,11 +181,11 @@ class Patch:
             made = {(self._facts.compiled_at, "compile")}
         for line, name in sorted(made, key=str):
             if not line or not (calls := self._sources[line.path].calls(line.number, name)):
-                where = f" under {_location(line)}" if line else ""
+                where = f" under {location(line)}" if line else ""
                 raise Unfit(f"No line calls {name}. Give {spelled(edit.values)} to the one{where}.")
             for call in calls:
                 if given := [each for each in edit.unless_given if keyword(call, each)]:
-                    raise Unfit(f"The call at {_location(line)} sets its own `{given[0]}`.")
+                    raise Unfit(f"The call at {location(line)} sets its own `{given[0]}`.")
                 also = {key: value for key, value in edit.if_given.items() if keyword(call, key)}
                 self._set(line.path, call, {**edit.values, **also})
 
@@ -223,7 +240,7 @@ class Patch:
 
     def _at(self, line: Line, text: str, code: str = "") -> Rewrite:
         """Note an edit there, which brings `code`."""
-        if (change := KeptEdit(self._id, _location(line), text, True)) not in self.changes:
+        if (change := KeptEdit(self._id, location(line), text, True)) not in self.changes:
             self.changes.append(change)
         rewrite = self._rewrites.setdefault(line.path, Rewrite(self._sources[line.path]))
         if "torch." in code:
@@ -231,6 +248,6 @@ class Patch:
         return rewrite
 
 
-def _location(line: Line) -> str:
+def location(line: Line) -> str:
     inside = Path(line.path).is_relative_to(os.path.realpath("."))
     return f"{os.path.relpath(line.path) if inside else line.path}:{line.number}"

@@ -65,6 +65,17 @@ class Runner:
                 raise _failure(run)
             return run.output()
 
+    def rehearse(self, order: Order, limit_s: float) -> tuple[str | None, list[str]]:
+        """How it failed, if it did; and what it noted until then."""
+        with self._start(order) as run:
+            try:
+                _wait(run, limit_s)
+                failure = None if run.ending.code == 0 else str(_failure(run))
+            except TimedOut as error:
+                failure = str(error)
+            notes = run.folder / "rehearsal"
+            return failure, notes.read_text().split("\n")[:-1] if notes.exists() else []
+
     def _start(self, order: Order) -> AbstractContextManager[IsolatedRun]:
         path = os.pathsep.join(filter(None, (str(self._site), os.environ.get("PYTHONPATH"))))
         seed = os.environ.get("PYTHONHASHSEED", "0")

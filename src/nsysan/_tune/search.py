@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import geometric_mean
@@ -15,7 +16,7 @@ from nsysan._tune.choice import Choice
 from nsysan._tune.judge import LEAST_GAIN, PROMISING, find_gain
 from nsysan._tune.profiles import Profile
 from nsysan._tune.runs import RunFailed
-from nsysan._tune.trials import Trials
+from nsysan._tune.trials import OutOfBudget, Trials
 
 _ROUNDS, _TURNS, _RAISES = 3, 4, 2
 _HOPELESS = 0.6
@@ -68,6 +69,23 @@ class Search:
             self._look()  # the bottleneck has moved
         if len(self.runs[self.best]) < 2:
             self._time_best()
+
+    def rehearse(self) -> None:
+        """Drop the first rung that changes the whole program, and try those above it again."""
+        while self.best.items and self._trials.rehearse(self.best):
+            kept = [each for each in self.attempts if each.kept]
+            at = next(n for n, each in enumerate(kept) if n and self._trials.rehearse(each.choice))
+            culprit, above = kept[at], kept[at + 1 :]
+            culprit.kept = False
+            culprit.reason = (
+                f"It fails when run to the end. {self._trials.rehearse(culprit.choice)}"
+            )
+            self.attempts = [each for each in self.attempts if each not in above]
+            self.best, halves = kept[at - 1].choice, [dict([item]) for item in culprit.added.items]
+            with suppress(OutOfBudget, Unsteady):
+                halves = [h for h in halves if not self._trials.rehearse(self.best.plus(h))]
+                for change in halves + [each.added.values for each in above]:
+                    self._try(change)
 
     def rate(self, choice: Choice) -> float:
         return geometric_mean(run.rate for run in self.runs[choice])

@@ -21,11 +21,14 @@ from nsysan._tune.choice import Choice
 from nsysan._tune.judge import WorkCheck
 from nsysan._tune.patch import Guess, Patch
 from nsysan._tune.profiles import Profile, recorder
+from nsysan._tune.rehearsal import RunRecord
 from nsysan._tune.runs import RunFailed, Runner, TimedOut
 from nsysan._tune.source import Sources
 
 MOST_RUNS = 50
 _FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.5, 0.5  # the least that is timed, and skipped
+_OWN_LOOP_BATCHES, _LIBRARY_BATCHES = 64, 4  # of an epoch; a loop that was cut may call next()
+_TWICE = '"$@" && touch "$NSYSAN_RUN/again" && "$@"'
 _LEAST_STEPS, _MOST_WARMUP = 5, 100
 _PATIENCE, _SLACK_S, _COMPILE_S = 4, 60, 900
 
@@ -54,12 +57,19 @@ class Trials:
         self._untouched: list[Report] = []
         self._undropped: dict[Choice, Report] = {}
         self._untouched_s = self._latest_s = 0.0  # how long the slowest and the latest run took
+        self._records: dict[tuple[Choice, int], RunRecord] = {}
         self.count = 0
         self.warnings: list[Notice] = []
 
     @property
     def check(self) -> WorkCheck:
         return WorkCheck(self._untouched)
+
+    @property
+    def traced(self) -> list[str]:
+        """The files that hold the loop."""
+        lines = [*self.facts.updates, self.facts.loader and self.facts.loader.iterated_at]
+        return sorted({line.path for line in lines if line})
 
     def begin(self) -> Report:
         """Learn the facts of the untouched job, which also warms the caches, and then time it."""
@@ -119,6 +129,31 @@ class Trials:
             return None
         self._tell("profile", profile.diagnosis.verdict, began)
         return profile
+
+    def rehearse(self, choice: Choice) -> str | None:
+        """How the whole program differs with it, beyond what two untouched runs do."""
+        untouched = self.record(Choice())
+        faults = self.record(choice).faults(untouched)
+        unsteady = self.record(Choice(), 2).faults(untouched) if faults.keys() - {"end"} else {}
+        return next((fault for aspect, fault in faults.items() if aspect not in unsteady), None)
+
+    def record(self, choice: Choice, number: int = 1) -> RunRecord:
+        """It may pass the budget, as no patch is written without it."""
+        if (choice, number) not in self._records:
+            self.sources.check()
+            patch, began = self.patch(choice), time.monotonic()
+            batches = _OWN_LOOP_BATCHES if patch.cut_loops() else _LIBRARY_BATCHES
+            traced = [] if choice.items else self.traced
+            order = patch.order(replace(self._base, rehearsed=batches, traced=traced))
+            order.trains = bool(self.facts.optimizers)
+            if "resumes" in self.facts.uses:
+                order.command = ["sh", "-c", _TWICE, "sh", *order.command]
+            self.count, label = self.count + 1, f"{choice.title()}, to its end"
+            with stage(f"Run {self.count}: {label}"):
+                record = RunRecord(*self._runner.rehearse(order, 2 * self._patience(choice)))
+            self._tell(label, "cut off" if record.ending else "done", began)
+            self._records[choice, number] = record
+        return self._records[choice, number]
 
     def most_workers(self) -> int:
         """Each worker needs a core, and shared memory for the batches that it holds."""

@@ -15,9 +15,14 @@ from nsysan._capture.programs import Program
 from nsysan._model.events import Notice
 from nsysan._results.tuning import Tuning
 from nsysan._tune import outcome
+from nsysan._tune.choice import Choice
 from nsysan._tune.runs import Runner, ending_as_interrupt
 from nsysan._tune.search import Search, Unsteady
 from nsysan._tune.trials import OutOfBudget, Trials
+
+_REHEARSED = (
+    " With its loops cut short, the program also ran to its end with and without the fixes."
+)
 
 
 def tune(
@@ -36,14 +41,10 @@ def tune(
         search = Search(trials, allowed)
         try:
             with ending_as_interrupt():
-                search.run()
-        except OutOfBudget:
-            stopped = "budget"
+                stopped = _climb(search, trials)
+                search.rehearse()
         except KeyboardInterrupt:
             stopped = "interrupted"
-        except Unsteady as failure:
-            stopped = "failed"
-            trials.warnings.append(Notice("unsteady_job", str(failure)))
         if not search.attempts and stopped == "budget":
             raise NsysanError("The budget ran out before the job was timed. Raise --budget.")
         if not search.attempts:
@@ -51,6 +52,8 @@ def tune(
         trials.sources.check()
         untried, kept = outcome.untried(search), trials.patch(search.best)
         diff, root = kept.diff()
+        record = trials.record(Choice()) if search.best.items and stopped != "interrupted" else None
+        unreached = record.unreached(trials.sources, trials.traced) if record else None
         shown = redactor.source(text := diff.decode(errors="replace"))
         (written := sandbox.folder / "patch").write_bytes(diff)
         if shown != text:  # It has to apply, so it keeps the secret.
@@ -70,12 +73,26 @@ def tune(
         arguments=kept.arguments,
         patch=str(patch) if diff else None,
         diff=shown,
-        check=trials.check.describe(numerics=numerics),
+        check=trials.check.describe(numerics=numerics)
+        + _REHEARSED * bool(record and not record.ending),
+        unreached=unreached,
         untried=untried,
         remaining=current.diagnosis.findings if current else [],
         stopped=stopped,
         runs=trials.count,
         seconds=time.monotonic() - began,
-        warnings=outcome.warnings(search, trials, patch, root),
+        warnings=outcome.warnings(search, trials, record, patch, root),
     )
     return result, stem, root
+
+
+def _climb(search: Search, trials: Trials) -> str | None:
+    """What cut it short."""
+    try:
+        search.run()
+    except OutOfBudget:
+        return "budget"
+    except Unsteady as failure:
+        trials.warnings.append(Notice("unsteady_job", str(failure)))
+        return "failed"
+    return None

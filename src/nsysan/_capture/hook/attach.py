@@ -11,6 +11,7 @@ from typing import Any
 
 from . import dynamo, loaders, program, stalls, training, workers
 from .listeners.capture import CaptureControl
+from .listeners.rehearsal import Rehearsal
 from .listeners.trial import Trial, obey
 from .marks import MarkWriter
 from .messages import own_order
@@ -21,6 +22,7 @@ from .state import own_state_file
 
 _hook: Hook | None = None
 _capture: CaptureControl | None = None
+_rehearsal: Rehearsal | None = None
 _waiting: list[ModuleType] = []
 
 
@@ -39,10 +41,11 @@ def attach(module: ModuleType, *, on_gpu: bool) -> None:
 
 
 def _listen(torch: Any) -> None:
-    global _hook, _capture
+    global _hook, _capture, _rehearsal
     if (order := own_order()) and order.timed:
         hook = Hook(torch, Places(os.getcwd(), order.libraries))
-        hook.safely(Trial(hook, order).listen)
+        _rehearsal = Rehearsal(hook, order) if order.rehearsed else None
+        hook.safely((_rehearsal or Trial(hook, order)).listen)
     else:
         state = (shared := own_state_file()).read()
         workers.patch_worker(torch, shared.folder)
@@ -72,3 +75,5 @@ def _patch(hook: Hook, module: ModuleType) -> None:
         program.patch_nvtx(hook, module)
     elif _capture and module.__name__ == "safetensors.torch":
         stalls.patch_safetensors(_capture, module)
+    elif _rehearsal and module.__name__ == "safetensors.torch":
+        _rehearsal.patch_safetensors(module)

@@ -69,10 +69,12 @@ def install() -> None:
     if any(isinstance(finder, _Watcher) for finder in sys.meta_path):
         return  # A trial under a profiler has the hook on its path twice.
     if run := os.environ.get("NSYSAN_RUN"):
-        from . import edited, messages, redirect
+        from . import edited, messages, reached, redirect
 
         if order := messages.own_order():
             edited.install(order.sources)
+        if order and order.rehearsed:
+            reached.install(order.traced)
         if os.path.isdir(os.path.join(run, "shadow")):
             redirect.install(run)
             sys.meta_path.insert(0, _Watcher(redirect.patch_native, redirect.NATIVE))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -21,6 +23,11 @@ class Order:
     finds_lines: bool = False
     #: Another layout, precision or compiler draws other masks, which would hide a fault.
     no_dropout: bool = False
+    #: Not timed but run to its end, with so many batches of each epoch.
+    rehearsed: int = 0
+    trains: bool = True
+    #: The files whose lines are noted as they run.
+    traced: list[str] = field(default_factory=list)
     #: The least to skip and to time. A loader's queue may ask for more.
     warmup: int = 6
     steps: int = 1
@@ -66,6 +73,12 @@ class Report:
 
 def run_file(name: str) -> str:
     return os.path.join(os.environ["NSYSAN_RUN"], name)
+
+
+def note(name: str, record: bytes) -> None:
+    """From any process of the run."""
+    with suppress(OSError), io.FileIO(run_file(name), "a") as file:
+        file.write(record)
 
 
 @cache

@@ -12,21 +12,23 @@ ranges is taken at its word.
 
 from __future__ import annotations
 
-from typing import Protocol
-
 _LEARNING = 2
 # After this many backward passes without an update, the weights may be updated by hand.
 _MOST_ACCUMULATED = 8
 _MOST_GROUPS = 256
 
 
-class StepListener(Protocol):
+class StepListener:
     def restart(self) -> None: ...
     def begin(self, n: int, source: str) -> None: ...
     def end(self, n: int) -> None: ...
-    def is_last(self, n: int) -> bool: ...
-    def accepts_own_ranges(self, n: int) -> bool: ...
     def exit(self, complete: int, *, cut: bool) -> None: ...
+
+    def is_last(self, n: int) -> bool:
+        return False
+
+    def accepts_own_ranges(self, n: int) -> bool:
+        return False
 
 
 class StepCounter:

@@ -7,6 +7,7 @@ from nsysan._render.terminal import parts
 from nsysan._results.diagnosis import rate_range
 from nsysan._results.tuning import Rung, Tuning
 
+_LISTED = 6
 _WORTH_TELLING = 0.03  # of the time
 
 
@@ -24,6 +25,11 @@ def show(result: Tuning) -> None:
     if len(result.rungs) > 1:
         console.print()
         parts.hanging(console, "  ", result.check, "dim")
+    if unreached := result.unreached:
+        more = f", and {len(unreached) - _LISTED} more" * (len(unreached) > _LISTED)
+        parts.hanging(
+            console, "  ", f"No run reached {', '.join(unreached[:_LISTED])}{more}.", "dim"
+        )
     dropped = [(rung.title, rung.reason) for rung in result.rungs if not rung.kept]
     _section(console, "Dropped", dropped)
     for in_patch, heading in ((True, f"In {result.patch}"), (False, "To change by hand")):

@@ -13,6 +13,7 @@ from ..marks import MarkWriter, Numbered, RangeId, event
 from ..membership import Membership
 from ..runtime import Hook
 from ..state import StateFile
+from ..steps import StepListener
 from ..switch import ProfilerGone
 from ..torch_profiler import Annotations, TorchMembership
 from .facts import FactFinder
@@ -26,7 +27,7 @@ _STOPPING = "The job pauses while the profiler stops."
 _STEP, _WARMUP_STEP = Numbered("step"), Numbered("warmup_step")
 
 
-class CaptureControl:
+class CaptureControl(StepListener):
     def __init__(self, hook: Hook, shared: StateFile) -> None:
         with shared.edit() as settings:
             settings.saw_torch = True

@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..loaders import Tracked
-from ..messages import Order, Report
+from ..messages import Order, Report, note
 from ..runtime import Hook
-from .feeding import Feeding, note
+from .feeding import Feeding
 from .stopwatch import Stopwatch
 
 #: Later losses drift apart even between identical runs on a GPU.
@@ -38,16 +38,13 @@ class WorkNotes:
         self._optimizer: Any = None
 
     def listen(self) -> None:
-        """A program that sets its own seed still has the last word."""
         hook, torch = self._hook, self._torch
-        _seed_host(torch, 0)
-        torch.manual_seed(0)
-        self._seed_batches(torch.utils.data._utils.fetch._MapDatasetFetcher)
+        seed(torch, _SEEDED)
         hook.on_batch.append(self._batch)
         hook.on_backward.append(self._backward)
         hook.on_update.append(lambda optimizer: setattr(self, "_optimizer", optimizer))
         if self._order.no_dropout:
-            hook.on_optimizer.append(lambda _: _turn_dropout_off(torch))
+            hook.on_optimizer.append(lambda _: turn_dropout_off(torch))
 
     def read(self, report: Report) -> None:
         report.losses = [float(loss) for loss in self._first]
@@ -78,23 +75,30 @@ class WorkNotes:
             if early and not (feed and feed.loader.length and feed.fetched > feed.loader.length):
                 self._first.append(self._last.clone())
 
-    def _seed_batches(self, fetcher_type: Any) -> None:
-        """Seeded by its indices, a batch is augmented the same in whichever process makes it."""
-        torch, original, made = self._torch, fetcher_type.fetch, Counter[int]()
 
-        def fetch(fetcher: Any, indices: Any) -> Any:
-            worker, before = torch.utils.data.get_worker_info(), made[id(fetcher.dataset)]
-            if before * (worker.num_workers if worker else 1) >= _SEEDED:
-                return original(fetcher, indices)
-            made[id(fetcher.dataset)] += 1
-            with _seeded(torch, indices):
-                return original(fetcher, indices)
+def seed(torch: Any, batches: float) -> None:
+    """The program, whose own seed still has the last word, and so many batches of each data set.
 
-        fetcher_type.fetch = fetch
+    Seeded by its indices, a batch is augmented the same in whichever process makes it.
+    """
+    _seed_host(torch, 0)
+    torch.manual_seed(0)
+    fetcher_type, made = torch.utils.data._utils.fetch._MapDatasetFetcher, Counter[int]()
+    original = fetcher_type.fetch
+
+    def fetch(fetcher: Any, indices: Any) -> Any:
+        worker, before = torch.utils.data.get_worker_info(), made[id(fetcher.dataset)]
+        if before * (worker.num_workers if worker else 1) >= batches:
+            return original(fetcher, indices)
+        made[id(fetcher.dataset)] += 1
+        with seeded(torch, indices):
+            return original(fetcher, indices)
+
+    fetcher_type.fetch = fetch
 
 
 @contextmanager
-def _seeded(torch: Any, key: object) -> Iterator[None]:
+def seeded(torch: Any, key: object) -> Iterator[None]:
     numpy = sys.modules.get("numpy")
     before = torch.get_rng_state(), random.getstate(), numpy and numpy.random.get_state()
     seed = zlib.crc32(repr(key).encode())
@@ -129,7 +133,7 @@ def checksum(torch: Any, batch: Any) -> int:
     return zlib.crc32(repr(samples).encode())
 
 
-def _turn_dropout_off(torch: Any) -> None:
+def turn_dropout_off(torch: Any) -> None:
     """And have compiled code draw the other random numbers as eager code does."""
     config: Any = importlib.import_module("torch._inductor.config")
     config.fallback_random = True

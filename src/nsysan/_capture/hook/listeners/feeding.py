@@ -11,7 +11,7 @@ from typing import Any
 
 from ..facts import Line, LoaderFacts
 from ..loaders import Tracked
-from ..messages import Report, run_file
+from ..messages import Report, note, run_file
 from ..places import line_of
 from ..runtime import Hook
 from . import datasets
@@ -123,11 +123,6 @@ class Feeding:
             return batch
 
         fetcher_type.fetch = fetch
-
-
-def note(name: str, record: bytes) -> None:
-    with suppress(OSError), open(run_file(name), "ab", buffering=0) as file:
-        file.write(record)
 
 
 def _state(dataset: Any) -> object:

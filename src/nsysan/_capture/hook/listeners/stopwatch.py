@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..loaders import Tracked
 from ..messages import Order, Report
 from ..runtime import Hook
+from ..steps import StepListener
 from .feeding import Feeding
 
 _TICK_S = 0.05  # A CUDA event costs about 10 µs, so short steps share one.
@@ -26,8 +27,8 @@ class _Tick(NamedTuple):
     validated: bool  # since the tick before
 
 
-class Stopwatch:
-    """Listens to the step counter, in place of the capture.
+class Stopwatch(StepListener):
+    """Listens to the step counter, in place of the capture. A step lasts until the next begins.
 
     warm-up | timed                        an epoch that ends soon is timed whole instead,
     warm-up | ... | 2nd epoch, timed |     since its start and its end have costs of their own
@@ -103,15 +104,6 @@ class Stopwatch:
     def exit(self, complete: int, *, cut: bool) -> None:
         if self.step >= 0:
             self._finish(ended=True)
-
-    def end(self, n: int) -> None:
-        """A step lasts until the next begins, so that the time between epochs counts."""
-
-    def is_last(self, n: int) -> bool:
-        return False
-
-    def accepts_own_ranges(self, n: int) -> bool:
-        return False
 
     def read(self, report: Report) -> None:
         last = self._ticks[-1]
