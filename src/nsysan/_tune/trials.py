@@ -68,7 +68,8 @@ class Trials:
     @property
     def traced(self) -> list[str]:
         """The files that hold the loop."""
-        lines = [*self.facts.updates, self.facts.loader and self.facts.loader.iterated_at]
+        loader = self.facts.loader
+        lines = [*self.facts.updates, loader.iterated_at if loader else None]
         return sorted({line.path for line in lines if line})
 
     def begin(self) -> Report:
