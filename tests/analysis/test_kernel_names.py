@@ -75,7 +75,7 @@ def test_an_odd_name_is_still_named(name):
         (None, None, ["volta_sgemm_128x64_nn"], None),
         ("NVIDIA GeForce GTX 1660", (7, 5), [], None),
         ("Tesla P100", None, [], None),
-        ("AMD Instinct MI300X", None, [], None),
+        ("AMD Instinct MI300X", None, [], (True, 4)),
     ],
 )
 def test_tensor_cores_go_by_name_then_generation_then_kernels(name, capability, kernels, expected):
