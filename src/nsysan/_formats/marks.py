@@ -27,6 +27,7 @@ class MarkReader:
     ranged: bool | None = None
     unprofiled_steps_per_s: float | None = None
     facts: str | None = None
+    probes: tuple[tuple[int, str], ...] = ()
     #: The details of each `worker_stack` mark, unchecked.
     worker_stacks: list[dict[str, Any]] = field(default_factory=list)
     _last_steps: dict[int, int] = field(default_factory=dict)
@@ -58,6 +59,8 @@ class MarkReader:
             self.unprofiled_steps_per_s = rate
         elif kind == "facts":
             self.facts = json.dumps(details)
+        elif kind == "probe":
+            self.probes += ((pid, json.dumps(details)),)
         elif kind == "startup":
             self.ranged = False
         elif kind == "capture" and self.ranged is None:

@@ -266,6 +266,7 @@ class Capture:
     sample_ns: int | None = None  # between Python samples; None where frames are exact, or absent
     unprofiled_steps_per_s: float | None = None
     facts: str | None = None  # the JSON of the hook's mark, unchecked
+    probes: tuple[tuple[int, str], ...] = ()  # a pid, and the JSON of its `probe` mark, unchecked
     private_names: tuple[str, ...] = ()  # of users and hosts, to leave out of what is shared
 
 

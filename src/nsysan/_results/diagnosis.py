@@ -7,6 +7,7 @@ from nsysan._base.units import figure
 from nsysan._results.advice import Advice, Estimate, Opportunity
 from nsysan._results.base import DeviceBudget, Result
 from nsysan._results.measures import Compute, CopyGroup, Kernel
+from nsysan._results.work import MemoryUse, UsefulWork
 
 NO_FINDING = ("healthy", "inconclusive")  # the verdicts that are not the id of a finding
 
@@ -82,6 +83,8 @@ class Diagnosis(Result):
     compute: list[Compute] = field(default_factory=list)
     opportunities: list[Opportunity] = field(default_factory=list)
     unprofiled_steps_per_s: float | None = None  # from `profile --calibrate`
+    memory: MemoryUse = field(default_factory=MemoryUse)
+    work: UsefulWork = field(default_factory=UsefulWork)
 
     def _rows(self) -> list[dict[str, Any]]:
         return [
