@@ -1,6 +1,6 @@
 """What `tune` measured. Every speed here is without a profiler, unless it is called predicted."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nsysan._model.events import Notice
@@ -29,6 +29,9 @@ class Rung:
     reason: str
     runs: int
     gain: float | None  # its speed over that of the last kept rung, in runs that took turns
+    peak_memory_bytes: int | None = None  # that tensors took on the GPU
+    #: Of several fixes, for some: the speed with all over the speed without that one.
+    parts: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ class Tuning(Tabular):
     runs: int
     seconds: float
     warnings: list[Notice]
+    start_up_s: float | None = None  # that the kept fixes add, once
+    pays_after_steps: int | None = None  # by when that is won back
+    #: The speed with the kept fixes over that without, with validation and sampling counted in.
+    whole_gain: float | None = None
 
     _TABLE = "rungs", Rung
 
@@ -74,8 +81,24 @@ class Tuning(Tabular):
     def isolation_in_words(self) -> str:
         return ISOLATIONS[self.isolation]
 
+    @property
+    def cost_in_words(self) -> str:
+        """What the speeds of the rungs leave out."""
+        said = ""
+        if self.start_up_s and self.pays_after_steps:
+            said = (
+                f"The fixes add {self.start_up_s:.0f} s to the start, "
+                f"which is won back after {self.pays_after_steps:,} steps. "
+            )
+        if self.whole_gain:
+            said += f"With its validation or sampling, the job is {self.whole_gain:.2f}× as fast."
+        return said.strip()
+
     def _rows(self) -> list[dict[str, Any]]:
         return [asdict(rung) | {"fixes": " ".join(rung.fixes)} for rung in self.rungs]
+
+    def _columns(self) -> list[str]:
+        return [name for name in super()._columns() if name != "parts"]
 
     def _headline(self) -> str:
         return self.summary
