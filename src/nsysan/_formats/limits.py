@@ -9,3 +9,4 @@ MAX_JSON_VALUE = 16 * MIB  # one event, or what precedes or follows them all
 
 MAX_UNPACKED_BYTES = 64 * 2**30
 MAX_PACKING_RATIO = 200  # real traces shrink 4 to 40 times
+MAX_BLOCKS = 2**31 - 1  # a larger grid counts as this

@@ -18,7 +18,7 @@ from nsysan._model.events import NONE, Events, Frame, Samples
 RawFrame: TypeAlias = tuple[str, str, int | None]  # function, path and line
 
 _LIBRARY_ROOT = re.compile(r".*(?:(?:site|dist)-packages|lib(?:64)?/python3[.\dt]*|/Lib)/")
-_GENERATED = re.compile(r"<(?!string>|stdin>|ipython)|.*/torchinductor_")
+_GENERATED = re.compile(r"<(?!string>|stdin>|ipython)|.*/torchinductor_|.*/c[a-z2-7]{51}\.py$")
 _HOOK = re.compile(r"_nsysan_(hook/|launch)")
 # PyTorch Profiler cuts the start off every path, so only the package tells a library.
 _PACKAGE = re.compile(

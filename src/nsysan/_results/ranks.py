@@ -36,6 +36,7 @@ class Rank(Budget):
     verdict: str
     summary: str
     by_step: StepFigures | None  # None if its steps could not be matched with the others'
+    source: str = ""  # `file`, with the folders that tell it from others of that name
 
 
 @dataclass(frozen=True)

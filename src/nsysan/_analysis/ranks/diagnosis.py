@@ -13,6 +13,8 @@ from nsysan._model.events import Notice, OpKind
 from nsysan._results.diagnosis import Diagnosis, Finding
 from nsysan._results.ranks import Ranks, Straggler
 
+_BEYOND_STRAGGLER = 2  # a wait so many times its cost has another cause as well
+
 
 def ranks_within(scope: Scope) -> Ranks | None:
     """None if the trace holds a single rank."""
@@ -65,6 +67,8 @@ def with_ranks(diagnosis: Diagnosis, job: Ranks) -> Diagnosis:
     """Findings of waiting get the straggler's evidence, line and advice."""
     no_plan = Notice("no_plan", "There is no plan: ranks that wait on each other are not replayed.")
     warnings = [no_plan if each.id == no_plan.id else each for each in diagnosis.warnings]
+    if shared := [each for each in job.warnings if each.id == "shared_gpu"]:
+        warnings = [each for each in warnings if each.id != "shared_gpu"] + shared
     diagnosis, late = replace(diagnosis, warnings=warnings), job.straggler
     if late is None and not any(finding.id in WAITING for finding in diagnosis.findings):
         return diagnosis
@@ -74,14 +78,14 @@ def with_ranks(diagnosis: Diagnosis, job: Ranks) -> Diagnosis:
     def explained(finding: Finding) -> Finding:
         if finding.id not in WAITING:
             return finding
+        own = finding.advice[:-1]  # the last is to compare the ranks, which is done
         if late is None:
-            # The ranks are compared already, so that is no longer advice.
-            return replace(finding, evidence=[job.summary, *finding.evidence], advice=[])
+            return replace(finding, evidence=[job.summary, *finding.evidence], advice=own)
         return replace(
             finding,
             evidence=[*(f"{late.name}: {line}" for line in late.evidence), *finding.evidence],
             locations=list(dict.fromkeys(late.locations + finding.locations)),
-            advice=late.advice,
+            advice=late.advice + own * (finding.share > _BEYOND_STRAGGLER * late.share),
         )
 
     said = f"{job.summary} On {late.name}: {late.doing}" if late else job.summary

@@ -99,6 +99,7 @@ def _rank(
         **vars(summary.budget),
         name=member.name,
         file=summary.file,
+        source=member.source,
         pid=summary.pid,
         rank=member.rank,
         gpu=summary.gpu,

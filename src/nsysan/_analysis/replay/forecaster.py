@@ -36,6 +36,7 @@ class WhatIf:
     workers: int | None = None
     pinned_bandwidth: float | None = None
     kernel_speedup: float = 1.0
+    background_ns: float = 0.0  # of writing for each step, which the loop cannot outrun
 
     def plus(self, fixes: Iterable[Modelled]) -> "WhatIf":
         return replace(self, fixes=self.fixes.union(fixes))
@@ -134,8 +135,9 @@ class Forecaster:
         limit = supply.limit_ns(scenario, fixed=fixed, workers=change.workers, pins=setting.pins)
         if supply.starved:
             limit *= scenario.host
+        limit, owner = max((limit, Owner.INPUT_PIPELINE), (change.background_ns, Owner.BLOCKING_IO))
         if limit > step_ns:
-            return Outcome(limit, Owner.INPUT_PIPELINE.id, frozenset(applied), kernel_ns)
+            return Outcome(limit, owner.id, frozenset(applied), kernel_ns)
         fastest = min(ns for _, ns, _ in replays)
         _, ns, chain = max(
             replays, key=lambda each: each[0] * (each[1] - (1 - _NEGLIGIBLE) * fastest)

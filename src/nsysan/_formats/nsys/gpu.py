@@ -6,7 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from nsysan._base.arrays import Array
-from nsysan._formats.limits import MAX_COPY_BYTES
+from nsysan._formats.limits import MAX_BLOCKS, MAX_COPY_BYTES
 from nsysan._formats.nsys.database import Column, Expression, optional
 from nsysan._formats.nsys.export import CUPTI, ID_MASK, Export, stream_key
 from nsysan._formats.nsys.plain import NULL
@@ -76,9 +76,9 @@ def grid_loader(export: Export, reopen: Callable[[], Export], size: int) -> Call
         try:
             table = again.db.table(OP_TABLES[OpKind.KERNEL], "gridX", "gridY", "gridZ")
             if table is not None:
-                mixed = table.c.gridX + table.c.gridY * 40_503 + table.c.gridZ * 2_654_435
-                read = again.db.columns(table, {"grid": (mixed, "int32")}, export.in_span(table))
-                grids[: len(read["grid"])] = read["grid"][:size]
+                blocks = sa.func.min(table.c.gridX * table.c.gridY * table.c.gridZ, MAX_BLOCKS)
+                read = again.db.columns(table, {"grid": (blocks, "int32")}, export.in_span(table))
+                grids[: len(read["grid"])] = read["grid"][:size].clip(0)
         finally:
             again.db.close()
         return grids

@@ -108,7 +108,9 @@ def _draft(export: Export) -> Draft:
     waits.record_stream = _translate(waits.record_stream, ids.stream_index)
     capture = facts.read_capture(export.db, export.zero)
     capture = replace(capture, private_names=export.redactor.names, facts=marks.facts)
-    capture = replace(capture, unprofiled_steps_per_s=marks.unprofiled_steps_per_s)
+    capture = replace(
+        capture, unprofiled_steps_per_s=marks.unprofiled_steps_per_s, probes=marks.probes
+    )
     if marks.ranged is not None:
         capture = replace(capture, ranged=marks.ranged)
     path = export.db.path.absolute()

@@ -110,6 +110,7 @@ def _draft(found: Collector, read: dict[str, Columns], capture: Capture, propert
             capture,
             ranged=marks.ranged is not False,
             facts=marks.facts,
+            probes=marks.probes,
             unprofiled_steps_per_s=marks.unprofiled_steps_per_s,
             rank=None if merged else capture.rank,
             notices=(*capture.notices, *marks.notices),

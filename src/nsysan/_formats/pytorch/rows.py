@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nsysan._base.arrays import Array
-from nsysan._formats.limits import MAX_COPY_BYTES
+from nsysan._formats.limits import MAX_BLOCKS, MAX_COPY_BYTES
 from nsysan._formats.pytorch.copies import copy_code, requested_direction
 from nsysan._formats.pytorch.schema import UNREADABLE, Args, Document, Event, Label
 from nsysan._formats.pytorch.values import NO_TIME, integer, integers, nanoseconds
@@ -34,7 +34,7 @@ _TABLES = {
 }
 _PLACE = ("call", "device", "stream")
 _COLUMNS = {  # beside start, end, name and lane
-    "ops": (*_PLACE, "kind", "detail", "copy"),  # the detail is a hash of the grid, or bytes
+    "ops": (*_PLACE, "kind", "detail", "copy"),  # the detail is the number of blocks, or bytes
     "calls": ("id",),
     "ranges": ("annotation",),
     "overheads": (),
@@ -175,7 +175,7 @@ class Collector:
             read["detail"] = np.array([_bytes(a) for a in args], np.int64)
             read["copy"][:] = [copy_code(e.name, a) for e, a in zip(events, args, strict=True)]
         else:
-            read["detail"] = _hashes([a.grid for a in args])
+            read["detail"] = _blocks([a.grid for a in args])
 
     def _name_thread(self, event: Event) -> None:
         if type(name := _args(event).name) is str and (match := _THREAD_NAME.match(name)):
@@ -190,7 +190,7 @@ def _bytes(args: Args) -> int:
     return size if (size := integer(args.bytes)) <= MAX_COPY_BYTES else NONE
 
 
-def _hashes(grids: list[Any]) -> Array:
+def _blocks(grids: list[Any]) -> Array:
     whole = (grid if type(grid) is list and len(grid) == 3 else (0, 0, 0) for grid in grids)
     sizes = integers([size for grid in whole for size in grid]).reshape(-1, 3)
-    return np.asarray(sizes @ np.array([1, 40_503, 2_654_435]) & 0x7FFFFFFF)
+    return np.asarray(sizes.clip(0).prod(axis=1, dtype=float).clip(max=MAX_BLOCKS), np.int64)
