@@ -3,6 +3,7 @@
 VERDICT_SHARE = 0.03  # of the window, for a finding to be the verdict
 LISTED_SHARE = 0.01  # for it to be listed
 WORTHWHILE = 1.02  # the least gain of a row of the plan
+LOSING = 0.995  # a change that gains less than this is a loss, and is not advised
 WARM_UP_RATIO = 1.5  # a leading step is warm-up if it takes longer than so many usual ones
 
 BULK_BYTES = 64 * 1024  # below this a read from the GPU is a scalar or a few
