@@ -62,10 +62,15 @@ class Role(IntEnum):
     FETCH = 3
     BACKWARD = 4
     OPTIMIZER = 5
-    SAVE = 6
-    GC = 7
-    SYNC = 8
-    EMPTY_CACHE = 9
+    MODULE_FORWARD = 6  # this and the next four: only in a probed step of the warm-up
+    MODULE_BACKWARD = 7
+    MODULE_RECOMPUTE = 8
+    PREFILL = 9
+    DECODE = 10
+    SAVE = 11
+    GC = 12
+    SYNC = 13
+    EMPTY_CACHE = 14
 
 
 @dataclass
@@ -172,6 +177,7 @@ class Device:
     id: int  # unique in the trace; what `--gpu` takes
     name: str | None
     compute_capability: tuple[int, int] | None = None
+    multiprocessors: int | None = None
 
 
 @dataclass(frozen=True)
@@ -286,7 +292,7 @@ class Events:
     overheads: Overheads = field(default_factory=Overheads.empty)
     stream_waits: StreamWaits = field(default_factory=StreamWaits.empty)
     sites: list[Site] = field(default_factory=list)
-    # A hash of each op's launch grid. Read late, since only traces without step ranges need it.
+    # The number of blocks in each op's launch grid; 0 is unknown. Read late, as few need it.
     load_grids: Callable[[], Array] | None = None
     samples: Samples = field(default_factory=Samples.empty)
     frames: list[Frame] = field(default_factory=list)

@@ -3,7 +3,7 @@ from rich.text import Text
 
 from nsysan._base.units import duration, percent
 from nsysan._render import ladder, phrases
-from nsysan._render.kernel_phrases import beyond_plan
+from nsysan._render.kernel_phrases import beyond_plan, launches
 from nsysan._render.terminal import kernels, parts
 from nsysan._results.diagnosis import NO_FINDING, Diagnosis, Finding
 
@@ -65,7 +65,7 @@ def _kernels(console: Console, result: Diagnosis) -> None:
         [
             duration(kernel.total_ns / (steps or 1)),
             percent(kernel.total_ns / window),
-            f"{kernel.count:,}",
+            launches(kernel.count, steps),
             kernel.short_name,
         ]
         for kernel in result.top_kernels[:_KERNELS]

@@ -1,0 +1,1 @@
+"""Looks closely at a few warm-up steps. It only observes: no operator runs differently."""
