@@ -70,14 +70,17 @@ def ncu_command(kernel: Kernel) -> str:
 
 
 def gain(opportunity: Opportunity) -> str:
+    """As in "kernels ... as fast". Of some, only a bound is known."""
     times = opportunity.compute_speedup
+    if times.expected is None:
+        return f"at most {times.high:.2f}×" if times.high else "perhaps many times"
     return f"{times.expected:.2f}× ({times.low:.2f} to {times.high:.2f})"
 
 
 def in_vain(opportunities: list[Opportunity]) -> str | None:
     """A sentence to stand for them all, where something else keeps any from paying."""
     gains = [each.gain for each in opportunities if each.gain]
-    if not gains or max(accumulate(gains, mul)) >= WORTHWHILE:
+    if not gains or len(gains) < len(opportunities) or max(accumulate(gains, mul)) >= WORTHWHILE:
         return None
     return (
         f"Faster kernels ({', '.join(each.id for each in opportunities)}) would buy nothing while "

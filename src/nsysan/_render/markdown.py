@@ -79,7 +79,7 @@ def _opportunities(found: list[Opportunity]) -> list[str]:
             f"##### {each.id} ({_text(percent(each.share))} of compute)",
             "\n".join(f"- {_text(line)}" for line in each.evidence),
             _advice(each.advice),
-            f"**Numerics:** {_text(each.numerics)}",
+            *[f"**Numerics:** {_text(each.numerics)}"] * bool(each.numerics),
         ]
     return blocks
 

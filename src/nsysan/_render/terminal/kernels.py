@@ -93,7 +93,8 @@ def _ladder(console: Console, found: list[Opportunity]) -> None:
             parts.hanging(console, "   - ", line)
         parts.hanging(console, "   Try: ", each.advice.text)
         parts.code(console, 10, each.advice.code)
-        parts.hanging(console, "   Numerics: ", each.numerics)
+        if each.numerics:
+            parts.hanging(console, "   Numerics: ", each.numerics)
 
 
 def _fitted(name: str, width: int) -> str:
