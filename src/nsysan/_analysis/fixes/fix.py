@@ -51,6 +51,7 @@ class Remedy:
     needs: tuple[Modelled, ...] = ()  # it is possible, or pays, only after these
     blocked: str | None = None  # said in its place, while those are not made
     assumes: str | None = None  # what decides its prediction
+    background_ns: float = 0.0  # of the window: work that leaves the loop, but must keep up with it
 
     @property
     def advice(self) -> Advice:
