@@ -27,6 +27,11 @@ from nsysan._results.diagnosis import NO_FINDING, DeviceDiagnosis, Diagnosis, Fi
 
 _TOP_KERNELS = 10
 _DEFAULT_PREFETCH = 2
+# Where moving data takes most of a cold pass, it would take most of a warm one.
+_ALSO_WHEN_WARM = [
+    each.id for each in (Owner.UNOVERLAPPED_COPY, Owner.BLOCKING_H2D_COPY, Owner.BLOCKING_D2H_COPY)
+]
+_MOST = 0.5
 
 
 def diagnose(
@@ -45,18 +50,20 @@ def diagnose(
     ]
     warnings = scope_notices(scope) + cause_notices(found.attribution, devices) + _caveats(found)
     verdict, reason = _verdict(scope, found.listed, devices)
+    if cold := _only_start_up(scope, found.listed, verdict):
+        verdict, reason = "inconclusive", cold
     plan: list[PlanStep] = []
     ceiling, setup = _ceiling(scope), found.setups[scope.main_device]
     if forecaster and verdict not in NO_FINDING:
         model = forecaster()
         if isinstance(model, Forecaster) and ceiling and found.listed[0].fixes:
-            plan, ceiling = make_plan(model, found.remedies, ceiling)
+            plan, ceiling = make_plan(model, found, ceiling)
         warnings += [] if plan else [Notice("no_plan", f"There is no plan. {_why(found, model)}")]
     findings = [in_plan_order(finding, plan) for finding in found.listed]
     if verdict == "inconclusive":  # what is in doubt is no ground for changing a program
         findings = [
             replace(each, advice=[], fixes=[])
-            if overrule(scope, each, findings) or not _has_kernels(devices)
+            if cold or overrule(scope, each, findings) or not _has_kernels(devices)
             else each
             for each in findings
         ]
@@ -130,6 +137,26 @@ def _verdict(
     if unexplained >= VERDICT_SHARE:
         return "inconclusive", f"Inconclusive: {lost}" + (f" {top.summary}" if top else "")
     return "healthy", f"Healthy: nothing that can be fixed costs {VERDICT_SHARE:.0%} of it."
+
+
+def _only_start_up(scope: Scope, findings: list[Finding], verdict: str) -> str | None:
+    """The reason for no verdict, if the window is one cold pass."""
+    start_up, window = scope.start_up, scope.window
+    if start_up is None or window.kind == "range" or verdict == "healthy":
+        return None
+    if findings and findings[0].id in _ALSO_WHEN_WARM and findings[0].share > _MOST:
+        return None
+    share = start_up.set_up_ns / (window.end_ns - window.start_ns)
+    set_up = f" Loading code, making handles and first allocations take {percent(share)} of it."
+    how = "Repeat the work in a loop and record its later steps, as `nsysan profile` does."
+    if start_up.steady_from is not None:
+        how = (
+            f"For the steady part of this step, give `--window {start_up.steady_from / 1e9:.4f}s:`."
+        )
+    return (
+        "Inconclusive: the trace shows start-up, which a longer run pays only once."
+        f"{set_up * (share >= VERDICT_SHARE)} {how}"
+    )
 
 
 def _ceiling(scope: Scope) -> float | None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import pairwise, permutations
 
+from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.fixes.fix import Remedy
 from nsysan._analysis.fixes.registry import PREDICTED
 from nsysan._analysis.ledger.ownership import Owner
@@ -11,18 +12,19 @@ from nsysan._analysis.ledger.setup import JobSetup
 from nsysan._analysis.replay.edits import Modelled
 from nsysan._analysis.replay.forecaster import Forecaster, WhatIf
 from nsysan._base.units import plural
-from nsysan._model.thresholds import WORTHWHILE
+from nsysan._model.thresholds import LOSING, WORTHWHILE
 from nsysan._results.diagnosis import Finding, PlanStep
 
 _AS_GOOD = 0.95  # an easier fix wins if it reaches this much of the best one's speed
 
 
 def make_plan(
-    forecaster: Forecaster, remedies: Mapping[Modelled, Remedy], ceiling: float
+    forecaster: Forecaster, found: Findings, ceiling: float
 ) -> tuple[list[PlanStep], float]:
     """And the `ceiling` on steps/s, which rises if a fix shortens kernels."""
-    done, rows = as_printed(forecaster.setup), []
-    while fixes := _next_fixes(forecaster, done, remedies):
+    done, remedies = as_printed(forecaster.setup), found.remedies
+    rows: list[PlanStep] = []
+    while fixes := _next_fixes(forecaster, done, remedies, [] if rows else found.listed[0].fixes):
         for fix in fixes:
             done, remedy = done.plus([fix]), remedies[fix]
             if fix.shortens_kernels:
@@ -58,9 +60,10 @@ def in_plan_order(finding: Finding, plan: list[PlanStep]) -> Finding:
 
 
 def _next_fixes(
-    forecaster: Forecaster, done: WhatIf, remedies: Mapping[Modelled, Remedy]
+    forecaster: Forecaster, done: WhatIf, remedies: Mapping[Modelled, Remedy], first: list[str]
 ) -> tuple[Modelled, ...]:
-    """The best single fix; else two whose limits hide each other, or one with those it needs."""
+    """The best fix of `first`, or of all; else two whose limits hide each other, or one with those
+    it needs."""
     now = forecaster.outcome(done).rate
     open_fixes = [
         fix
@@ -76,11 +79,16 @@ def _next_fixes(
     ready = [fix for fix in open_fixes if not missing(fix)]
     enabled = [(*missing(fix), fix) for fix in open_fixes if missing(fix)]
     singles: list[tuple[Modelled, ...]] = [(fix,) for fix in ready]
-    for choices in (singles, [*combinations(ready, 2), *enabled]):
-        rates = {fixes: forecaster.outcome(done.plus(fixes)).rate for fixes in choices}
-        paying = {
-            fixes: rate for fixes, rate in rates.items() if rate >= WORTHWHILE ** len(fixes) * now
-        }
+
+    def pays(fixes: tuple[Modelled, ...]) -> bool:
+        """Together they gain enough, and no row loses against the one above."""
+        rates = [forecaster.outcome(done.plus(fixes[:n])).rate for n in range(len(fixes) + 1)]
+        rising = all(after >= LOSING * before for before, after in pairwise(rates))
+        return rising and rates[-1] >= WORTHWHILE ** len(fixes) * now
+
+    preferred = [each for each in singles if each[0].id in first]
+    for choices in (preferred, singles, [*permutations(ready, 2), *enabled]):
+        paying = {each: forecaster.outcome(done.plus(each)).rate for each in filter(pays, choices)}
         if paying:
             best = max(paying.values())
             enough = max(_AS_GOOD * best, now + 0.75 * (best - now))

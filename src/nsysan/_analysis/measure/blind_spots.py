@@ -17,8 +17,11 @@ def scope_notices(scope: Scope) -> list[Notice]:
         how = events.capture.profiler.how_to_add_ranges
         notices.append(Notice("no_nvtx", f"The trace has no NVTX ranges to name its phases. {how}"))
     if scope.steps is None and scope.options.window is None:
+        part = "all GPU activity, start-up included"
+        if scope.window.kind == "range":
+            part = "what follows the start-up, which `--window gpu` includes"
         message = (
-            "No steps were found, so the window is all GPU activity, start-up included. "
+            f"No steps were found, so the window is {part}. "
             "Name the step's range with --step-name, or choose --window START:END."
         )
         notices.append(Notice("no_steps", message))

@@ -6,9 +6,11 @@ import numpy as np
 
 from nsysan._analysis.measure.launches import lacks_launches, launch_times
 from nsysan._analysis.measure.scope import Scope
+from nsysan._analysis.measure.steps.timing import StepSeries
+from nsysan._base.arrays import Array
 from nsysan._base.intervals import Intervals, intersect, union
-from nsysan._base.units import plural
-from nsysan._model.events import Notice, OpKind
+from nsysan._base.units import instant, plural
+from nsysan._model.events import Events, Notice, OpKind, Spans
 from nsysan._model.thresholds import VERDICT_SHARE
 from nsysan._results.diagnosis import Finding
 
@@ -16,6 +18,7 @@ _LOST_WORK = "GPU work went unrecorded, so idle time may not be idle."
 # Where it is not known when work was lost, these verdicts are what a lost stretch looks like.
 _LIKE_LOST_WORK = ("launch_bound", "host_bound")
 _MATTERS = 0.005  # of the window, or of the operations
+_SAME_RANGES, _SAME_LENGTH = 1.5, 3  # factors between two steps that do the same
 _MISSING = {
     OpKind.KERNEL: (
         "dropped_events",
@@ -65,6 +68,16 @@ def find_doubts(scope: Scope) -> list[Doubt]:
             else:
                 said = f"No GPU work was recorded for {count}, which is too little to matter."
                 doubts.append(Doubt(Notice("few_lost_events", said), reason, during[:0]))
+    if scope.steps and len(blank := _blank_steps(scope.events, scope.steps)):
+        during = union(scope.steps.edges[blank], scope.steps.edges[blank + 1])
+        if _lost_during(scope, during):
+            message = (
+                f"No CUDA event was recorded in {len(blank):,} of {len(scope.steps):,} steps, "
+                f"though their ranges are like the others'. The first is at "
+                f"{instant(during.start[0])}. Choose a --window without them, or record fewer "
+                "steps: the profiler's buffers may have filled up."
+            )
+            doubts.append(Doubt(Notice("dropped_events", message), _LOST_WORK, during))
     if scope.steps and lacks_launches(scope.events, scope.steps.launcher):
         message = (
             "The trace lacks the CUDA calls, so GPU work cannot be tied to steps or to causes. "
@@ -74,6 +87,26 @@ def find_doubts(scope: Scope) -> list[Doubt]:
         reason = "the CUDA calls went unrecorded."
         doubts.append(Doubt(Notice("no_cuda_calls", message), reason, whole))
     return doubts
+
+
+def _blank_steps(events: Events, steps: StepSeries) -> Array:
+    """Steps with no CUDA call that look like those with. An idle server's look different."""
+    if steps.source == "kernels" or steps.thread is None:
+        return np.zeros(0, np.int64)
+
+    def count(spans: Spans) -> Array:
+        return np.diff(np.searchsorted(spans.start, steps.host_edges))
+
+    def usual(values: Array, within: float) -> Array:
+        median = np.median(values[working])
+        return np.asarray((values * within >= median) & (values <= within * median))
+
+    threads = events.threads_of(steps.launcher.process)
+    working = np.any([count(events.calls.of(thread)) for thread in threads], axis=0)
+    if working.all() or not working.any():
+        return np.zeros(0, np.int64)
+    alike = usual(count(events.ranges.of(steps.thread)), _SAME_RANGES)
+    return np.flatnonzero(~working & alike & usual(np.diff(steps.host_edges), _SAME_LENGTH))
 
 
 def overrule(scope: Scope, top: Finding, findings: list[Finding]) -> str | None:

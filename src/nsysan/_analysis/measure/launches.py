@@ -7,7 +7,7 @@ import numpy as np
 
 from nsysan._base.arrays import Array, distinct
 from nsysan._base.intervals import EARLIEST
-from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, Ops
+from nsysan._model.events import BEFORE_CAPTURE, NONE, Events, Memory, Ops
 
 _CHUNK = 2**18
 _SAMPLE = 50_000
@@ -68,7 +68,10 @@ def launching_calls(events: Events) -> Array:
 
 def lacks_launches(events: Events, launcher: Launcher) -> bool:
     unknown = sum(np.count_nonzero(ops.call == NONE) for ops in in_chunks(events.ops, launcher))
-    return bool(2 * unknown > launcher.op_count)
+    # Pages of managed memory move with no call.
+    pages = events.ops[events.copies.op[events.copies.memory == Memory.MANAGED]]
+    moved = np.count_nonzero((pages.call == NONE) & launcher.streams[pages.stream])
+    return bool(2 * (unknown - moved) > launcher.op_count - moved)
 
 
 def launch_times(events: Events, ops: Ops) -> Array:

@@ -5,6 +5,7 @@ from functools import cached_property
 from nsysan._analysis.measure.budget import Activity, find_activity
 from nsysan._analysis.measure.launches import Launcher, find_launchers, quick_threshold
 from nsysan._analysis.measure.losses import Losses, find_losses
+from nsysan._analysis.measure.start_up import StartUp, find_start_up
 from nsysan._analysis.measure.steps.timing import StepSeries, find_steps
 from nsysan._base.errors import NsysanError
 from nsysan._base.units import instant
@@ -84,6 +85,15 @@ class Scope:
         return max(self.devices, key=lambda device: self.activity[device].compute.total)
 
     @cached_property
+    def start_up(self) -> StartUp | None:
+        """Among several steps, the slow leading ones are the start-up. A chosen window has none."""
+        if self.options.window is not None or (self.steps and len(self.steps) > 1):
+            return None
+        activity = self.activity[self.main_device]
+        span = self.steps.span if self.steps else (activity.first, activity.last)
+        return find_start_up(self.events, activity, *span)
+
+    @cached_property
     def window(self) -> Window:
         if span := self.options.span:
             return Window("range", *self._recorded_part(*span))
@@ -95,7 +105,10 @@ class Scope:
                 "or use --window gpu."
             )
         activities = self.activity.values()
-        return Window("gpu", min(a.first for a in activities), max(a.last for a in activities))
+        last = max(each.last for each in activities)
+        if self.start_up and self.start_up.steady_from is not None:
+            return Window("range", self.start_up.steady_from, last)
+        return Window("gpu", min(each.first for each in activities), last)
 
     def span(self, device: int) -> tuple[int, int]:
         """The window, as it applies to one device."""

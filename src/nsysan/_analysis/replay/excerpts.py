@@ -47,11 +47,14 @@ def choose_excerpts(events: Events, series: StepSeries, period: int | None) -> l
     def run(at: int, weight: float) -> Excerpt:
         return Excerpt(int(closing[at]), int(closing[at + count]), count, weight)
 
-    best = int(np.abs(excess).argmin())
-    if abs(excess[best]) <= _CLOSE_ENOUGH or excess.min() > 0 or excess.max() < 0:
+    # Steps that launch nothing make a run of no length.
+    if not len(runs := np.flatnonzero(running[count:] > running[:-count])):
+        return []
+    best = int(runs[np.abs(excess[runs]).argmin()])
+    slower, faster = runs[excess[runs] > 0], runs[excess[runs] < 0]
+    if abs(excess[best]) <= _CLOSE_ENOUGH or not len(slower) or not len(faster):
         return [run(best, 1.0)]
     # The middle one of the slow runs, since the nearest would hold only the edge of a stall.
-    slower, faster = np.flatnonzero(excess > 0), np.flatnonzero(excess < 0)
     slow, fast = (
         int(s[np.argsort(excess[s], kind="stable")[len(s) // 2]]) for s in (slower, faster)
     )
@@ -60,7 +63,7 @@ def choose_excerpts(events: Events, series: StepSeries, period: int | None) -> l
 
 
 def _last_kernels(events: Events, series: StepSeries) -> Array:
-    """For each step that launches any, the last kernel that it launches."""
+    """The last kernel launched by the end of each step, from the first step that has one."""
     launched = np.full(len(events.calls), NONE, np.int32)
     first = 0
     for ops in in_chunks(events.ops):
@@ -112,7 +115,9 @@ def record(attribution: Attribution, series: StepSeries, excerpt: Excerpt) -> Re
     events, calls, ops = attribution.events, attribution.events.calls, attribution.events.ops
     opens, closes = (int(calls.start[ops.call[row]]) for row in (excerpt.before, excerpt.last))
     threads = chain_threads(events, series)
-    op = _operations(events, series, opens, closes)
+    # On a clock that is off, the kernel before the run ends before its own launch.
+    since = min(opens - SLOW_CALL_NS, int(ops.end[excerpt.before]) - 1)
+    op = _operations(events, series, since, closes)
     drains = attribution.drains
     near = np.flatnonzero((drains.end > opens) & (drains.start <= closes))
     drain_of = {
@@ -146,10 +151,10 @@ def record(attribution: Attribution, series: StepSeries, excerpt: Excerpt) -> Re
     return Record(table, int(np.searchsorted(table.begin, opens, "right")))
 
 
-def _operations(events: Events, series: StepSeries, opens: int, closes: int) -> Array:
+def _operations(events: Events, series: StepSeries, since: int, closes: int) -> Array:
     parts, first = [], 0
     for ops in in_chunks(events.ops):
-        wanted = ops.end > opens - SLOW_CALL_NS
+        wanted = ops.end > since
         if wanted.any():
             wanted &= series.launcher.streams[ops.stream] & (launch_times(events, ops) <= closes)
         parts.append(np.flatnonzero(wanted) + first)

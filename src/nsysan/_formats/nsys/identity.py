@@ -13,8 +13,8 @@ from nsysan._formats.nsys.export import Export, split_stream, split_thread, text
 from nsysan._model.events import Device, Notice, Process, Stream, Thread
 
 _OTHER_MAKERS = ("Intel", "Microsoft", "AMD", "Radeon")  # Windows lists every display adapter
-_Model: TypeAlias = tuple[str | None, tuple[int, int] | None]  # the name, the compute capability
-_UNKNOWN: _Model = (None, None)
+_Model: TypeAlias = tuple[str | None, tuple[int, int] | None, int | None]  # as in `Device`
+_UNKNOWN: _Model = (None, None, None)
 
 
 @dataclass
@@ -96,14 +96,18 @@ def _devices(
 def _models(export: Export) -> dict[int, _Model]:
     if (table := export.db.table("TARGET_INFO_GPU", "id", "name")) is None:
         return {}
-    version = (
+    numbers = (
         sa.func.coalesce(sa.cast(optional(table, column), sa.Integer), -1)
-        for column in ("computeMajor", "computeMinor")
+        for column in ("computeMajor", "computeMinor", "smCount")
     )
-    rows = export.db.rows(sa.select(table.c.id, text_of(table.c.name), *version))
+    rows = export.db.rows(sa.select(table.c.id, text_of(table.c.name), *numbers))
     return {
-        id_: (name or None, (major, minor) if major > 0 and minor >= 0 else None)
-        for id_, name, major, minor in rows
+        id_: (
+            name or None,
+            (major, minor) if major > 0 and minor >= 0 else None,
+            sms if sms > 0 else None,
+        )
+        for id_, name, major, minor, sms in rows
         if not name.startswith(_OTHER_MAKERS)
     }
 

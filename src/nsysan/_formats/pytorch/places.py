@@ -172,4 +172,5 @@ def _device(id_: int, about: dict[str, Any]) -> Device:
     version = integer(about.get("computeMajor")), integer(about.get("computeMinor"))
     # ROCm puts the number of AMD's own architecture there.
     foreign = re.search("AMD|Radeon|Instinct", name or "") or integer(about.get("warpSize")) == 64
-    return Device(id_, name, None if foreign or NONE in version else version)
+    multiprocessors = max(integer(about.get("numSms")), 0) or None
+    return Device(id_, name, None if foreign or NONE in version else version, multiprocessors)

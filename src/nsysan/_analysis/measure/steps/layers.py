@@ -1,21 +1,24 @@
 """Telling a model's layers from a loop's steps: the kernels of both repeat."""
 
+import re
 from collections import Counter
 
 import numpy as np
 
-from nsysan._analysis.measure.launches import Launcher
+from nsysan._analysis.measure.launches import Launcher, launch_times
 from nsysan._analysis.measure.steps.marked import HostSteps, families, on_one_thread
 from nsysan._analysis.measure.steps.unmarked import Repetition, by_kernels
 from nsysan._base.intervals import Intervals, outermost
 from nsysan._capture.hook.step_names import names_step
-from nsysan._model.events import Events, HostRanges, Role
+from nsysan._model.events import Events, HostRanges, OpKind, Role
 from nsysan._model.names import LAYER_RANGE, LOOP_RANGE, PASS_RANGE
 
 _MIN_LAYERS = 3
 _MOST_LAYERS = 256
 _ENCLOSED = 0.85
 _TURNS_IN_A_RANGE = 1.5
+_WORK_FOLLOWS = 0.8  # of the kernels' time
+_LOOK_UP = re.compile("indexSelect|vectorized_gather|index_elementwise|[Ee]mbedding")
 
 
 def repeated_steps(events: Events, launcher: Launcher, ranges: HostRanges) -> HostSteps | None:
@@ -24,7 +27,26 @@ def repeated_steps(events: Events, launcher: Launcher, ranges: HostRanges) -> Ho
         most = _most_passes(events, ranges, found.steps)
         if most is not None and most < len(found.steps.names):
             found = by_kernels(events, launcher, most)
-    return _unless_layers(events, ranges, found) if found else None
+    if found is None or _is_start_up(events, launcher, found):
+        return None
+    return _unless_layers(events, ranges, found)
+
+
+def _is_start_up(events: Events, launcher: Launcher, found: Repetition) -> bool:
+    """A program repeats itself before its work too, as when it loads weights one by one."""
+    if events.capture.ranged or found.period.trains:
+        return False
+    if not found.steps.sure and len(found.steps.names) < _MIN_LAYERS:
+        return True
+    ops = events.ops[launcher.streams[events.ops.stream] & (events.ops.kind <= OpKind.GRAPH)]
+    length, later = ops.end - ops.start, launch_times(events, ops) >= found.steps.end
+    return bool(length[later].sum() > _WORK_FOLLOWS * length.sum())
+
+
+def _follows_embedding(events: Events, steps: HostSteps) -> bool:
+    """Each pass of a language model looks its tokens up. None of its layers does."""
+    times = launch_times(events, events.ops[events.names_where(_LOOK_UP.search)[events.ops.name]])
+    return bool(len(times)) and bool((times < steps.start[1]).all())
 
 
 def _most_passes(events: Events, ranges: HostRanges, steps: HostSteps) -> int | None:
@@ -47,7 +69,8 @@ def _unless_layers(events: Events, ranges: HostRanges, found: Repetition) -> Hos
     if period.trains:
         return steps
     if (around := _enclosing(events, ranges[ranges.role == Role.USER], steps)) is None:
-        lone_pass = events.capture.ranged and period.framed and not steps.sure
+        lone_pass = period.framed and not steps.sure
+        lone_pass &= events.capture.ranged or _follows_embedding(events, steps)
         return None if lone_pass and len(steps.names) <= _MOST_LAYERS else steps
     name = around.names[0]
     if LOOP_RANGE.search(name) or len(steps.names) > _MOST_LAYERS * len(around.names):

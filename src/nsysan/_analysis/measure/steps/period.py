@@ -33,6 +33,7 @@ class Sequence:
     name: Array  # dense
     symbol: Array  # dense: the name with its grid
     backward: Array  # launched by an autograd thread
+    learns: tuple[Array, Array]  # positions of kernels named like a backward pass, and an optimizer
     uploads: Array  # positions at which a batch arrives from the host
     waits: Array  # and at which the host reads from the GPU, or waits for it
 
@@ -125,6 +126,8 @@ def _judge(sequence: Sequence, anchors: Array) -> _Cut | None:
     if np.median(backward) > 1 - _ONE_PASS > sequence.backward.mean():
         return None  # the layers of one backward pass
     both_passes = np.mean((backward > _ONE_PASS) & (backward < 1 - _ONE_PASS))
+    named = [np.diff(np.searchsorted(at, anchors)) > 0 for at in sequence.learns]
+    both_passes = max(both_passes, np.mean(named[0] & named[1]))
     fed = np.mean(np.diff(np.searchsorted(sequence.uploads, anchors)) == 1)
     score = (explained + loose) / len(sequence.name)
     waits = np.diff(np.searchsorted(sequence.waits, anchors))

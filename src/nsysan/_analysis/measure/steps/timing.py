@@ -7,18 +7,19 @@ from typing import Literal
 import numpy as np
 
 from nsysan._analysis.measure.launches import Launcher, in_chunks, lacks_launches, launch_times
+from nsysan._analysis.measure.start_up import set_up_calls
 from nsysan._analysis.measure.steps import layers, marked
 from nsysan._analysis.measure.steps.marked import HostSteps
 from nsysan._analysis.measure.steps.unmarked import by_kernels
 from nsysan._base.arrays import Array
-from nsysan._base.intervals import EARLIEST, union
-from nsysan._model.causes import Cause, cuda_cause
+from nsysan._base.intervals import EARLIEST
 from nsysan._model.events import Events
 from nsysan._model.options import Options
 from nsysan._model.thresholds import WARM_UP_RATIO
 
 _NUMBERED_STEP = re.compile(r"(step|batch|iter|iteration|it)[\W_]*\d+$", re.IGNORECASE)
 _COLD_RATIO, _LOADING = 10, 0.005  # of the usual step; of the time in such slow ones
+_SETTING_UP = 0.25  # of the time by which steps are slow
 _SAME_COUNT = 0.34  # three steps may show only two whole periods of kernels
 
 
@@ -88,11 +89,10 @@ def find_steps(events: Events, launcher: Launcher, options: Options) -> StepSeri
     )
     if found.source != "kernels":
         series = _with_launches(events, series)
-    if not events.capture.ranged:
-        return _without_warm_up(series, WARM_UP_RATIO)
-    # Someone chose this part, so a slow first step counts, unless the program is plainly cold.
-    warm = _without_warm_up(series, _COLD_RATIO)
-    return warm if warm.left_out and _loads_code(events, series.span[0], warm.span[0]) else series
+    warm = _without_warm_up(series)
+    # Someone chose a capture range, so a slow first step counts, unless the program is cold.
+    chosen = events.capture.ranged and warm.left_out and not _is_cold(events, series, warm)
+    return series if chosen else warm
 
 
 def _with_launches(events: Events, series: StepSeries) -> StepSeries:
@@ -138,15 +138,18 @@ def _host_steps(events: Events, launcher: Launcher, options: Options) -> HostSte
     return periodic or named
 
 
-def _loads_code(events: Events, start: int, end: int) -> bool:
-    loading = events.names_where(lambda name: cuda_cause(name) == Cause.CUDA_INIT)
-    calls = events.calls[loading[events.calls.name]]
-    return union(calls.start, calls.end).clip(start, end).total >= _LOADING * (end - start)
+def _is_cold(events: Events, series: StepSeries, warm: StepSeries) -> bool:
+    """Whether setting up explains why the steps before the `warm` ones are slow."""
+    start, end, usual = series.span[0], warm.span[0], np.median(np.diff(warm.edges))
+    loads, allocations = (each.clip(start, end).total for each in set_up_calls(events, start, end))
+    if series.edges[1] - start > _COLD_RATIO * usual and loads >= _LOADING * (end - start):
+        return True  # most of a library's set-up makes no CUDA call
+    return bool(loads + allocations >= _SETTING_UP * (end - start - warm.left_out * usual))
 
 
-def _without_warm_up(series: StepSeries, ratio: float) -> StepSeries:
+def _without_warm_up(series: StepSeries) -> StepSeries:
     lengths = np.diff(series.edges)
     # The lower median, so that a slow first step of two is seen as slow.
     usual = np.sort(lengths)[(len(lengths) - 1) // 2]
-    first = int(np.argmax(lengths <= ratio * usual)) if usual else 0
+    first = int(np.argmax(lengths <= WARM_UP_RATIO * usual)) if usual else 0
     return replace(series.between(first, len(series)), left_out=first)

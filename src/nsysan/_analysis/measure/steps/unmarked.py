@@ -1,10 +1,11 @@
 """Steps from the repetition of kernels."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from nsysan._analysis.measure.batches import batch_copies
+from nsysan._analysis.measure.batches import large_uploads
 from nsysan._analysis.measure.launches import Launcher, launch_times
 from nsysan._analysis.measure.steps.marked import HostSteps
 from nsysan._analysis.measure.steps.period import Period, Sequence, find_period
@@ -17,6 +18,9 @@ _MIN_STEPS = 2
 _MIN_STEPS_OF_ONE_KERNEL = 5
 _MIN_STEPS_OF_LATER_LOOP = 5
 _LATER_LOOPS = 3
+# Of kernels, for trainers that have no autograd thread.
+_BACKWARD = re.compile(r"backward|(?<![a-z])bwd|wgrad", re.IGNORECASE)
+_OPTIMIZER = re.compile(r"(?<![a-z])(adam|sgd|rmsprop)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -143,9 +147,14 @@ def _sequence(events: Events, launcher: Launcher, rows: Array, times: Array) -> 
         found = np.unique(np.searchsorted(times, at))
         return np.asarray(found[found < len(rows)])
 
-    uploads = positions(launch_times(events, events.ops[batch_copies(events, launcher)]))
+    uploads = positions(launch_times(events, events.ops[large_uploads(events, launcher)[0]]))
     symbol = _dense((mixed ^ mixed >> 20) & 0xFFFFF)
-    return Sequence(name, symbol, backward, uploads, positions(_wait_times(events, launcher)))
+    derives, updates = (
+        np.flatnonzero(events.names_where(each.search)[events.ops.name[rows]])
+        for each in (_BACKWARD, _OPTIMIZER)
+    )
+    waits = positions(_wait_times(events, launcher))
+    return Sequence(name, symbol, backward, (derives, updates), uploads, waits)
 
 
 def _wait_times(events: Events, launcher: Launcher) -> Array:
