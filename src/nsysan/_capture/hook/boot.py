@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 #: Without torch there are no steps to mark, but there are stacks to sample.
 _GPU_LIBRARIES = ("torch", "jax", "tensorflow", "cupy", "numba.cuda", "cuda.bindings", "warp")
-_WATCHED = (*_GPU_LIBRARIES, "torch._dynamo", "nvtx", "safetensors.torch")
+_PATCHED = "torch._dynamo", "nvtx", "safetensors.torch", "transformers.generation.utils"
+_WATCHED = (*_GPU_LIBRARIES, *_PATCHED)
 
 
 class _Watcher:
