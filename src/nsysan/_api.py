@@ -102,12 +102,15 @@ def open(path: _PathLike, **view: Unpack[_Reading]) -> Trace:
 
 
 def compare(
-    *paths: _PathLike, max_slowdown: float | None = None, **view: Unpack[_Reading]
+    *paths: _PathLike,
+    max_slowdown: float | None = None,
+    max_memory_growth: float | None = None,
+    **view: Unpack[_Reading],
 ) -> Comparison:
     """What changed between runs. A folder stands for the repeated runs in it."""
     from nsysan._session.compare import compare_files
 
-    return compare_files(list(map(Path, paths)), Options(**view), max_slowdown)
+    return compare_files(list(map(Path, paths)), Options(**view), max_slowdown, max_memory_growth)
 
 
 def ranks(

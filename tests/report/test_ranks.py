@@ -56,14 +56,13 @@ def test_a_rank_without_detail_says_why_and_how_to_get_it(files, view, tmp_path,
     assert page.text(".of-run") == "rank 1"
 
 
-def test_ranks_command_writes_a_page_whose_rows_say_how_to_get_detail(
-    recorded, cli, view, tmp_path
-):
+def test_ranks_command_leads_to_the_timeline_of_one_trace_too(recorded, cli, view, tmp_path):
     assert cli("ranks", recorded("two-processes"), "--report", tmp_path / "job.html").code == 0
     page = view(tmp_path / "job.html")
     assert page.shown(".heat-map image").count() == 1
     page.click(".rank-table tbody tr")
-    assert page.text(".rank-table .no-detail").startswith("pid 2513 has no timeline here")
+    assert page.in_sight(".of-run") and page.outline
+    assert page.text(".run .lede").count("The straggler is pid 2513") == 1
 
 
 def test_one_trace_of_two_ranks_has_one_name_colour_and_cost_for_the_wait(recorded, view, tmp_path):

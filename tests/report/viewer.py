@@ -10,6 +10,8 @@ _IN_SIGHT = """part => {
   const { x, y } = part.getBoundingClientRect();
   return part.contains(document.elementFromPoint(x + 5, y + 5));
 }"""
+_DRAWN_TO_FIT = """() => [...document.querySelectorAll(".run:not([hidden]) .lanes")]
+  .every((plot) => plot.layout.width === plot.clientWidth)"""
 # Each pixel counts by how far it lies from the lane's backdrop towards the tone's colour.
 _INK = """async ([png, tone]) => {
   const image = Object.assign(new Image(), { src: `data:image/png;base64,${png}` });
@@ -53,8 +55,7 @@ class Viewer:
         self.wait()
 
     def wait(self):
-        """A page without charts is ready once it has loaded."""
-        self.page.wait_for_selector("html[data-ready], html:not(:has(#tip))")
+        self.page.wait_for_selector("html[data-ready]")
         self.settle()
 
     def copied(self, selector):
@@ -62,6 +63,12 @@ class Viewer:
         self.click(f"{selector} .copy")
         self.shown(f"{selector} .copy:text-is('Copied')").first.wait_for()
         return self.page.evaluate("navigator.clipboard.readText()")
+
+    def resize(self, width):
+        """Returns once the charts are drawn for that width."""
+        self.page.set_viewport_size({"width": width, "height": 720})
+        self.page.wait_for_function(_DRAWN_TO_FIT)
+        self.settle()
 
     def fits(self, width):
         """Whether, in so narrow a window, nothing sticks out and each speed has a bar to see."""

@@ -27,6 +27,7 @@ def ranks(
     from nsysan._render.terminal.ranks import show
 
     if report is not None:
+        from nsysan._model.options import Options
         from nsysan._session.report import check_target, write_ranks_report
 
         check_target(report)  # now, not after the analysis
@@ -34,7 +35,7 @@ def ranks(
     result = nsysan.ranks(*traces, jobs=jobs, scheduler=scheduler, **view)
     output.emit(result, form, lambda: show(result), then=_next(result, traces))
     if report is not None:
-        write_ranks_report(result, report)
+        write_ranks_report(result, traces, Options(**view), report)
         say(f"Wrote {report}")
 
 

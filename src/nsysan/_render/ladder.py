@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from nsysan._base.units import figure, plural
+from nsysan._base.units import figure, plural, size
 from nsysan._model.thresholds import WORTHWHILE
 from nsysan._render import kernel_phrases, phrases
 from nsysan._results.advice import Advice, Opportunity
@@ -80,12 +80,14 @@ def of_opportunities(found: list[Opportunity]) -> Iterator[Row]:
 def of_tuning(result: Tuning) -> Iterator[Row]:
     for rung in result.rungs:
         spread = f", {rate_range(rung.low, rung.high)}" if rung.low and rung.high else ""
+        facts = [plural(rung.runs, "run") + spread * (rung.runs > 1)] * bool(rung.runs)
+        facts += [f"peak memory {size(rung.peak_memory_bytes)}"] if rung.peak_memory_bytes else []
         yield Row(
             f"+ {rung.title}" if rung.fixes else rung.title,
             "measured" if rung.kept else "dropped",
             rung.steps_per_s,
             rung.gain,
             (rung.predicted, rung.predicted) if rung.predicted else None,
-            plural(rung.runs, "run") + spread * (rung.runs > 1) if rung.runs else "",
+            " · ".join(facts),
             "" if rung.steps_per_s else "no valid run",
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from nsysan._base.units import duration, percent
 from nsysan._model.events import Notice
-from nsysan._render import kernel_phrases, ladder, phrases
+from nsysan._render import changes, kernel_phrases, ladder, phrases
 from nsysan._render.console import printable
 from nsysan._results.advice import Advice, Opportunity
 from nsysan._results.comparison import Comparison
@@ -42,19 +42,27 @@ def diagnosis(result: Diagnosis) -> str:
         blocks.append(f"**Kernels:** {_text(kernel_phrases.compute_line(result.compute))}")
     blocks += _opportunities(kernel_phrases.beyond_plan(result))
     if result.verdict in NO_FINDING and result.top_kernels:
-        rows = [[k.short_name, f"{k.count:,}", duration(k.total_ns)] for k in result.top_kernels]
-        blocks += ["#### Where the time goes", _table(["kernel", "launches", "time"], rows)]
+        steps, each = result.devices[0].step_count, " a step" * bool(result.devices[0].step_count)
+        rows = [
+            [
+                k.short_name,
+                kernel_phrases.launches(k.count, steps),
+                duration(k.total_ns / (steps or 1)),
+            ]
+            for k in result.top_kernels
+        ]
+        header = ["kernel", f"launches{each}", f"time{each}"]
+        blocks += ["#### Where the time goes", _table(header, rows)]
     return "\n\n".join(blocks + _warnings(result.warnings))
 
 
 def comparison(result: Comparison) -> str:
     blocks = [f"### nsysan: {f'gate {result.gate}' if result.gate else 'comparison'}"]
     blocks.append(f"**{_text(result.summary)}** {_text(result.gate_reason or '')}".strip())
-    blocks.append(_table(phrases.RUN_COLUMNS, map(phrases.run_row, result.runs)))
+    blocks.append(_table(*phrases.run_table(result.runs)))
     kinds = " or ".join(dict.fromkeys(run.window.kind for run in result.runs))
     blocks.append(f"Window of each run: {kinds}.")
-    if result.changes:
-        blocks.append(_table(phrases.CHANGE_COLUMNS, map(phrases.change_row, result.changes)))
+    blocks += [_table(header, rows) for header, rows in changes.tables(result, "… ")]
     return "\n\n".join(blocks + _warnings(result.warnings))
 
 

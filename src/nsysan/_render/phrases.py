@@ -12,7 +12,8 @@ from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis, Finding, rate_
 from nsysan._results.measures import CopyGroup
 
 if TYPE_CHECKING:
-    from nsysan._results.comparison import Change, Run
+    from nsysan._results.comparison import Run
+    from nsysan._results.ranks import Ranks
 
 UNKNOWN = "–"
 
@@ -104,6 +105,8 @@ def budget_notes(device: DeviceDiagnosis) -> dict[str, str]:
         facts = [amount + direction(copy), copy.memory, bandwidth(copy)]
         facts = [fact for fact in facts if fact not in ("device", "unknown", UNKNOWN)]
         notes["copy"] = ", ".join([*facts, f"{hidden(copy.hidden_ns, copy.total_ns)} hidden"])
+    if 2 * sum(group.total_ns - group.hidden_ns for group in device.copies) < device.copy_ns:
+        notes["copy"] = "mostly memsets"
     shares = [(cause, ns / device.idle_ns) for cause, ns in device.causes.items()]
     notes["idle"] = ", ".join(f"{percent(s)} {cause}" for cause, s in shares[:2] if s >= 0.1)
     return notes
@@ -113,10 +116,16 @@ def estimate(expected: float, low: float, high: float) -> str:
     return f"about {figure(expected)} steps/s ({rate_range(low, high)})"
 
 
-RUN_COLUMNS = ["run", "steps/s", "vs previous", "vs first", "idle", "copy hidden", "verdict"]
+def run_table(runs: list[Run]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows. Memory has a column only if some run's is known."""
+    header = ["run", "steps/s", "vs previous", "vs first", "idle", "copy hidden"]
+    rows, peaks = list(map(_run_row, runs)), [run.peak_memory_bytes for run in runs]
+    for row, peak in zip(rows, peaks, strict=True) if any(peaks) else ():
+        row.insert(-1, size(peak) if peak else UNKNOWN)
+    return [*header, *["memory"] * any(peaks), "verdict"], rows
 
 
-def run_row(run: Run) -> list[str]:
+def _run_row(run: Run) -> list[str]:
     def times(ratio: float | None) -> str:
         return UNKNOWN if ratio is None else f"{ratio:.2f}×"
 
@@ -131,10 +140,16 @@ def run_row(run: Run) -> list[str]:
     ]
 
 
-CHANGE_COLUMNS = ["per step", "", "before", "after", "change"]
-
-
-def change_row(change: Change) -> list[str]:
-    difference = change.after_ns - change.before_ns
-    signed = f"{'+' if difference > 0 else ''}{duration(difference)}"
-    return [change.kind, change.name, duration(change.before_ns), duration(change.after_ns), signed]
+def straggler_cost(job: Ranks) -> str:
+    """Why that is less than all that the others wait."""
+    assert job.straggler
+    stepped = job.straggler.cost_per_step_ns is not None
+    waits = {r.name: r.waiting_ns / (r.step_count or 1 if stepped else 1) for r in job.ranks}
+    own, others = waits.pop(job.straggler.name), sorted(waits.values())
+    cost = job.straggler.cost_per_step_ns or job.straggler.cost_ns
+    span = " to ".join(dict.fromkeys(map(duration, (others[0], others[-1]))))
+    who = "The others communicate or wait" if others[1:] else "The other communicates or waits"
+    return (
+        f"{who} {span}{' a step' * stepped}, and {job.straggler.name} itself {duration(own)}. "
+        f"Only the difference, typically {duration(cost)}, is put down to it."
+    )

@@ -38,6 +38,7 @@ class Run:
     causes: dict[str, int] | None
     verdict: str
     predicted: Forecast | None
+    peak_memory_bytes: int | None = None  # that tensors took on the GPU; of repeats, the largest
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Comparison(Tabular):
     max_slowdown: float | None
     gate: Literal["pass", "fail", "inconclusive"] | None
     gate_reason: str | None
+    memory_growth: float | None = None  # percent, of the last run's peak over the first's
+    max_memory_growth: float | None = None
 
     _TABLE = "runs", Run
 

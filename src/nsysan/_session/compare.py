@@ -1,5 +1,6 @@
 """The sides of a comparison: each a trace, or a folder of repeated runs."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,14 +30,17 @@ def find_sides(paths: Sequence[Path]) -> list[Side]:
 
 
 def compare_files(
-    paths: Sequence[Path], options: Options, max_slowdown: float | None
+    paths: Sequence[Path], options: Options, max_slowdown: float | None, max_growth: float | None
 ) -> Comparison:
     sides = find_sides(paths)
     if len(sides) < 2:
         raise NsysanError("A comparison needs two traces or more. For one, use `nsysan diagnose`.")
-    if max_slowdown is not None and len(sides) != 2:
-        raise NsysanError("--max-slowdown takes two sides, BASE and NEW. Put repeats in folders.")
+    for flag, limit in (("--max-slowdown", max_slowdown), ("--max-memory-growth", max_growth)):
+        if limit is not None and len(sides) != 2:
+            raise NsysanError(f"{flag} takes two sides, BASE and NEW. Put repeats in folders.")
+    if max_growth is not None and not 0 <= max_growth < math.inf:
+        raise NsysanError(f"--max-memory-growth is a percentage of 0 or more, not {max_growth}.")
     if max_slowdown is not None and not 0 <= max_slowdown < 100:
         raise NsysanError(f"--max-slowdown is a percentage from 0 to 100, not {max_slowdown}.")
     runs = [(name, [Session(run, options).summary() for run in runs]) for name, runs in sides]
-    return compare_runs(runs, max_slowdown)
+    return compare_runs(runs, max_slowdown, max_growth)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
@@ -16,9 +17,10 @@ from nsysan._analysis.ranks.processes import find_placements
 from nsysan._base.errors import NsysanError
 from nsysan._base.files import atomic, is_page
 from nsysan._base.progress import stage
+from nsysan._formats.folders import rank_files
 from nsysan._model.events import Events
 from nsysan._model.options import Options
-from nsysan._render.html.content import RunContent, fold_numbered, heat_map
+from nsysan._render.html.content import KERNELS, RANGES, RunContent, fold_numbered, heat_map
 from nsysan._render.html.flame import find_flames
 from nsysan._render.html.page import render, render_tuning
 from nsysan._render.kernel_phrases import alike_together
@@ -35,8 +37,7 @@ from nsysan._session.session import Session
 MARKS = 400_000  # for one timeline
 _PAGE_MARKS = 750_000
 _GAPS = 40
-_RANKS_IN_DETAIL = 4
-_RANK_MARKS = _PAGE_MARKS // _RANKS_IN_DETAIL
+_RANKS_IN_DETAIL = 8
 
 
 def write_report(
@@ -48,24 +49,38 @@ def write_report(
     check_target(target)
     options = replace(options, shared=True)
     if _are_ranks(files := [run for side in sides for run in side.runs]):
-        _write(_job_page(files, options), target)
+        write_ranks_report(ranks_in_files(files, options, jobs=1), files, options, target)
         return
-    marks, comparing = min(MARKS, _PAGE_MARKS // len(sides)), len(sides) > 1
+    marks, comparing = _marks(len(sides)), len(sides) > 1
     runs, summaries = zip(
         *(_side(side, options, marks, comparing, opened) for side in sides), strict=True
     )
     named = [(side.name, each) for side, each in zip(sides, summaries, strict=True)]
-    _write(render(list(runs), compare_runs(named, None) if comparing else None), target)
+    _write(render(list(runs), compare_runs(named) if comparing else None), target)
 
 
-def write_ranks_report(result: Ranks, target: Path) -> None:
+def write_ranks_report(job: Ranks, paths: Sequence[Path], options: Options, target: Path) -> None:
+    """All ranks side by side, and some in detail, the straggler first."""
     check_target(target)
-    _write(render([], job=result, heat=heat_map(result)), target)
+    files, late = rank_files(paths)[0], job.straggler and job.straggler.name
+    in_order = sorted(job.ranks, key=lambda rank: rank.name != late)
+    shown = list(dict.fromkeys(rank.source for rank in in_order))[:_RANKS_IN_DETAIL]
+    runs = []
+    for name in shown:
+        # What a cluster has read may be too large for this machine. The page says what it lacks.
+        with suppress(NsysanError, MemoryError):
+            runs.append(_in_job(name, Session(files[name], options), job, _marks(len(shown))))
+    _write(render(runs, job=job, heat=heat_map(job)), target)
 
 
-def write_tuning_report(result: Tuning, target: Path) -> None:
+def write_tuning_report(result: Tuning, target: Path, profiles: Sequence[Session] = ()) -> None:
+    """`profiles`: of the job as it is and then, if there is one, with the fixes that were kept."""
     check_target(target)
-    _write(render_tuning(result), target)
+    runs = [
+        _gather(Side(name, [profile.path]), profile.with_options(shared=True), _marks(2))
+        for name, profile in zip(("Before", "After"), profiles, strict=False)
+    ]
+    _write(render_tuning(result, runs), target)
 
 
 def write_perfetto(trace: Path, target: Path, nsys: str | None) -> None:
@@ -86,24 +101,17 @@ def _rank_number(file: Path) -> int:
     return int(match[1]) if (match := RANK_IN_NAME.search(file.name)) else -1
 
 
-def _job_page(files: list[Path], options: Options) -> str:
-    """All ranks side by side, and a few in detail, the straggler first."""
-    job = ranks_in_files(files, options, jobs=1)
-    read = {rank.file for rank in job.ranks}
-    late = job.straggler and job.straggler.file
-    in_order = sorted(files, key=lambda file: (file.name != late, _rank_number(file)))
-    runs = [
-        _in_job(_gather(Side(file.name, [file]), Session(file, options), _RANK_MARKS), job)
-        for file in [file for file in in_order if file.name in read][:_RANKS_IN_DETAIL]
-    ]
-    return render(runs, job=job, heat=heat_map(job))
+def _marks(runs: int) -> int:
+    return min(MARKS, _PAGE_MARKS // runs)
 
 
-def _in_job(run: RunContent, job: Ranks) -> RunContent:
-    """Its waiting is put down to the straggler."""
-    names = [rank.name for rank in job.ranks if rank.file == run.name]
+def _in_job(name: str, session: Session, job: Ranks, marks: int) -> RunContent:
+    """One file of it. Its waiting is put down to the straggler of the whole job."""
+    session.ranks = None
+    run = _gather(Side(name, [session.path]), session, marks)
+    names = [rank.name for rank in job.ranks if rank.source == name]
     diagnosis = with_ranks(run.diagnosis, job)
-    if job.straggler and job.straggler.file == run.name:  # which does not wait for itself
+    if job.straggler and [job.straggler.name] == names:  # which does not wait for itself
         alone = replace(
             job, straggler=None, summary="The others wait for this rank, not it for them"
         )
@@ -136,8 +144,11 @@ def _gather(side: Side, session: Session, marks: int) -> RunContent:
     gaps = sorted(gaps, key=lambda each: -each[1].duration_ns)[:_GAPS]
     spots = [Extent(None, f.look_at.start_ns, f.look_at.end_ns) for f in diagnosis.findings]
     spots += [Extent(None, gap.start_ns, gap.start_ns + gap.duration_ns) for _, gap in gaps]
+    kernels = alike_together(session.measure(find_kernels).kernels)
+    ranges = fold_numbered(session.measure(find_ranges).ranges)
+    listed = [k.short_name for k in kernels[:KERNELS]] + [r.name for r in ranges[:RANGES]]
     with stage("Drawing the timeline"):
-        timeline = build_timeline(session.attribution, spots, marks, peers)
+        timeline = build_timeline(session.attribution, spots, marks, peers, listed)
     return RunContent(
         name=side.name,
         rank=None,
@@ -147,13 +158,13 @@ def _gather(side: Side, session: Session, marks: int) -> RunContent:
         step_source=session.scope.steps.source if session.scope.steps else None,
         gaps=gaps,
         gap_count=sum(device.gap_count for device in devices),
-        kernels=alike_together(session.measure(find_kernels).kernels),
-        ranges=fold_numbered(session.measure(find_ranges).ranges),
+        kernels=kernels,
+        ranges=ranges,
         timeline=timeline,
         flames=find_flames(found),
         ranks=session.ranks,
         heat=heat_map(session.ranks) if session.ranks else None,
-        gpus_of=_gpus_of(session.events) if session.ranks and len(devices) > 1 else {},
+        gpus_of=_gpus_of(session.events) if len(devices) > 1 else {},
     )
 
 

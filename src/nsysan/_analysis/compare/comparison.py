@@ -5,7 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, geometric_mean, mode
 from typing import Literal
 
-from nsysan._analysis.compare.gate import find_slowdown, judge
+from nsysan._analysis.compare.gate import (
+    Gate,
+    find_slowdown,
+    judge,
+    judge_memory,
+    memory_growth,
+    worst_of,
+)
 from nsysan._analysis.compare.kernels import Tally, explain, kernel_tallies, kind_tallies
 from nsysan._analysis.compare.seen import fixes_seen
 from nsysan._analysis.compare.summary import RunSummary
@@ -28,7 +35,11 @@ _MOST = 5
 _OTHER_WORK = 0.03
 
 
-def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | None) -> Comparison:
+def compare_runs(
+    sides: Sequence[tuple[str, list[RunSummary]]],
+    limit: float | None = None,
+    memory_limit: float | None = None,
+) -> Comparison:
     sides, copies = _without_copies(sides)
     base, new = sides[0][1], sides[-1][1]
     runs = [
@@ -42,9 +53,12 @@ def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | N
             warnings |= {(w.id, name): Notice(w.id, f"{name}: {w.message}") for w in own}
             warnings |= {(w.id, name): w for w in mismatches(name, base[0], repeat)}
     slowdown = find_slowdown(base, new)
-    gate, reason = (None, None) if limit is None else judge(slowdown, limit)
-    if gate and any(warning.id in UNRELIABLE_IDLE for warning in warnings.values()):
-        gate, reason = "inconclusive", "Some of a run's events are missing. See the warnings."
+    judged: list[tuple[Gate, str]] = [] if limit is None else [judge(slowdown, limit)]
+    if judged and any(warning.id in UNRELIABLE_IDLE for warning in warnings.values()):
+        judged = [("inconclusive", "Some of a run's events are missing. See the warnings.")]
+    if memory_limit is not None:
+        judged.append(judge_memory(runs[0], runs[-1], memory_limit))
+    gate, reason = worst_of(judged)
     return Comparison(
         window=runs[0].window,
         warnings=[*copies, *warnings.values()],
@@ -55,6 +69,8 @@ def compare_runs(sides: Sequence[tuple[str, list[RunSummary]]], limit: float | N
         max_slowdown=limit,
         gate=gate,
         gate_reason=reason,
+        memory_growth=memory_growth(runs[0], runs[-1]),
+        max_memory_growth=memory_limit,
     )
 
 
@@ -85,6 +101,7 @@ def _run(
     first, rate = repeats[0], _rate(repeats)
     budget = per_step(repeats, budget_of) or {}
     copying = sum(run.memcpy_ns for run in repeats)
+    peaks = [run.peak_bytes for run in repeats if run.peak_bytes]
 
     def over(other: float | None) -> float | None:
         return rate / other if rate and other else None
@@ -107,6 +124,7 @@ def _run(
         causes=per_step(repeats, lambda run: run.device.causes),
         verdict=mode(run.diagnosis.verdict for run in repeats),
         predicted=forecast(previous[0], first) if previous else None,
+        peak_memory_bytes=max(peaks) if len(peaks) == len(repeats) else None,
     )
 
 

@@ -1,13 +1,16 @@
-"""Whether a slowdown is beyond a limit, given how far identical runs lie apart."""
+"""Whether a slowdown or a growth in memory is beyond its limit, and beyond noise."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean, variance
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from nsysan._analysis.compare.summary import RunSummary
+from nsysan._base.units import size
 from nsysan._model.causes import Cause
-from nsysan._results.comparison import Slowdown
+from nsysan._results.comparison import Run, Slowdown
+
+Gate: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
 # Half of the 95% interval of one run: for the GPU's own time, and for time that hangs on the host.
 _GPU_NOISE = 0.005
@@ -32,9 +35,31 @@ def find_slowdown(base: Sequence[RunSummary], new: Sequence[RunSummary]) -> Slow
     return Slowdown(expected, low, high, all(measured))
 
 
-def judge(
-    slowdown: Slowdown | None, limit: float
-) -> tuple[Literal["pass", "fail", "inconclusive"], str]:
+def worst_of(judged: list[tuple[Gate, str]]) -> tuple[Gate | None, str | None]:
+    order: list[Gate] = ["fail", "inconclusive", "pass"]
+    judged = sorted(judged, key=lambda each: order.index(each[0]))
+    return (judged[0][0], " ".join(reason for _, reason in judged)) if judged else (None, None)
+
+
+def memory_growth(base: Run, new: Run) -> float | None:
+    before, after = base.peak_memory_bytes, new.peak_memory_bytes
+    return 100 * (after - before) / before if before and after else None
+
+
+def judge_memory(base: Run, new: Run, limit: float) -> tuple[Gate, str]:
+    if (growth := memory_growth(base, new)) is None:
+        unknown = " and ".join(run.file for run in (base, new) if not run.peak_memory_bytes)
+        return "inconclusive", (
+            f"The peak memory of {unknown} is unknown. `nsysan profile` records it for PyTorch."
+        )
+    before, after = (size(run.peak_memory_bytes or 0) for run in (base, new))
+    said = f"Peak memory goes from {before} to {after} ({growth:+z.1f}%)"
+    if growth <= limit:
+        return "pass", f"{said}, within the limit of {limit:g}%."
+    return "fail", f"{said}, beyond the limit of {limit:g}%."
+
+
+def judge(slowdown: Slowdown | None, limit: float) -> tuple[Gate, str]:
     if slowdown is None:
         return "inconclusive", "A run has no steps, so its speed is unknown. Try --step-name."
     interval = f"{slowdown.low:z.1f}% to {slowdown.high:z.1f}%"

@@ -9,6 +9,7 @@ from nsysan._analysis.diagnose.diagnosis import diagnose
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.measure.kernels import by_kernel, by_kind, find_uses
 from nsysan._analysis.measure.overlap import device_overlap
+from nsysan._analysis.measure.probe import peak_bytes
 from nsysan._analysis.replay.forecaster import Forecaster, Refusal
 from nsysan._model.names import GRAPH_LAUNCH_CALL, SYNC_CALL
 from nsysan._results.diagnosis import DeviceDiagnosis, Diagnosis
@@ -30,6 +31,7 @@ class RunSummary:
     memcpy_hidden_ns: int
     syncs: int
     graph_replays: int
+    peak_bytes: int | None
     forecaster: Forecaster | Refusal
 
     @property
@@ -75,5 +77,6 @@ def summarise(found: Findings, forecaster: Forecaster | Refusal) -> RunSummary:
         overlap.memcpy_hidden_ns,
         count(SYNC_CALL),
         count(GRAPH_LAUNCH_CALL),
+        peak_bytes(scope),
         forecaster,
     )

@@ -1,20 +1,23 @@
 """What a page is made from. None of it holds on to a trace's events."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from nsysan._base.arrays import Array
 from nsysan._model.events import Capture
+from nsysan._render.html import words
 from nsysan._render.html.flame import Flames
-from nsysan._render.timeline.model import Timeline
+from nsysan._render.timeline.listed import folded
+from nsysan._render.timeline.model import TONES, Timeline
 from nsysan._render.timeline.steps import BARS
 from nsysan._results.diagnosis import Diagnosis
 from nsysan._results.measures import Gap, Kernel, Range
 from nsysan._results.ranks import Ranks
 
+KERNELS, RANGES = 50, 100  # rows of their tables
 _MEMBERS = 3
 
 
@@ -64,13 +67,26 @@ class RunContent:
     heat: HeatMap | None
     gpus_of: dict[int, list[int]]  # by pid, where there are several to tell apart
 
+    @cached_property
+    def findable(self) -> set[str]:
+        """The names that a search of its timeline finds. Nothing else is made a link to it."""
+        found = set()
+        for lane in (lane for group in self.timeline.groups for lane in group.lanes):
+            names = [self.timeline.names[name][0] for name in np.unique(lane.marks.name).tolist()]
+            found |= {*names, *map(folded, names)}
+            if lane.kind in ("kernels", "copies", "idle"):
+                tones = [TONES[tone] for tone in np.unique(lane.marks.tone).tolist()]
+                tones += ["idle"] * (lane.kind == "idle" and bool(tones))
+                found |= {words.LABELS[tone] for tone in tones}
+        return found - {""}
+
 
 def fold_numbered(ranges: list[Range]) -> list[Range]:
     """A numbered name that recurs, such as `layer 2`, keeps its own row."""
     rows, families = [], defaultdict(list)
     for item in ranges:
         if item.count == 1:
-            families[re.sub(r"\d+", "N", item.name)].append(item)
+            families[folded(item.name)].append(item)
         else:
             rows.append(item)
     for name, members in families.items():

@@ -11,19 +11,23 @@ from markupsafe import Markup
 from nsysan._base import units
 from nsysan._base.files import PAGE_SIGNATURE
 from nsysan._model.causes import Cause
-from nsysan._render import kernel_phrases, ladder, phrases
+from nsysan._render import changes, kernel_phrases, ladder, phrases
 from nsysan._render.console import printable
-from nsysan._render.html import words
+from nsysan._render.html import content, payload, ranks, words
 from nsysan._render.html.payload import shorten
+from nsysan._render.timeline.gpu import copy_name
 from nsysan._version import VERSION
 
 _STYLES = ("theme", "page", "ladders", "charts", "flame")
+_SCRIPTS = (
+    *("copy", "common", "lanes", "columns", "paint", "figure", "hover", "search", "timeline"),
+    *("overview", "steps", "comparison", "heat", "flame", "tables"),
+    *("reading", "address", "links", "tabs", "main"),
+)
 _LONGEST_TEXT = 2000
 
 
-def fill(
-    template: str, scripts: tuple[str, ...], redact: Callable[[str], str], **values: object
-) -> str:
+def fill(template: str, redact: Callable[[str], str], **values: object) -> str:
     def as_text(value: object) -> object:
         """Control and direction characters are spelled out, as in the terminal."""
         if not isinstance(value, str) or isinstance(value, Markup) or value in words.TONES:
@@ -41,18 +45,30 @@ def fill(
     for unit in ("duration", "figure", "instant", "percent", "plural", "size"):
         environment.filters[unit] = getattr(units, unit)
     environment.filters["code_lines"] = partial(_code_lines, redact=redact)
+    # Redacted once more, a name would differ from the timeline's.
+    environment.filters["as_drawn"] = lambda name: Markup.escape(shorten(name))
     environment.globals |= {
         "phrases": phrases,
         "kernel_phrases": kernel_phrases,
         "words": words,
         "ladder": ladder,
+        "changes": changes,
+        "KERNELS": content.KERNELS,
+        "RANGES": content.RANGES,
+        "copy_name": copy_name,
+        "rank_links": ranks.rank_links,
+        "job_clock": ranks.job_clock,
+        "pack": lambda data: Markup(payload.pack(data)),
+        "timeline_data": payload.timeline_data,
+        "heat_data": payload.heat_data,
+        "plotly": _plotly,
     }
     return environment.get_template(template).render(
         signature=Markup(PAGE_SIGNATURE),
         version=VERSION,
         styles=_joined(_STYLES, "css") + _cause_colors(),
         theme=_joined(("theme",), "js"),
-        scripts=_joined(("copy", *scripts), "js"),
+        scripts=_joined(_SCRIPTS, "js"),
         **values,
     )
 
@@ -65,6 +81,10 @@ def _code_lines(text: str, redact: Callable[[str], str]) -> tuple[list[Markup], 
         for line in lines
     ]
     return list(map(Markup.escape, shown)), shown == lines
+
+
+def _plotly() -> Markup:
+    return Markup((files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"))
 
 
 def _joined(names: tuple[str, ...], ending: str) -> Markup:

@@ -1,25 +1,23 @@
 """The pages: of traces, of a job's ranks alone, and of a tuning."""
 
 import os
+import re
 import shlex
 from functools import partial
-from importlib.resources import files
 from pathlib import PurePath
 
-from markupsafe import Markup
-
 from nsysan._base.redact import Redactor
-from nsysan._render.html import names, payload
+from nsysan._render.html import names
 from nsysan._render.html.content import HeatMap, RunContent
 from nsysan._render.html.filling import fill
-from nsysan._render.html.ranks import rank_links
 from nsysan._results.comparison import Comparison
 from nsysan._results.ranks import Ranks
 from nsysan._results.tuning import Tuning
 
-_SHARED = ("common", "lanes", "columns", "paint", "figure", "hover", "search")
-_CHARTS = ("timeline", "overview", "steps", "comparison", "heat", "flame", "tables")
-_SCRIPTS = (*_SHARED, *_CHARTS, "address", "links", "main")
+_NEW_FILE = re.compile(
+    r"^(?:diff --git .*\nnew file .*\n)?--- /dev/null\n\+\+\+ (?:b/)?(.*)\n@@.*\n(?:\+.*\n)*",
+    re.MULTILINE,
+)
 
 
 def render(
@@ -33,7 +31,6 @@ def render(
     labels = [run.rank or label for run, label in zip(runs, names.labels_of(given), strict=True)]
     return fill(
         "page.html",
-        _SCRIPTS,
         Redactor().code,
         runs=runs,
         comparison=comparison,
@@ -41,24 +38,33 @@ def render(
         heat=heat,
         labels=labels,
         short=partial(names.relabelled, labels=dict(zip(given, labels, strict=True))),
-        rank_links=rank_links,
-        pack=lambda data: Markup(payload.pack(data)),
-        timeline_data=payload.timeline_data,
-        heat_data=payload.heat_data,
-        plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")),
+        tabbed="In detail" if job or comparison else None,
     )
 
 
-def render_tuning(result: Tuning) -> str:
+def _patch_parts(diff: str) -> tuple[str, list[tuple[str, str]]]:
+    """The edits to the user's files; and each file that is added, which is long, by its name."""
+    added = [(found[1], found[0]) for found in _NEW_FILE.finditer(diff)]
+    return _NEW_FILE.sub("", diff), added
+
+
+def render_tuning(result: Tuning, runs: list[RunContent]) -> str:
     """The job ran in this environment. Of its command, only the program's name is shown."""
     command = [PurePath(word).name for word in shlex.split(result.command)]
     program = next((word for word in command if word.endswith(".py")), command[0])
     patch = result.patch and PurePath(result.patch).name
     return fill(
         "tuning.html",
-        (),
         Redactor(os.environ.items()).prose,
         result=result,
+        runs=runs,
+        labels=[run.name for run in runs],
+        tabbed="Under the profiler",
+        comparison=None,
+        job=None,
+        heat=None,
+        patch_parts=_patch_parts(result.diff),
+        arguments=shlex.join(result.arguments),
         program=program,
         patch=patch,
         apply=patch and shlex.join(["git", "apply", f"./{patch}"]),

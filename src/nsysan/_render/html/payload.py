@@ -62,8 +62,13 @@ def timeline_data(timeline: Timeline) -> dict[str, Any]:
         "tones": TONES + [f"#{tone - OWN_COLOR:06x}" for tone in own],
         "names": [[shorten(short, _SHORT), shorten(full)] for short, full in timeline.names],
         "groups": [
-            {"title": shorten(g.title), "device": g.device, "lanes": list(map(lane, g.lanes))}
-            for g in timeline.groups
+            {
+                "title": shorten(group.title),
+                "device": group.device,
+                "gpus": group.feeds or [group.device],
+                "lanes": list(map(lane, group.lanes)),
+            }
+            for group in timeline.groups
         ],
         "overview": _cover(timeline.overview),
         "typical": stretch(timeline.typical),

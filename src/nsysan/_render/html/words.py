@@ -31,6 +31,13 @@ _NO_FINDING = {
 LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
 WORKING = ("compute", "communication", "copy")
 
+SECTIONS = {
+    "timeline": "Timeline",
+    "kernels": "Kernels",
+    "causes": "Lost time",
+    "ranges": "Ranges",
+    "gaps": "Gaps",
+}
 STEP_SOURCES = {
     "hook": "marked by nsysan profile",
     "ranges": "found from repeating ranges",

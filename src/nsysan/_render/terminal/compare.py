@@ -1,5 +1,5 @@
 from nsysan._base.units import figure
-from nsysan._render import phrases
+from nsysan._render import changes, phrases
 from nsysan._render.console import stdout
 from nsysan._render.terminal import parts
 from nsysan._results.comparison import Comparison
@@ -14,8 +14,8 @@ def show(result: Comparison) -> None:
         gate = f"Gate: {result.gate}. {result.gate_reason}"
         parts.hanging(console, "", gate, _GATE_STYLES[result.gate])
     console.print()
-    rows = map(phrases.run_row, result.runs)
-    parts.table(console, phrases.RUN_COLUMNS, rows, right=range(1, 6), shrink=(0,))
+    header, rows = phrases.run_table(result.runs)
+    parts.table(console, header, rows, right=range(1, len(header) - 1), shrink=(0,))
     kinds = " or ".join(dict.fromkeys(run.window.kind for run in result.runs))
     console.print(f"  Window of each run: {kinds}", style="dim")
     foretold = [
@@ -35,5 +35,6 @@ def show(result: Comparison) -> None:
     if result.changes:
         console.print()
         parts.hanging(console, "", f"From {result.runs[0].file} to {result.runs[-1].file}:")
-        changes = [[*phrases.change_row(each), each.note or ""] for each in result.changes]
-        parts.table(console, [*phrases.CHANGE_COLUMNS, ""], changes, right=(2, 3, 4), shrink=(1,))
+    for header, body in changes.tables(result, "  "):
+        console.print()
+        parts.table(console, header, body, right=(1, 2, 3), shrink=(0, 4))

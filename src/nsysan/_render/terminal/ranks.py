@@ -23,6 +23,8 @@ def show(result: Ranks) -> None:
     parts.hanging(console, "", f"{phrases.window(result.window)}; {_CLOCKS[result.clock]}", "dim")
     console.print()
     parts.hanging(console, "", result.summary, "bold")
+    if result.straggler:
+        parts.hanging(console, "", phrases.straggler_cost(result))
     console.print()
     _ranks(console, result)
     if result.straggler:

@@ -1,16 +1,21 @@
 """Put a timeline together."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
+from nsysan._analysis.measure.launches import in_chunks
 from nsysan._analysis.measure.scope import Scope
 from nsysan._base.arrays import Array
-from nsysan._base.intervals import Intervals, union
+from nsysan._base.intervals import Intervals, join, union
 from nsysan._base.units import plural
+from nsysan._model.events import NONE
 from nsysan._render.timeline import host, steps
 from nsysan._render.timeline.downsample import LEVELS, Names, shallow, touching
 from nsysan._render.timeline.gpu import project, stream_lanes
 from nsysan._render.timeline.idle import Blamed, Idle, find_idle
+from nsysan._render.timeline.listed import find_unseen
 from nsysan._render.timeline.model import (
     Cover,
     Extent,
@@ -24,6 +29,7 @@ from nsysan._render.timeline.python import python_lane
 
 _MARKS_PER_OP = 3  # itself, and the two parts of the gap before it
 _TYPICAL_SHARE, _WORST_SHARE, _SPOTS_SHARE = 0.35, 0.25, 0.4
+_LISTED_SHARE = 0.05
 _FRACTIONS = np.append(0.8 ** np.arange(120), 0)
 BINS = 2000
 DEVICES = 8
@@ -75,20 +81,33 @@ def choose_detail(
     parts = [counter.fit(typical, 3 * step, _TYPICAL_SHARE * allowance)]
     if worst:
         parts.append(counter.fit(worst, step, _WORST_SHARE * allowance))
-    for spot in spots:
-        margin = max(spot.end - spot.start, step // 2)
-        parts.append(counter.fit(spot, margin, _SPOTS_SHARE * allowance / len(spots)))
+    parts += _around(counter, spots, step // 2, _SPOTS_SHARE * allowance)
+    return _joined(parts, whole)
+
+
+def _around(
+    counter: MarkCounter, spots: list[Extent], margin: int, allowance: float
+) -> list[tuple[int, int]]:
+    return [counter.fit(s, max(s.end - s.start, margin), allowance / len(spots)) for s in spots]
+
+
+def _joined(parts: list[tuple[int, int]], whole: Extent) -> Intervals:
     return union(*np.array(parts, np.int64).T).clip(whole.start, whole.end)
 
 
 def build_timeline(
-    attribution: Attribution, spots: list[Extent], allowance: int, peers: dict[int, Intervals]
+    attribution: Attribution,
+    spots: list[Extent],
+    allowance: int,
+    peers: dict[int, Intervals],
+    listed: Collection[str] = (),
 ) -> Timeline:
-    """About `allowance` marks at most, spent on two steps and the surroundings of `spots`."""
+    """About `allowance` marks, spent on two steps, `spots`, and one of each `listed` name."""
     scope, events = attribution.scope, attribution.events
     main = scope.main_device
     devices = [main, *(device for device in scope.devices if device != main)][:DEVICES]
-    all_threads = _threads(scope, devices)
+    targets = _targets(scope, devices)
+    all_threads = _threads(scope, devices, targets)
     threads = dict(list(all_threads.items())[:THREADS])
     spans = [scope.span(device) for device in devices]
     whole = Extent(None, min(span[0] for span in spans), max(span[1] for span in spans))
@@ -98,6 +117,12 @@ def build_timeline(
     typical = steps.typical_step(series, events) if series else _middle(counter, whole)
     worst = steps.worst_step(series) if series else None
     detail = choose_detail(counter, whole, typical, worst, spots, allowance)
+    tables = [events.ops[scope.activity[device].rows] for device in devices]
+    if unseen := find_unseen(
+        events, [*tables, *map(events.ranges.of, threads)], listed, whole, detail
+    ):
+        parts = _around(counter, unseen, 0, _LISTED_SHARE * allowance)
+        detail = join(detail, _joined(parts, whole))
     even = whole.start + np.linspace(0, whole.end - whole.start, BINS + 1)[:-1].astype(np.int64)
     edges = np.unique(np.concatenate([even, [whole.end], detail.start, detail.end]))
     bars = series.edges[steps.bar_starts(series)] if series else edges
@@ -109,17 +134,18 @@ def build_timeline(
     blamed = [each.pieces for each in idle.values()]
     for device in devices:
         groups.append(_device_group(scope, device, idle[device], edges, detail, names))
-        for thread in (thread for thread, home in threads.items() if home == device):
+        for thread, fed in threads.items():
+            if fed[-1] != device:  # it lies under all the GPUs that it feeds
+                continue
             ranges, hidden = host.range_lane(events, thread, edges, detail, names)
             functions = python_lane(
                 events, thread, edges, detail, names, _own(scope, thread, blamed)
             )
-            lanes = [
-                ranges,
-                functions,
-                *host.call_lanes(events, thread, edges, detail, names, blamed),
-            ]
-            groups.append(Group(thread_title(scope, thread), None, _in_use(lanes)))
+            split = targets if len(fed) > 1 else None
+            calls = host.call_lanes(events, thread, edges, detail, names, blamed, split)
+            ids = sorted(events.devices[each].id for each in fed)
+            title = thread_title(scope, thread) + _for_gpus(ids) * (len(scope.devices) > 1)
+            groups.append(Group(title, None, _in_use([ranges, functions, *calls]), ids))
             too_deep += hidden
     left_out = [
         (len(scope.devices) - len(devices), "more GPU", " (choose one with --gpu)"),
@@ -140,17 +166,35 @@ def build_timeline(
     )
 
 
-def _threads(scope: Scope, devices: list[int]) -> dict[int, int]:
-    """Each thread with the device it is drawn under. Those that run a loop come first."""
+def _targets(scope: Scope, devices: list[int]) -> Array | None:
+    """For each call, the id of the GPU on which it launched work, or NONE. None with one GPU."""
+    if len(devices) == 1:
+        return None
+    events = scope.events
+    targets = np.full(len(events.calls), NONE, np.int16)
+    for device in devices:
+        for ops in in_chunks(events.ops[scope.activity[device].rows]):
+            targets[ops.call[ops.call >= 0]] = events.devices[device].id
+    return targets
+
+
+def _for_gpus(ids: list[int]) -> str:
+    *others, last = map(str, ids)
+    return f" · for GPUs {', '.join(others)} and {last}" if others else f" · for GPU {last}"
+
+
+def _threads(scope: Scope, devices: list[int], targets: Array | None) -> dict[int, list[int]]:
+    """Each thread with the devices that it feeds. Those that run a loop come first."""
     loops = [(each.thread, each.launcher) for each in scope.all_steps]
     loops += [(launcher.main, launcher) for launcher in scope.launchers]
     rest = [(thread, launcher) for launcher in scope.launchers for thread in launcher.threads]
-    homes = {}
+    events, feeds = scope.events, {}
     for thread, launcher in loops + rest:
         used = [d for d in devices if any(launcher is each for each in scope.launchers_on(d))]
         if thread is not None and used:
-            homes[thread] = launcher.device if launcher.device in used else used[0]
-    return homes
+            own = () if targets is None else np.unique(targets[events.calls.rows_of(thread)])
+            feeds[thread] = [d for d in used if events.devices[d].id in own] or used
+    return feeds
 
 
 def _own(scope: Scope, thread: int, idle: list[Blamed]) -> list[Blamed]:

@@ -78,16 +78,16 @@ def op_marks(events: Events, rows: Array, names: Names) -> Marks:
     at = np.flatnonzero(ops.kind == OpKind.MEMCPY)
     copies = events.copies[np.searchsorted(events.copies.op, rows[at])]
     sorts, which = np.unique(copies.direction * len(Memory) + copies.memory, return_inverse=True)
-    texts = [_copy_name(*divmod(sort, len(Memory))) for sort in sorts.tolist()]
+    pairs = (divmod(sort, len(Memory)) for sort in sorts.tolist())
+    texts = [copy_name(Direction(d).name.lower(), Memory(m).name.lower()) for d, m in pairs]
     name[at] = np.array([names.of_text(text) for text in texts], np.int64)[which]
     size[at] = copies.bytes.clip(0)
     return Marks(ops.start, ops.end, name, TONE_OF_KIND[ops.kind], size)
 
 
-def _copy_name(direction: int, memory: int) -> str:
-    way = Direction(direction).name.lower().replace("_to_", " → ") if direction else ""
-    source = "" if memory in (Memory.UNKNOWN, Memory.DEVICE) else f", {Memory(memory).name.lower()}"
-    return f"memcpy {way}".strip() + source
+def copy_name(direction: str, memory: str) -> str:
+    way = "" if direction == "unknown" else direction.replace("_to_", " → ")
+    return f"memcpy {way}".strip() + ("" if memory in ("unknown", "device") else f", {memory}")
 
 
 def project(scope: Scope, device: int) -> HostRanges:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from nsysan._base.arrays import Array
-from nsysan._base.intervals import Intervals, innermost, sum_by
-from nsysan._model.events import Events, HostRanges, Spans
+from nsysan._base.intervals import Intervals, innermost, sum_by, union
+from nsysan._model.causes import Cause
+from nsysan._model.events import NONE, Events, HostRanges, Spans
 from nsysan._model.names import call_name
 from nsysan._render.timeline.downsample import Downsampler, Names, shallow
 from nsysan._render.timeline.idle import Blamed
@@ -21,6 +22,7 @@ from nsysan._render.timeline.model import (
 
 # Either will do. A long sync is not at fault for the few microseconds that it takes to return.
 _BLAMED_SHARE, _BLAMED_NS = 0.1, {"calls": 30_000, "os": 300_000}
+_LAUNCHING = FIRST_CAUSE + Cause.LAUNCH_OVERHEAD
 
 
 def range_lane(
@@ -45,22 +47,42 @@ def range_marks(ranges: HostRanges, names: Names) -> Marks:
 
 
 def call_lanes(
-    events: Events, thread: int, edges: Array, detail: Intervals, names: Names, idle: list[Blamed]
+    events: Events,
+    thread: int,
+    edges: Array,
+    detail: Intervals,
+    names: Names,
+    idle: list[Blamed],
+    targets: Array | None,
 ) -> list[Lane]:
-    blamed = [part[(part.thread == thread) & (part.call >= 0)] for part in idle]
-    tables: list[tuple[LaneKind, str, Spans]] = [
-        ("calls", "CUDA calls", events.calls.of(thread)),
-        ("os", "OS calls", events.os_calls.of(thread)),
-    ]
+    """With the GPU of each call in `targets`, the launches on each GPU have a lane."""
+    blamed = Blamed.concatenate([part[part.thread == thread] for part in idle])
+    calls = events.calls.of(thread)
+    tables: list[tuple[LaneKind, str, Spans]] = [("calls", "CUDA calls", calls)]
+    if targets is not None:
+        own = targets[events.calls.rows_of(thread)]
+        gpus = np.unique(own[own != NONE]).tolist()
+        tables = [("calls", f"Launches on GPU {gpu}", calls[own == gpu]) for gpu in gpus]
+        tables.append(("calls", "Other CUDA calls", calls[own == NONE]))
+    tables.append(("os", "OS calls", events.os_calls.of(thread)))
     lanes = []
-    for kind, label, calls in tables:
+    for kind, label, spans in tables:
         sampler = Downsampler(edges, detail)
-        calls = calls[sampler.add_all(calls.start, calls.end)]
-        tone = _tones(calls, Blamed.concatenate(blamed), _BLAMED_NS[kind])
-        name = names.of(calls.name, call_name)
-        marks = Marks(calls.start, calls.end, name, tone, np.zeros_like(tone))
+        spans = spans[sampler.add_all(spans.start, spans.end)]
+        tone = _tones(spans, blamed[blamed.call >= 0], _BLAMED_NS[kind])
+        if kind == "calls":
+            tone[(tone == CALL) & _falling_behind(spans, blamed)] = _LAUNCHING
+        name = names.of(spans.name, call_name)
+        marks = Marks(spans.start, spans.end, name, tone, np.zeros_like(tone))
         lanes.append(Lane(kind, label, marks, {CALL: sampler.cover}))
     return lanes
+
+
+def _falling_behind(calls: Spans, idle: Blamed) -> Array:
+    """Launch overhead names no call, as it is the work of all that are made meanwhile."""
+    idle = idle[idle.cause == Cause.LAUNCH_OVERHEAD]
+    lost = union(idle.start, idle.end).within(calls.start, calls.end)
+    return np.asarray(lost > _BLAMED_SHARE * (calls.end - calls.start))
 
 
 def _tones(calls: Spans, idle: Blamed, enough_ns: int) -> Array:

@@ -45,6 +45,7 @@ class Group:
     title: str
     device: int | None  # None for a thread
     lanes: list[Lane]
+    feeds: list[int] = field(default_factory=list)  # the GPUs on which a thread launches
 
 
 @dataclass(frozen=True)

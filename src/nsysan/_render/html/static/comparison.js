@@ -50,18 +50,30 @@ function drawStrips(chart, runs) {
     })),
   });
   Plotly.react(chart, painting.traces(), layout, PLOT_CONFIG);
-  chart.onmouseleave = () => showTip(null, null);
-  chart.onmousemove = (event) => {
+  // The run under the pointer, and its event there, if any.
+  const pointedAt = (event) => {
     const box = chart.getBoundingClientRect();
     const [offset, y] = [(event.clientX - box.left) * painting.pixel, event.clientY - box.top];
     const run = Math.floor(y / STRIP_HEIGHT);
     const data = runs[run];
-    for (const row of data && offset < length(data) ? rowsOfRun(data) : []) {
+    if (!data || offset >= length(data)) return {};
+    for (const row of rowsOfRun(data)) {
       const depth = y - topOf(row, run);
       const index = eventAt(row, data.typical.start + offset, 1);
-      if (index < 0 || depth < 0 || depth > STRIP_PLACES[row.lane.kind].height) continue;
-      return showTip(event, describeEvent(data, row, index));
+      if (index >= 0 && depth >= 0 && depth <= STRIP_PLACES[row.lane.kind].height) return { run, data, row, index };
     }
-    showTip(null, null);
+    return { run, data };
+  };
+  chart.onmouseleave = () => showTip(null, null);
+  chart.onmousemove = (event) => {
+    const { data, row, index } = pointedAt(event);
+    chart.classList.toggle("pointing", Boolean(data));
+    showTip(event, row && describeEvent(data, row, index));
+  };
+  chart.onclick = (event) => {
+    const { run, data, row, index } = pointedAt(event);
+    if (!data) return;
+    const stretch = row && stretchOf(row, index);
+    jump({ run: run + 1, view: "typical", mark: row && spanText(stretch.start, stretch.end), gpu: stretch?.gpu, at: "timeline" });
   };
 }

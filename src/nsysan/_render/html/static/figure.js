@@ -11,7 +11,8 @@ function laneFigure(plot, data, [start, end], search, marked) {
   const [from, to] = [Math.max(start - spare, 0), Math.min(end + spare, data.end)];
   for (const row of data.rows) {
     const { top, height } = row;
-    painting.row(data, row, { from, to, top, height, matches: search?.matches, labelled: [start, end] });
+    const matches = search?.dims(row) ? search.matches : null;
+    painting.row(data, row, { from, to, top, height, matches, labelled: [start, end] });
   }
   const coarse = aggregatedParts(data, from, to);
   const tracks = data.rows.filter((row) => !NESTING.includes(row.lane.kind));
@@ -31,9 +32,7 @@ function laneFigure(plot, data, [start, end], search, marked) {
   if (marked && marked.end > from && marked.start < to) {
     const line = { color: color("ink"), width: 1.5, dash: "dot" };
     const [x0, x1] = [Math.max(marked.start, from), Math.min(marked.end, to)];
-    const own = data.groups.filter((group) => group.gpu === marked.gpu);
-    const groups = own.length ? own : data.groups;
-    shapes.push({ type: "rect", x0, x1, y0: groups[0].top + GROUP_HEIGHT - 3, y1: groups.at(-1).bottom - 1, line });
+    for (const [y0, y1] of heightsOf(data, marked.gpu)) shapes.push({ type: "rect", x0, x1, y0: y0 - 3, y1: y1 - 1, line });
   }
   Object.assign(layout, {
     shapes,
@@ -45,6 +44,17 @@ function laneFigure(plot, data, [start, end], search, marked) {
     yaxis: { range: [data.height, 0], fixedrange: true, visible: false },
   });
   return { data: painting.traces(), layout, config: PLOT_CONFIG };
+}
+
+// The top and bottom of each run of groups that work for a GPU; failing any, of all.
+function heightsOf(data, gpu) {
+  const own = data.groups.filter(({ gpus }) => gpus.includes(gpu));
+  const heights = [];
+  for (const { top, bottom } of own.length ? own : data.groups) {
+    if (heights.at(-1)?.[1] === top) heights.at(-1)[1] = bottom;
+    else heights.push([top + GROUP_HEIGHT, bottom]);
+  }
+  return heights;
 }
 
 // Ticks are on the trace's clock. Where that takes many digits, the others count from the first.
@@ -79,12 +89,11 @@ function aggregatedParts(data, from, to) {
 function idleBands(data, from, to, pixel) {
   const bands = [];
   for (const row of data.rows.filter((each) => each.lane.kind === "idle")) {
-    const next = data.groups.find((group) => group.device !== null && group.top > row.top);
-    const [top, bottom] = [row.group.top + GROUP_HEIGHT, next?.top ?? data.height];
+    const heights = heightsOf(data, row.group.gpu);
     for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
       const [left, right] = [Math.max(row.start[i], from), Math.min(row.end[i], to)];
       if (right - left < BAND_PX * pixel) continue;
-      bands.push({ tone: row.tone[i], box: [left, right, top, bottom] });
+      for (const height of heights) bands.push({ tone: row.tone[i], box: [left, right, ...height] });
     }
   }
   return bands;

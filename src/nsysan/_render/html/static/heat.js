@@ -14,6 +14,7 @@ async function drawHeat(card, wanted) {
   for (const button of card.querySelectorAll("[data-measure]")) {
     button.setAttribute("aria-pressed", button.dataset.measure === measure);
   }
+  for (const caption of card.querySelectorAll("[data-caption]")) caption.hidden = caption.dataset.caption !== measure;
   const z = heat[measure];
   const zmax = Math.max(...z.map((row) => Math.max(...row)), 1);
   const { tickvals, ticktext } = timeAxis(zmax, 4);

@@ -14,9 +14,9 @@ function timelineOf(article) {
 function spread(data) {
   data.end = data.edges.at(-1);
   data.rows = [];
-  let [y, gpu] = [0, null];
+  let y = 0;
   for (const group of data.groups) {
-    group.gpu = gpu = group.device ?? gpu; // a thread is drawn under the GPU that it feeds
+    group.gpu = group.gpus.length === 1 ? group.gpus[0] : undefined; // a thread may feed several
     group.top = y;
     y += GROUP_HEIGHT;
     for (const lane of group.lanes) {

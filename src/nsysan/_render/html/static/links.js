@@ -4,10 +4,14 @@ const LINKS = "[data-run], [data-start], [data-find], [data-flame], [data-at], [
 
 function act(event) {
   const heading = event.target.closest(".sortable th");
-  if (heading) return sortBy(heading);
+  if (heading) {
+    sortBy(heading);
+    return address.save();
+  }
   const source = event.target.closest(LINKS);
   if (!source) return;
   event.preventDefault(); // a button in a finding's heading does not fold it
+  if (source.closest(".tabs")) return switchTab(source.dataset.run);
   followLink(source.dataset, source.closest(".card"));
 }
 
@@ -33,16 +37,24 @@ function sayHowToGet(rank, command, card) {
   notice.hidden = false;
   card.append(notice);
   notice.scrollIntoView({ block: "nearest" });
+  giveFocus(notice);
 }
 
-function scrollToPart(article, name) {
-  // A later row of the plan may word a fix otherwise than a finding does.
-  const parts = [".later [data-place]", "[data-place]"].flatMap((among) => [...article.querySelectorAll(among)]);
-  const part = [article, ...parts].find((each) => each.dataset.place === name);
+// In the run, or else above the tabs. A later row of the plan may word a fix otherwise than a finding does.
+function partNamed(article, name) {
+  const inside = [".later [data-place]", "[data-place]"].flatMap((among) => [...article?.querySelectorAll(among) ?? []]);
+  return [article, ...inside, ...all("[data-place]:not(.run, .run *)")].find((part) => part?.dataset.place === name);
+}
+
+function landOn(article, name) {
+  const part = partNamed(article, name);
   if (!part) return;
-  for (let above = part; (above = above.parentElement.closest("details")); ) above.open = true;
-  const whole = part.closest(".finding") ?? part;
-  const fits = whole.offsetHeight < innerHeight - 100;
-  whole.scrollIntoView({ block: fits && (name === "timeline" || name === "flame") ? "nearest" : "start" });
-  if (name === "timeline") part.querySelector(".lanes").focus({ preventScroll: true });
+  for (let fold = part.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  const fits = (each) => each.offsetHeight < innerHeight - reading.edge - SLIVER_PX;
+  const finding = part.closest(".finding");
+  const whole = finding && fits(finding) ? finding : part;
+  whole.scrollIntoView({ block: fits(whole) && (name === "timeline" || name === "flame") ? "nearest" : "start" });
+  if (name === "timeline") timelines.get(article).bringIntoSight(reading.edge);
+  const inner = { timeline: ".lanes", flame: ".chosen > button" }[name];
+  giveFocus((inner && part.querySelector(inner)) ?? part);
 }

@@ -1,9 +1,10 @@
 // Start the page, and show the place that the address names.
 
-const articles = [...document.querySelectorAll(".run")];
+const articles = all(".run");
 const timelines = new Map();
 const upToDate = new Set(); // what is drawn for this width and theme
-const address = new Address(visit);
+const reading = new Reading();
+const address = new Address(comeBack, () => reading.snapshot());
 let place = {};
 
 function shownRun() {
@@ -14,12 +15,20 @@ function currentPlace() {
   return { ...place, ...timelines.get(shownRun())?.place() };
 }
 
-function jump(to) {
+function jump(to, arrive) {
+  to = { ...to, toggled: toggledFolds() };
   address.note(to, true);
-  return visit(to);
+  return visit(to, arrive);
 }
 
-async function visit(to, scroll) {
+// By reload, Back or a pasted link. Only the last has no state.
+function comeBack(to, state) {
+  toggleFolds(to.toggled);
+  return visit(to, state && (() => reading.resume(state)));
+}
+
+// `arrive` scrolls to the place once it is drawn, if that is not to be by its `at`.
+async function visit(to, arrive) {
   const article = articles[to.run - 1] ?? articles[0];
   const mine = (place = { ...to, run: document.querySelector(".tabs") ? String(articles.indexOf(article) + 1) : null });
   for (const each of articles) each.hidden = each !== article;
@@ -29,8 +38,9 @@ async function visit(to, scroll) {
   await drawShown();
   if (place !== mine) return;
   timelines.get(article)?.restore(to);
-  if (scroll !== undefined) scrollTo(0, scroll);
-  else if (article && to.at) scrollToPart(article, to.at);
+  if (arrive) arrive();
+  else if (to.at) landOn(article, to.at);
+  address.soon();
 }
 
 async function drawShown() {
@@ -59,6 +69,14 @@ function noteMove(isJump) {
   address.note(currentPlace(), isJump);
 }
 
+function noteFold({ target: fold }) {
+  if (toggledFolds() === (place.toggled ?? "")) return;
+  place.toggled = toggledFolds();
+  if (fold.open && fold.querySelector("summary").matches(":focus")) place.at = fold.closest("[data-place]")?.dataset.place;
+  reading.look();
+  address.amend(currentPlace());
+}
+
 function drawBudgets(article, data) {
   if (article.hidden) return upToDate.delete(article);
   drawSteps(article.querySelector(".step-chart"), data.steps, (start, end) => {
@@ -76,14 +94,17 @@ async function startPage() {
   await address.follow();
   addEventListener("themed", redraw);
   document.addEventListener("click", act);
+  document.addEventListener("toggle", noteFold, true);
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target.matches("tr")) act(event);
   });
   addEventListener("scroll", () => showTip(null, null));
   let resizing;
   addEventListener("resize", () => {
+    if (innerWidth === reading.width) return reading.measureTabs();
+    reading.goTo(reading.anchor);
     clearTimeout(resizing);
-    resizing = setTimeout(redraw, 100);
+    resizing = setTimeout(() => redraw().then(() => reading.goTo(reading.anchor)), 100);
   });
   document.documentElement.dataset.ready = "true";
 }

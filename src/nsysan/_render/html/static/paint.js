@@ -3,6 +3,7 @@
 // so the inked area is the time spent at any zoom.
 
 const [COLUMN_PX, NARROWEST_PX, SHADED_PX, LABELLED_PX] = [2, 3, 10, 34];
+const CROWD_GAP_PX = 24;
 const ruler = Object.assign(document.createElement("canvas").getContext("2d"), {
   font: `11px ${FONT}`,
 });
@@ -76,8 +77,34 @@ class Painting {
       const text = choices.find(fits) ?? cutToFit(name, room - 8);
       this.label(text, (first + last) / 2 + shift, top + height / 2, row.tone[i]);
     }
+    if (row.lane.kind === "calls" && !matches) this.labelCrowds(data, row, labelled, top + height / 2);
     columns.addBins(data.edges, row.cover, matches ? 0.2 : 1);
     this.columns(columns, place);
+  }
+
+  // Calls too short for a label each get one between them, which names those that take longest.
+  labelCrowds(data, row, [from, to], y) {
+    const crowds = [];
+    let crowd = null;
+    for (let i = after(row.reach, from); i < row.start.length && row.start[i] < to; i++) {
+      if (row.end[i] - row.start[i] >= LABELLED_PX * this.pixel) {
+        crowd = null;
+        continue;
+      }
+      if (!crowd || row.start[i] - crowd.right > CROWD_GAP_PX * this.pixel) {
+        crowds.push((crowd = { left: Math.max(row.start[i], from), count: 0, names: new Map() }));
+      }
+      Object.assign(crowd, { right: Math.min(row.end[i], to), count: crowd.count + 1 });
+      crowd.names.set(row.name[i], (crowd.names.get(row.name[i]) ?? 0) + row.end[i] - row.start[i]);
+    }
+    for (const { left, right, count, names } of crowds) {
+      const longest = [...names].sort((a, b) => b[1] - a[1]).map(([name]) => data.names[name][0]);
+      const calls = `${count.toLocaleString("en")} calls`;
+      const naming = (most) => `${calls}: ${longest.slice(0, most).join(", ")}${longest[most] ? ", …" : ""}`;
+      const choices = count > 1 ? [naming(2), naming(1), calls] : [];
+      const text = choices.find((choice) => ruler.measureText(choice).width < (right - left) / this.pixel);
+      if (text) this.label(text, (left + right) / 2, y, "crowd");
+    }
   }
 
   columns(columns, { top, height, shift = 0, hanging = false }) {
@@ -107,6 +134,8 @@ class Painting {
     });
     const ink = (tone) => (tone.startsWith("#") ? color("ink") : color(`on-${tone}`) || color("on-light"));
     const { x, y, text, inks } = this.labels;
-    return [...filled, { x, y, text, mode: "text", hoverinfo: "skip", textfont: { color: inks.map(ink) } }];
+    const halo = [-2, 0, 2].flatMap((x) => [-2, 0, 2].map((y) => `${x}px ${y}px 1px ${card}`)).join();
+    const textfont = { color: inks.map(ink), shadow: inks.map((tone) => (tone === "crowd" ? halo : "none")) };
+    return [...filled, { x, y, text, mode: "text", hoverinfo: "skip", textfont }];
   }
 }

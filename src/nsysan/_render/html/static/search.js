@@ -9,8 +9,12 @@ class Search {
       return name === whole || name.replace(/\d+/g, "N") === whole || (name.endsWith("…") && whole.startsWith(name.slice(0, -1)));
     };
     const named = data.names.map(([short, full]) => (whole ? is(short) : holds(short) || holds(full)));
-    const causes = new Set(Object.keys(LABELS).filter((tone) => tone === text.toLowerCase() || holds(LABELS[tone])));
-    this.matches = (row, i) => named[row.name[i]] || (row.lane.kind === "idle" && causes.has(row.tone[i]));
+    const isTone = (tone) => (whole ? LABELS[tone] === whole : !WORKING.includes(tone) && (tone === text.toLowerCase() || holds(LABELS[tone])));
+    const tones = new Set(Object.keys(LABELS).filter(isTone));
+    this.matches = (row, i) => named[row.name[i]] || (row.group.device !== null && tones.has(row.tone[i]));
+    // What the CPU did is the answer to a search for a cause, and so it stays in full colour.
+    const byName = named.includes(true);
+    this.dims = (row) => this.found.length > 0 && (byName || row.group.device !== null);
     Object.assign(this, { text, isExact: Boolean(whole) });
 
     // A range and its projection, or a call and the idle time it caused, are one match.

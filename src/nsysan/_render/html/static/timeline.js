@@ -10,7 +10,7 @@ const LANE_HELP = {
   idle: "Nothing runs on the GPU. The colour says what held back the next operation.",
   ranges: "The program's own names for what this thread does.",
   python: "Your innermost function; a sample stands for the time around it. Hover for its line, and the library function that it calls.",
-  calls: "Launches, copies and syncs, as the CPU sees them.",
+  calls: "Launches, copies and syncs, as the CPU sees them. Grey ones cost little or no idle time.",
   os: "Waits, I/O and memory calls. Where all is blank, the thread runs untraced code.",
 };
 
@@ -23,6 +23,7 @@ class Timeline {
   constructor(card, data, place, moved) {
     Object.assign(this, { card, data, moved, search: null, marked: null, frame: null });
     this.plot = card.querySelector(".lanes");
+    this.presets = [...card.querySelectorAll("[data-view]")].map((button) => button.dataset.view);
     this.overview = new Overview(card.querySelector(".overview"), data, (time) => this.centre(time));
     this.writeLabels();
     this.restore(place);
@@ -40,15 +41,31 @@ class Timeline {
   // Without a view, it shows what is outlined or searched for.
   restore({ view, mark, gpu, find }) {
     const before = this.view && !this.frame && JSON.stringify(this.place());
-    const presets = [...this.card.querySelectorAll("[data-view]")].map((button) => button.dataset.view);
     this.setSearch(find ?? "");
-    this.showPreset(presets.includes(view) ? view : presets[0]);
+    this.showPreset(this.presets.includes(view) ? view : this.presets[0]);
     this.marked = spanOf(mark) && { ...spanOf(mark), gpu: parseInt(gpu) };
-    const inView = (match) => match.end > this.view[0] && match.start < this.view[1];
     if (spanOf(view)) this.setView(...around(spanOf(view), 0));
     else if (!view && this.marked) this.focus(this.marked);
-    else if (!view && !this.search?.found.some(inView)) this.nextMatch(1);
+    else if (!view && this.search?.found.length) this.showLongestMatch();
     if (before === JSON.stringify(this.place())) this.cancelDrawing();
+  }
+
+  // The view stays if a match in it is wide enough to bear its name.
+  showLongestMatch() {
+    const [from, to] = this.view;
+    const longest = (length) => this.search.found.reduce((a, b) => (length(b) > length(a) ? b : a));
+    const inView = ({ start, end }) => Math.min(end, to) - Math.max(start, from);
+    const near = longest(inView);
+    if (inView(near) > ((to - from) * 2 * LABELLED_PX) / this.plot.clientWidth) return;
+    this.focus(inView(near) > 0 ? near : longest(({ start, end }) => end - start), 2);
+  }
+
+  // Several GPUs may not fit on the screen.
+  bringIntoSight(edge) {
+    const group = this.data.groups.find(({ device }) => device !== null && device === this.marked?.gpu);
+    if (!group) return;
+    const { top } = this.plot.getBoundingClientRect();
+    if (top + group.bottom > innerHeight) scrollBy(0, top + group.top - edge);
   }
 
   writeLabels() {
@@ -127,7 +144,7 @@ class Timeline {
     this.overview.frame(start, end);
     const named = this.data[this.preset]?.name && this.data[this.preset];
     const coarse = !inDetail(this.data, (start + end) / 2) ? ", aggregated" : "";
-    const several = this.data.groups.at(-1).gpu !== this.data.device;
+    const several = this.data.groups.some(({ gpu }) => gpu !== this.data.device);
     const outlined = several && this.marked?.gpu >= 0 ? `, outlined on GPU ${this.marked.gpu}` : "";
     this.card.querySelector(".showing").value = named
       ? `${named.name}: ${duration(named.end - named.start)}`
