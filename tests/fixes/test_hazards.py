@@ -9,10 +9,10 @@ import pytest
 
 from nsysan._analysis.fixes.fix import Unfit
 from nsysan._analysis.fixes.registry import FIXES
-from nsysan._analysis.frameworks.registry import find_trainer, find_trap
+from nsysan._analysis.frameworks.registry import find_trainer
 from nsysan._analysis.ledger.program import ProgramKind
 from nsysan._capture.hook.messages import Order
-from nsysan._model.events import Device, Site
+from nsysan._model.events import Device
 from nsysan._model.gpus import find_tensor_cores
 from nsysan._tune.choice import Choice
 from nsysan._tune.patch import Patch
@@ -162,32 +162,6 @@ def test_the_attention_code_keeps_mask_scale_and_evaluation(torch):
     )
     scores = (q @ k.mT).masked_fill(mask == 0, -torch.inf)
     torch.testing.assert_close(names["out"], scores.softmax(-1) @ v)
-
-
-@pytest.mark.slow
-def test_each_metrics_remedy_is_one_that_it_takes(torch):
-    import torchmetrics
-
-    for kind, given in (
-        (torchmetrics.classification.BinaryAccuracy, {}),
-        (torchmetrics.MeanMetric, {}),
-    ):
-        file = kind.__module__.replace(".", "/") + ".py:1"
-        option = find_trap("host_sync", (), Site("a.py", 1, via=file)).detail.split("`")[1]
-        assert eval(f"kind({option}, **given)", {"kind": kind, "given": given}) is not None
-    assert not find_trap("host_sync", (), Site("a.py", 1, via="torchmetrics/regression/mse.py:1"))
-
-
-@pytest.mark.parametrize(
-    ("via", "call"),
-    [
-        ("torch/optim/lr_scheduler.py:1", "float(tensor)"),
-        ("transformers/trainer.py:1", ".item()"),
-        ("lightning/fabric/wrappers.py:1", ".item()"),
-    ],
-)
-def test_another_read_in_the_same_folder_gets_no_stock_remedy(via, call):
-    assert find_trap("host_sync", PYTORCH.traits, Site("a.py", 1, call, via=via)) is None
 
 
 def test_only_lightnings_own_loop_is_a_trainer():

@@ -15,6 +15,10 @@ PEER_RANGE = re.compile(
     r"^(gloo:|c10d::|MPI_)|barrier|all[ _]?reduce|all[ _]?gather", re.IGNORECASE
 )
 CHECKPOINT_RANGE = re.compile(r"save[ _-]?(checkpoint|ckpt|model)|^torch\.save$", re.IGNORECASE)
+OPTIMIZER_RANGE = re.compile(r"^optimizer$|^Optimizer\.step#")
+MODEL_RANGE = re.compile(
+    r"(?<![a-z])(forward|backward|fwd|bwd|generate|prefill|optimizer)(?![a-z])", re.IGNORECASE
+)
 WRITING_CALL = re.compile(r"p?writev?(64|2)?$|fwrite|f(data)?sync$|msync$|fflush|rename|aio_write")
 WORKER_WAIT = re.compile(r"sem_(clock|timed)wait$|p?poll$")  # a DataLoader's waits time out
 WORKER_RECEIVE = "recvmsg"

@@ -1,6 +1,6 @@
 """What to change, and what that is expected to give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -39,3 +39,4 @@ class Opportunity:
     steps_per_s: Estimate
     gain: float | None  # that speed over the speed without it
     bottleneck: str | None
+    kinds: dict[str, float] = field(default_factory=dict)  # `share`, by the kind of kernel

@@ -34,6 +34,8 @@ class UnnamedInput:
         own_time = np.isin(states.cause, (Cause.HOST_COMPUTE, Cause.HOST_SLEEP))
         self._may_load = ~(fed & (own_time | (states.wait == Wait.GIL)))
         self._may_load &= (states.wait != Wait.PEER) & (states.mark == NONE)
+        in_model = events.names_where(names.MODEL_RANGE.search)[events.ranges.name]
+        self._may_load &= ~np.append(in_model, False)[states.range]
         self.possible = bool(self.batches.size or self.awaiting.any())
 
     def of(self, gap: Array, state: Array, length: Array, ending_op: Array, slow: Array) -> Array:

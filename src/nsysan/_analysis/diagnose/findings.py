@@ -17,6 +17,7 @@ from nsysan._analysis.ledger.program import find_program
 from nsysan._analysis.ledger.setup import JobSetup, find_setup
 from nsysan._analysis.measure.scope import Scope
 from nsysan._analysis.replay.edits import Modelled
+from nsysan._analysis.traps.registry import find_sightings
 from nsysan._base.units import duration, instant, percent
 from nsysan._model.thresholds import LISTED_SHARE
 from nsysan._results.diagnosis import Finding, FunctionTime, Span
@@ -43,7 +44,12 @@ class Findings:
 
 def find_findings(attribution: Attribution) -> Findings:
     scope, program = attribution.scope, find_program(attribution.events)
-    ledgers = {device: make_ledger(attribution, device) for device in scope.devices}
+    ledgers = {
+        device: make_ledger(
+            attribution, device, find_sightings(attribution, device, program.traits)
+        )
+        for device in scope.devices
+    }
     setups = {d: find_setup(attribution, d, ledger, program) for d, ledger in ledgers.items()}
     listed: list[Finding] = []
     profiler_ns: dict[int, int] = {}
@@ -58,7 +64,7 @@ def find_findings(attribution: Attribution) -> Findings:
             evidence = gather_evidence(
                 attribution, ledger, kind.owner, drains=kind.follows_drain, lines=kind.has_line
             )
-            said = kind.describe(evidence, setups[device])
+            said = kind.word(evidence, setups[device])
             offered += [(ledger.cost(kind.owner), remedy) for remedy in said.remedies]
             if is_listed:
                 listed.append(_finding(scope, device, ledger, kind, evidence, said, profiler))
@@ -98,7 +104,7 @@ def _finding(
     cost = ledger.cost(owner) - profiler.get(owner, 0)
     share = cost / (end - start - sum(profiler.values()))
     spent = said.functions or evidence.functions
-    rhythm = find_rhythm(ledger.by_step[owner])
+    rhythm = find_rhythm(ledger.by_step[owner], scheduled=owner == Owner.BLOCKING_IO)
     worst_step = _worst_step(scope, device, ledger, owner)
     look_at = Span(*ledger.worst[owner][1:])
     lines = (

@@ -17,7 +17,8 @@ from nsysan._base.arrays import Array
 from nsysan._base.units import duration, percent
 from nsysan._model.gpus import TensorCores, find_tensor_cores
 from nsysan._model.kernel_names import kernel_type
-from nsysan._model.kernels import Work
+from nsysan._model.kernels import KINDS, Work
+from nsysan._model.thresholds import LOSING
 from nsysan._results.advice import Advice, Estimate, Opportunity
 
 LEAST_SAVING = 0.05  # of compute time
@@ -79,8 +80,11 @@ def find_opportunities(
     in_plan = sorted(fix.id for fix in planned.fixes)
     found: list[Opportunity] = []
     before: list[KernelFix] = []
-    for kind in OPPORTUNITIES:
+    turns = list(OPPORTUNITIES)
+    for kind in turns:
         if not ((remedy := kind.advise(program)).detail and totals.pays(kind)):
+            continue
+        if kind.slow_start and program.generates:  # a cache that grows is compiled for each token
             continue
         groups = kind.find(recorded)
         cost = round(sum(map(recorded.time, groups.values())))
@@ -90,6 +94,9 @@ def find_opportunities(
         if forecaster and isinstance(model := forecaster(), Forecaster):
             speed, bottleneck = Estimate(*model.estimate(change)), model.outcome(change).bottleneck
             gain = model.outcome(change).rate / model.outcome(change.minus(kind)).rate
+            if gain < LOSING:  # It may pay on top of the others, so it gets one more turn.
+                turns += [kind] * (turns.count(kind) == 1)
+                continue
         found.append(
             Opportunity(
                 kind.id,
@@ -108,10 +115,17 @@ def find_opportunities(
                 steps_per_s=speed,
                 gain=gain,
                 bottleneck=bottleneck,
+                kinds=_by_kind(recorded, groups),
             )
         )
         before.append(kind)
     return found
+
+
+def _by_kind(mix: Mix, groups: dict[str, Array]) -> dict[str, float]:
+    whole = float(mix.duration.sum())
+    times = {k.id: sum(mix.time(g & mix.of(*k.works)) for g in groups.values()) for k in KINDS}
+    return {kind: ns / whole for kind, ns in times.items() if ns}
 
 
 def _evidence(mix: Mix, groups: dict[str, Array], steps: int | None) -> list[str]:
@@ -127,5 +141,5 @@ def _evidence(mix: Mix, groups: dict[str, Array], steps: int | None) -> list[str
 
 def but_clause(opportunities: list[Opportunity]) -> str:
     """What to say of a busy GPU: the kernels of the opportunity that gains the most."""
-    top = max(opportunities, key=lambda each: each.compute_speedup.expected or 0)
+    top = max(opportunities, key=lambda each: each.compute_speedup.expected or 1 + each.share)
     return f"but {percent(top.share)} of that is {top.subject}."

@@ -6,7 +6,8 @@ import numpy as np
 
 from nsysan._analysis.findings.kind import Wording
 from nsysan._analysis.ledger.evidence import CopyTime, Evidence, HostTime, Trigger
-from nsysan._analysis.ledger.python import Function, called
+from nsysan._analysis.ledger.python import Function, called, what_inside
+from nsysan._analysis.ledger.trapped import Trapped
 from nsysan._base.arrays import Array
 from nsysan._base.units import duration, figure, percent, size
 from nsysan._model.causes import Cause
@@ -40,8 +41,8 @@ class Rhythm:
         return f"it struck {'once' if self.stalls == 1 else f'{self.stalls} times'}, for {each}"
 
 
-def find_rhythm(cost_by_step: Array) -> Rhythm | None:
-    """None where the cost is spread over the steps."""
+def find_rhythm(cost_by_step: Array, *, scheduled: bool = False) -> Rhythm | None:
+    """None where the cost is spread over the steps. Two stalls are a period only if `scheduled`."""
     struck = cost_by_step > _STRUCK * cost_by_step.max()
     in_stalls = int(cost_by_step[struck].sum())
     if not 0 < struck.mean() <= 0.55:
@@ -52,7 +53,7 @@ def find_rhythm(cost_by_step: Array) -> Rhythm | None:
     spacing = np.diff(onsets)
     period = int(np.bincount(spacing).argmax()) if len(spacing) else 0
     regular = (
-        period > 0
+        len(onsets) >= (2 if scheduled else 3)
         and np.mean(spacing == period) >= 0.75
         and onsets[0] <= period
         and len(struck) - onsets[-1] <= period + 1
@@ -84,7 +85,10 @@ def evidence_lines(evidence: Evidence, spent: list[Function], scale: Scale) -> l
     timed = [(copy.ns, _copy(copy, scale)) for copy in evidence.copies]
     timed += [(host.ns, _host(host, scale)) for host in evidence.host]
     lines = [line for _, line in sorted(timed, key=lambda pair: -pair[0])]
-    lines += [_function(each, scale) for each in spent]
+    for each in spent:
+        lines.append(_function(each, scale))
+        if each is spent[0] and each.callee and (inside := what_inside(each)):
+            lines.append(f"Inside {called(each.callee)}: {inside}")
     if evidence.gil_holder:
         lines.append(f"The GIL is held by {evidence.gil_holder}")
     lines += [_trigger(trigger) for trigger in evidence.triggers]
@@ -97,7 +101,14 @@ def evidence_lines(evidence: Evidence, spent: list[Function], scale: Scale) -> l
             else "The DataLoader is made"
         )
         lines.append(f"{what} by a library, at {site.via}; {site.location} only leads there")
-    return lines
+    return lines + [_trap(each, each is evidence.traps[0]) for each in evidence.traps]
+
+
+def _trap(trapped: Trapped, in_summary: bool) -> str:
+    trap, frame = trapped.trap, trapped.frame
+    seen = f", seen in {called(frame)} of {frame.file}" if frame else ""
+    line = f"{'This' if trapped.leads else 'A part of this'} is the known trap `{trap.id}`{seen}"
+    return line if in_summary else f"{line}. {trap.what}"
 
 
 def _host(host: HostTime, scale: Scale) -> str:
@@ -131,7 +142,8 @@ def _trigger(trigger: Trigger) -> str:
         what = f"`{site.call}`" if site.call else "a call"
         return f"The queue was drained by {what} at {site.location} ({trigger.call})"
     reading = ", reading a scalar as `.item()` does" if trigger.scalar else ""
-    return f"The queue was drained by {trigger.call}{reading}"
+    inside = f", inside {trigger.operator}" if trigger.operator else ""
+    return f"The queue was drained by {trigger.call}{reading}{inside}"
 
 
 def _function(function: Function, scale: Scale) -> str:

@@ -3,7 +3,6 @@
 from nsysan._analysis.findings.kind import FindingKind, Wording, at_site
 from nsysan._analysis.fixes import keep_allocator_cache
 from nsysan._analysis.fixes.fix import Remedy
-from nsysan._analysis.frameworks.registry import find_trap
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
@@ -21,8 +20,8 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     if evidence.host and HOST_MEMORY_CALL.match(evidence.host[0].call or ""):
         title = "Allocate pinned memory once"
         detail = "Wait for a buffer's last copy to end before you fill it again."
-    elif evidence.library_site and (trap := find_trap(KIND.id, setup.program.traits)):
-        title, detail = trap.title, trap.detail
+    elif evidence.library_site and setup.program.trainer == "transformers":
+        detail = "Leave `torch_empty_cache_steps` unset."
     elif not detail:
         title, detail = "Allocate once, before the loop", "Or use a pool, as cudaMallocAsync does."
     elif not any("empty_cache" in (site.call or site.via or "") for site in evidence.sites):
@@ -33,4 +32,4 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     return Wording(at_site("Freeing and allocating CUDA memory", evidence), [remedy])
 
 
-KIND: FindingKind = FindingKind(Owner.ALLOCATOR_CHURN, "Allocator churn", _describe)
+KIND = FindingKind(Owner.ALLOCATOR_CHURN, "Allocator churn", _describe)

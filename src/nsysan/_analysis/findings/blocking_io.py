@@ -33,6 +33,7 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
             detail += " At the present rate, each save would wait for the one before."
         assumes = "each file is written before the next is due"
         remedy = replace(remedy, title=title, detail=detail, assumes=assumes)
+        remedy = replace(remedy, background_ns=saving / max(rarer, 1))
     return Wording(at_site("Blocking file I/O", evidence), [remedy])
 
 

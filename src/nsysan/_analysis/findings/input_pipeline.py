@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nsysan._analysis.findings.host_bound import advise_on_wait
+from nsysan._analysis.findings.host_bound import advise_on_host_work, advise_on_wait
 from nsysan._analysis.findings.kind import FindingKind, Wording, in_function
 from nsysan._analysis.fixes import loader_workers, persistent_workers, routes
 from nsysan._analysis.fixes.fix import Remedy
@@ -44,6 +44,12 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
     ):
         subject = "Waiting for input" + " (inferred)" * evidence.inferred
         return Wording(subject, [advise_on_wait(top, setup)], None, lines)
+
+    in_model = bool(evidence.functions and evidence.functions[0].in_model)
+    if evidence.inferred and (in_model or setup.program.generates) and not setup.has_dataloader:
+        # The upload that ends the gap is the model's own, or a request's: no loader would help.
+        subject = "Host work before an upload"
+        return Wording(subject, advise_on_host_work(evidence, setup), in_function(evidence))
 
     remarks = [None if waits else in_function(evidence), _workers(setup)]
     remark, spent = ". ".join(filter(None, remarks)), evidence.functions

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nsysan._analysis.causes.drains import Drain
-from nsysan._analysis.findings.kind import FindingKind, Wording, out_of
+from nsysan._analysis.findings.kind import FindingKind, Wording
 from nsysan._analysis.fixes import (
     async_d2h_copy,
     cuda_graph,
@@ -15,7 +15,7 @@ from nsysan._analysis.fixes import (
     remove_sync,
 )
 from nsysan._analysis.fixes.fix import Remedy
-from nsysan._analysis.frameworks.registry import find_trap
+from nsysan._analysis.frameworks.registry import FRAMEWORKS
 from nsysan._analysis.ledger.evidence import Evidence
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.ledger.setup import JobSetup
@@ -27,6 +27,18 @@ _UNDO = {
     Drain.FREE: (keep_allocator_cache.FIX,),
 }
 _LARGER = Remedy("Use a larger batch", "Each launch then brings more work.")
+_STATIC = Remedy(
+    "Decode with a static cache, compiled",
+    "A cache that grows changes the shapes with each token, so the loop cannot be replayed as it "
+    'is. In transformers, give `generate()` `cache_implementation="static"`, which also compiles '
+    "the decoding step. Pad the prompts to a few widths (`pad_to_multiple_of=64`), since a new one "
+    "may compile again. In your own loop, allocate the cache at its full length, and compile one "
+    'token\'s pass with `mode="reduce-overhead"`.',
+)
+_NO_RECORDS = Remedy(
+    "Run under `torch.inference_mode()`",
+    "If it does not already. That spares each operator some bookkeeping, also beyond `no_grad`.",
+)
 
 
 def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
@@ -35,9 +47,14 @@ def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
 
 def _remedies(setup: JobSetup) -> list[Remedy]:
     program = setup.program
-    trap = find_trap(KIND.id, program.traits)
-    if trap and not (program.trainer and setup.uses_graphs):
-        return [out_of(trap, setup), _LARGER]
+    own = next(
+        filter(None, (f.fewer_launches for f in FRAMEWORKS.values() if f.id in program.traits)),
+        None,
+    )
+    if own and not (program.trainer and setup.uses_graphs):
+        return [Remedy(*own), _LARGER]
+    if program.generates and program.is_pytorch and not program.trainer:
+        return for_generation(setup)
     if program.trainer:  # it owns the step, so that cannot be captured whole
         return [_LARGER]
     graph = Remedy(
@@ -63,10 +80,23 @@ def _remedies(setup: JobSetup) -> list[Remedy]:
     return [
         graph,
         Remedy(partly.title, f"Call `{partly.code}`. " * bool(partly.code) + partly.detail),
+        *[_NO_RECORDS] * (not program.training),
     ]
 
 
-KIND: FindingKind = FindingKind(
+def for_generation(setup: JobSetup) -> list[Remedy]:
+    """Nothing is predicted: a step's graph cannot hold a cache that grows with each token."""
+    larger = Remedy(
+        "Generate for more prompts at once",
+        "A token costs the host the same for one prompt as for many. Sort them by length, so that "
+        "little is padded. A server such as vLLM does both.",
+    )
+    return (
+        [larger] if setup.uses_graphs or setup.program.trainer else [_STATIC, larger, _NO_RECORDS]
+    )
+
+
+KIND = FindingKind(
     Owner.LAUNCH_BOUND,
     "Launch-bound",
     _describe,

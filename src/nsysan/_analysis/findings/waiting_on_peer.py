@@ -8,12 +8,15 @@ from nsysan._analysis.ledger.setup import JobSetup
 
 
 def _describe(evidence: Evidence, setup: JobSetup) -> Wording:
-    advice = Remedy(
-        "Find the rank that the others wait for", "Give `nsysan ranks` every rank's trace."
-    )
-    return Wording(at_site("Waiting for another rank", evidence), [advice])
+    return Wording(at_site("Waiting for another rank", evidence), [])
 
 
 KIND = FindingKind(
-    Owner.WAITING_ON_PEER, "Waiting for another rank", _describe, follows_drain=False
+    Owner.WAITING_ON_PEER,
+    "Waiting for another rank",
+    _describe,
+    follows_drain=False,
+    last=Remedy(
+        "Find the rank that the others wait for", "Give `nsysan ranks` every rank's trace."
+    ),
 )

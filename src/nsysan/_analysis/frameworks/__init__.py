@@ -1,1 +1,1 @@
-"""A record for each library: how it is known, where it takes options, and its traps."""
+"""A record for each library: how it is known, and where it takes options."""

@@ -2,29 +2,59 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
-from nsysan._analysis.frameworks import lightning, pytorch, transformers
-from nsysan._analysis.frameworks.framework import Framework, Trap
-from nsysan._model.events import Site
 
-_TOGETHER = "launch_bound", None, "Compile more of the step together"
-_EAGER = "Let vLLM use its CUDA graphs", "Leave `enforce_eager` unset."
+@dataclass(frozen=True)
+class Framework:
+    id: str
+    #: These are never the user's own code, even if installed from a checkout.
+    packages: tuple[str, ...] = ()
+    #: Matches a kernel, range, thread or file of a job that computes with it.
+    signs: str | None = None
+    #: Matches its files that run the loop, if it does.
+    loop: str | None = None
+    #: The call that takes its options: in words, and to match a name as it was imported.
+    options: tuple[str, str] | None = None
+    #: Its own way to launch less, in place of a CUDA graph of the step: a title and its detail.
+    fewer_launches: tuple[str, str] | None = None
+
+
+_TOGETHER = "Compile more of the step together"
 # The first that matches decides: TensorFlow can run through XLA too.
 _ALL = (
-    pytorch.FRAMEWORK,
+    Framework(
+        "pytorch",
+        packages=("torch", "torchdata", "torchmetrics", "accelerate"),
+        signs=r"at::native|at_cuda_detail|^aten::|^ProfilerStep#|^pt_|^torch/|^_ZN2at",
+    ),
     Framework(
         "tensorflow",
         signs="tensorflow|EigenMetaKernel|^TF_|^tf_",
-        traps=(Trap(*_TOGETHER, "Put all of it under one `tf.function(jit_compile=True)`."),),
+        fewer_launches=(_TOGETHER, "Put all of it under one `tf.function(jit_compile=True)`."),
     ),
     Framework(
         "jax",
         signs=r"^(Xla|Thunk:|PjRt|jax/)|\bxla::|^(loop|input|gemm)_\w*fusion",
-        traps=(Trap(*_TOGETHER, "Put all of it under one `jax.jit`."),),
+        fewer_launches=(_TOGETHER, "Put all of it under one `jax.jit`."),
     ),
-    lightning.FRAMEWORK,
-    transformers.FRAMEWORK,
-    Framework("vllm", loop="vllm/", traps=(Trap("launch_bound", None, *_EAGER),)),
+    Framework(
+        "lightning",
+        packages=("lightning", "pytorch_lightning", "lightning_fabric"),
+        loop="(^|/)(pytorch_lightning/|lightning/(?!fabric/))",
+        options=("the Trainer", r"(pytorch_)?lightning\.(.*\.)?Trainer"),
+    ),
+    Framework(
+        "transformers",
+        packages=("transformers",),
+        loop="transformers/trainer",
+        options=("TrainingArguments", r"transformers\..*TrainingArguments|trl\..*Config"),
+    ),
+    Framework(
+        "vllm",
+        loop="vllm/",
+        fewer_launches=("Let vLLM use its CUDA graphs", "Leave `enforce_eager` unset."),
+    ),
 )
 FRAMEWORKS = {each.id: each for each in _ALL}
 PACKAGES = tuple(package for each in _ALL for package in each.packages)
@@ -36,17 +66,6 @@ def find_framework(texts: Collection[str]) -> str | None:
 
 def find_trainer(files: Collection[str]) -> str | None:
     return next((each.id for each in _ALL if _among(each.loop, files)), None)
-
-
-def find_trap(finding: str, in_use: Collection[str], site: Site | None = None) -> Trap | None:
-    via, call = (site.via or "", site.call or "") if site else ("", "")
-    for each in _ALL:
-        for trap in each.traps:
-            fits = re.match(trap.file or "", via) and re.search(trap.call, call)
-            is_used = each.id in in_use or (trap.file and not trap.in_its_loop)
-            if fits and is_used and trap.finding == finding:
-                return trap
-    return None
 
 
 def _among(pattern: str | None, texts: Collection[str]) -> bool:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsysan._analysis.causes.attribution import Attribution
-from nsysan._analysis.causes.drains import Drain
+from nsysan._analysis.causes.drains import Drain, Drains
 from nsysan._analysis.causes.host import States
 from nsysan._analysis.ledger.ledger import Entries, Ledger, ranked
 from nsysan._analysis.ledger.ownership import Owner, saving_states
 from nsysan._analysis.ledger.python import Function, functions, gil_holder, phases, site_during
+from nsysan._analysis.ledger.trapped import Trapped, find_trapped
 from nsysan._analysis.measure.launches import launching_calls
 from nsysan._base.arrays import Array
 from nsysan._base.intervals import union
@@ -21,6 +22,7 @@ from nsysan._model.names import CPU_OPERATOR, WRITING_CALL, without_numbers
 
 _WORTH_NAMING = 0.1  # of the finding's cost
 _WORKING_NS = 100_000  # a shorter operator, such as a view, does nothing but dispatch
+_AS_ASKED = ("torch/_tensor", "torch/cuda/", "torch/utils/_device")  # they only pass the call on
 _GIL_WAIT = "pthread_cond_timedwait"
 
 
@@ -43,6 +45,7 @@ class Trigger:
     call: str
     scalar: bool  # it read a few bytes back, as `.item()` does
     site: Site | None
+    operator: str | None  # the outermost that holds it
 
 
 @dataclass(frozen=True)
@@ -69,12 +72,13 @@ class Evidence:
     phases: Counter[str]  # of the making of a batch, by weight
     writes: bool
     gil_holder: str | None
+    traps: list[Trapped]
 
     @property
     def library_site(self) -> Site | None:
         """The first site, if a library makes its call. Printing a tensor is the user's doing."""
         site = self.sites[0] if self.sites else None
-        return site if site and site.via and not site.via.startswith("torch/_tensor") else None
+        return site if site and site.via and not site.via.startswith(_AS_ASKED) else None
 
 
 def gather_evidence(
@@ -116,6 +120,7 @@ def gather_evidence(
         gil_holder=_gil_holder(attribution, seen)
         if any(h.wait == Wait.GIL for h in host)
         else None,
+        traps=find_trapped(events, ledger, owner),
     )
 
 
@@ -204,8 +209,18 @@ def _triggers(attribution: Attribution, fired: Entries) -> list[Trigger]:
         own = drains[(keys[0] == call) & (keys[1] == scalar) & (site == at)]
         thread = events.calls.thread[own.call]
         place = events.sites[at] if at >= 0 else site_during(events, thread, own.start, own.end)
-        found.append(Trigger(ns, str(events.call_text(call)), bool(scalar), place))
+        found.append(
+            Trigger(ns, str(events.call_text(call)), bool(scalar), place, _operator(events, own))
+        )
     return found
+
+
+def _operator(events: Events, drains: Drains) -> str | None:
+    """Around the longest of them."""
+    at = int(np.argmax(drains.end - drains.start))
+    ranges = events.ranges.of(int(events.calls.thread[drains.call[at]]))
+    around = ranges.name[(ranges.start <= drains.start[at]) & (ranges.end >= drains.end[at])]
+    return next(filter(CPU_OPERATOR.match, (events.strings[n] for n in around.tolist())), None)
 
 
 def _copy_sites(attribution: Attribution, copied: Entries, least: float) -> list[Site]:

@@ -1,6 +1,7 @@
 """Add up one device's lost time by finding: in all, by step, and by what was seen."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from nsysan._analysis.causes.attribution import Attribution, Chunk, Pieces
 from nsysan._analysis.ledger.ownership import Owner, Ownership
 from nsysan._analysis.ledger.python import frames_during
+from nsysan._analysis.traps.registry import Sighting
+from nsysan._analysis.traps.trap import KERNELS
 from nsysan._base.arrays import Array
 from nsysan._base.intervals import Intervals, join, sum_by
 from nsysan._model.causes import Cause
@@ -39,14 +42,18 @@ class Ledger:
     frames: Entries  # by Python frame: nanoseconds or, of sampled stacks, a count
     io: Intervals
     stalled_ns: int  # queued operations that did not start
+    sightings: Sequence[Sighting]
+    trapped: Array  # by sighting and owner
     worst: dict[Owner, tuple[int, int, int]] = field(default_factory=dict)  # ns, start, end
 
     def cost(self, owner: Owner) -> int:
         return int(self.by_step[owner].sum())
 
 
-def make_ledger(attribution: Attribution, device: int) -> Ledger:
-    scope, ownership = attribution.scope, Ownership(attribution, device)
+def make_ledger(
+    attribution: Attribution, device: int, sightings: Sequence[Sighting] = ()
+) -> Ledger:
+    scope, ownership = attribution.scope, Ownership(attribution, device, sightings)
     steps = scope.steps_on(device)
     edges = steps.edges if steps and scope.step_count(device) else np.array(scope.span(device))
     parts = attribution.map(device, lambda chunk: _chunk_ledger(ownership, chunk, edges))
@@ -67,6 +74,8 @@ def make_ledger(attribution: Attribution, device: int) -> Ledger:
         frames=Entries.concatenate([part.frames for part in parts]),
         io=join(*(part.io for part in parts)),
         stalled_ns=sum(part.stalled_ns for part in parts),
+        sightings=sightings,
+        trapped=np.sum([part.trapped for part in parts], axis=0),
         worst={owner: max(found, key=lambda each: each[0]) for owner, found in worst.items()},
     )
 
@@ -92,6 +101,13 @@ def _chunk_ledger(ownership: Ownership, chunk: Chunk, edges: Array) -> Ledger:
     if dispatch.any():
         lost = sum_by(stretch[: len(pieces)], length * dispatch, len(chunk.stretches))
         worst[Owner.LAUNCH_BOUND] = _densest(lost, chunk.stretches)
+    trapped = np.zeros((len(ownership.sightings), _OWNERS), np.int64)
+    for row, sighting in zip(trapped, ownership.sightings, strict=True):
+        if sighting.trap.findings != (KERNELS,):
+            inside = sighting.during.within(start, end)
+            drained = sighting.drains[np.append(owned.trigger[pieces.gap], owned.trigger)]
+            inside[: len(drained)][drained] = (end - start)[: len(drained)][drained]
+            row[:] = sum_by(owner, inside, _OWNERS)
     return Ledger(
         causes=chunk.totals(),
         by_step=_by_step(owner, start, end, edges, chunk),
@@ -103,6 +119,8 @@ def _chunk_ledger(ownership: Ownership, chunk: Chunk, edges: Array) -> Ledger:
         frames=_frames(ownership, pieces, owned.host),
         io=owned.io,
         stalled_ns=int(waited[(waited > QUEUED_GAP_NS) & (gaps.rest == Cause.DEVICE_GAP)].sum()),
+        sightings=ownership.sightings,
+        trapped=trapped,
         worst=worst,
     )
 

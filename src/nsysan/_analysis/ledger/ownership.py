@@ -1,6 +1,6 @@
 """Which finding each lost instant belongs to. The rules are all here."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
@@ -11,21 +11,15 @@ from nsysan._analysis.causes.drains import Drain
 from nsysan._analysis.causes.host import States
 from nsysan._analysis.ledger.python import sampled_times
 from nsysan._analysis.measure.scope import Scope
+from nsysan._analysis.traps.registry import Sighting
 from nsysan._base.arrays import Array
-from nsysan._base.intervals import Intervals, flatten, join, sum_by, union
+from nsysan._base.intervals import Intervals, flatten, sum_by
 from nsysan._model import names
 from nsysan._model.causes import BLOCKING, Cause
 from nsysan._model.events import NONE, Direction, Events, Memory, OpKind, Role, Wait
 from nsysan._model.thresholds import BULK_BYTES, IO_SHARE, MIN_IO_NS, QUEUED_GAP_NS, STALL_PER_COPY
 
 _SHORTEST_WORK_NS = 1_000_000
-_COMPILER_RANGE = re.compile(
-    r"(compile|codegen|code_gen).*\(dynamo_timed\)|^entire_frame_compile|^XlaCompile", re.I
-)
-# Of "file:function". compile_fx.py also holds the wrappers that run what it has compiled.
-_COMPILER_FRAME = re.compile(
-    r"torch/_dynamo/convert_frame|torch/_inductor/compile_fx.*:.*compile|jax/_src/compiler"
-)
 _TELLING_KERNEL_NS = 10_000  # a shorter one can be done before its launch returns
 
 
@@ -79,8 +73,10 @@ def saving_states(attribution: Attribution, states: States) -> Array:
 
 
 class Ownership:
-    def __init__(self, attribution: Attribution, device: int) -> None:
-        self.attribution, self.device = attribution, device
+    def __init__(
+        self, attribution: Attribution, device: int, sightings: Sequence[Sighting] = ()
+    ) -> None:
+        self.attribution, self.device, self.sightings = attribution, device, sightings
         events, drains = attribution.events, attribution.drains
         self.activity = attribution.scope.activity[device]
         self.drain_kind = np.append(drains.kind, NONE)
@@ -101,7 +97,6 @@ class Ownership:
         self.peer = states.wait == Wait.PEER
         self.peer_by_name = could_wait & (peer_names[name] | peer_names[states.call])
         self.saving = saving_states(attribution, states)
-        self.compiling = _compiling(events)
         self.launches_block = _launches_block(events, self.activity.rows)
         self.calls_back = bool(events.names_where(names.HOST_FUNCTION_CALL.match).any())
         self.samples = sampled_times(events)
@@ -143,9 +138,10 @@ class Ownership:
         if self.launches_block:
             queueless = (Owner.LAUNCH_BOUND, Owner.HOST_BOUND, Owner.HOST_SYNC)
             owner[np.isin(owner, queueless)] = Owner.LAUNCH_BLOCKING
-        if len(self.compiling):
-            compiled = self.compiling.within(pieces.start, pieces.end)
-            owner[2 * compiled > pieces.end - pieces.start] = Owner.COMPILING
+        for each in reversed([each for each in self.sightings if each.trap.owns]):
+            own = 2 * each.during.within(pieces.start, pieces.end) > pieces.end - pieces.start
+            own &= (self.attribution.states.input[pieces.state] < 0) & ~peer
+            owner[own & (cause != Cause.PROFILER_OVERHEAD)] = Owner[each.trap.findings[0].upper()]
 
         # The moment between a launch and its start goes with what delayed the launch.
         rest = np.full(len(gaps), Owner.INHERENT, np.int8)
@@ -271,17 +267,6 @@ def _is_churning(attribution: Attribution, device: int) -> bool:
     allocations = np.sort(states.start[states.cause == Cause.CUDA_ALLOC])
     allocating = np.count_nonzero(np.diff(np.searchsorted(allocations, steps.host_edges)))
     return bool(allocating >= max(3, 0.2 * len(steps)))
-
-
-def _compiling(events: Events) -> Intervals:
-    """When a compiler runs, by its own ranges or by the Python stack."""
-    ranges = events.ranges[events.names_where(_COMPILER_RANGE.search)[events.ranges.name]]
-    inside = [False] * (len(events.frames) + 1)  # the last serves NONE
-    for at, frame in enumerate(events.frames):
-        compiles = _COMPILER_FRAME.match(f"{frame.file}:{frame.function}")
-        inside[at] = inside[frame.caller] or bool(compiles)
-    samples = events.samples[np.array(inside)[events.samples.frame]]
-    return join(union(ranges.start, ranges.end), union(samples.start, samples.end))
 
 
 def _launches_block(events: Events, rows: slice) -> bool:

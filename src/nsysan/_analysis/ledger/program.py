@@ -15,6 +15,19 @@ _TRAINING = re.compile(
     r"|(?-i:Adam|Sgd|SGD)|transpose\(jvp",
     re.I,
 )
+_COMPILED = re.compile(r"triton_(poi|red|per|tem)_|Torch-Compiled Region")
+_GENERATING = re.compile(
+    r"transformers/generation/|^(\w+\.)?generate(\(\)|_tokens?|_text)?[ _#\d]*$"
+    r"|^(decode|decoding|token)([ _]step)?[ _#]*\d+$|^prefill",
+    re.I,
+)
+# Each token is looked up, attends to a cache that it is joined to, and chooses the next.
+_DECODING = (
+    re.compile("CatArrayBatchedCopy"),
+    re.compile("flash|fmha|sdpa|softmax", re.I),
+    re.compile("indexSelect|vectorized_gather"),
+    re.compile("ArgMax|[mM]ultinomial"),
+)
 _NAME_PART = 300  # what tells comes early
 
 
@@ -25,14 +38,17 @@ class ProgramKind:
     training: bool
     facts: Facts | None = field(default=None, compare=False)
     has_bfloat16: bool = True
+    compiled: bool = False
+    generates: bool = False  # token by token, with a cache that grows
 
     @property
     def traits(self) -> set[str]:
         """What a route may ask for."""
         loop, work = self.trainer or "own_loop", "training" if self.training else "inference"
-        mode = "compiled" if self.facts and self.facts.compiled else "eager"
+        mode = "compiled" if self.compiled or (self.facts and self.facts.compiled) else "eager"
         half = "bfloat16" if self.has_bfloat16 else "float16"
-        return {self.framework or "", loop, work, mode, half}
+        more = ["generation"] * self.generates + (self.facts.settings if self.facts else [])
+        return {self.framework or "", loop, work, mode, half, *more}
 
     @property
     def is_pytorch(self) -> bool:
@@ -46,14 +62,29 @@ def find_program(events: Events) -> ProgramKind:
     texts = {events.strings[name][:_NAME_PART] for name in np.flatnonzero(used)[:5000].tolist()}
     texts |= files | {thread.name or "" for thread in events.threads}
     roles, facts = events.ranges.role, _facts(events.capture.facts)
+    training = (
+        any(thread.autograd for thread in events.threads)
+        or bool(np.isin(roles, (Role.BACKWARD, Role.OPTIMIZER)).any())
+        or any(map(_TRAINING.search, texts - files))
+    )
+    named = texts | {frame.function for frame in events.frames}
     return ProgramKind(
         framework="pytorch" if (roles >= Role.STEP).any() else find_framework(texts),
         trainer=find_trainer({*files, *(facts.via if facts else ())}),
-        training=any(thread.autograd for thread in events.threads)
-        or bool(np.isin(roles, (Role.BACKWARD, Role.OPTIMIZER)).any())
-        or any(map(_TRAINING.search, texts - files)),
+        training=training,
         facts=facts,
+        compiled=any(map(_COMPILED.match, texts)),
+        generates=any(map(_GENERATING.search, files))
+        or (not training and (any(map(_GENERATING.search, named)) or _decodes(events, texts))),
     )
+
+
+def _decodes(events: Events, texts: set[str]) -> bool:
+    if not all(any(map(kernel.search, texts)) for kernel in _DECODING):
+        return False
+    name = events.ops.name[-100_000:]
+    joins, attends = (np.count_nonzero(events.names_where(k.search)[name]) for k in _DECODING[:2])
+    return bool(joins >= attends)
 
 
 def _facts(mark: str | None) -> Facts | None:

@@ -4,17 +4,29 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from nsysan._base.arrays import Array
 from nsysan._base.intervals import Intervals, expand, subtract, union
+from nsysan._base.units import percent
 from nsysan._model.causes import BLOCKING, os_cause
 from nsysan._model.events import NONE, Events, Frame, Samples, Site, Wait
 
-_FEWEST_SAMPLES = 3  # of a function, for it to be named
+FEWEST_SAMPLES = 3  # of a function, for it to be named
 _NAMELESS = re.compile(r"<(\w+comp|genexpr|lambda)>")
 _WAITING = re.compile(r"_?(wait\w*|accept|select|poll|sleep|recv\w*|acquire|join|run|get)$")
+_MODEL_FUNCTION = re.compile(r"_?(forward|backward|generate)$|nn\.Module: |torch_dynamo_resume_in")
+_RUNS_A_MODEL = re.compile(
+    r"(torch/(nn|optim|autograd|amp|distributed|_dynamo|_functorch|_inductor)|torchmetrics"
+    r"|transformers|diffusers|accelerate|deepspeed|\w*lightning\w*|vllm|jax|keras|tensorflow)/"
+    r"|.*:(fit|train|evaluate|predict\w*|infer\w*|transcribe)$"
+)
+_PLUMBING = re.compile(
+    r"torch/(_\w+|autograd|nn/(functional|modules/(module|container)))[./]|[^/]*$"
+)
+_TELLING = 0.15  # of a function's time, for a place inside its callee to be named
 # The first that matches a frame, from the innermost outwards.
 _PHASES = {
     "reading": re.compile(r" (_?p?read(into|_bytes|lines?)?|urlopen|get_object)$|^(h5py|fsspec)/"),
@@ -33,6 +45,10 @@ class Function:
     on_line: float  # the share of that
     samples: tuple[int, int] | None  # of how many; None where frames are exact
     callee: Frame | None  # the library function under it that takes most of the time
+    inside: list[
+        tuple[Frame, float]
+    ]  # where in the callee: a function for each file, and its share
+    in_model: bool  # it is the model's own work, or that of the library that runs it
 
 
 def sampled_times(events: Events) -> Samples:
@@ -69,8 +85,13 @@ def functions(events: Events, weights: Mapping[int, int], total_ns: int | None) 
     """The costliest first. With `total_ns`, weights count samples, which share that time out."""
     lines: dict[tuple[str, str], Counter[Frame]] = defaultdict(Counter)
     callees: dict[tuple[str, str], Counter[Frame | None]] = defaultdict(Counter)
+    places: dict[tuple[str, ...], Counter[Frame]] = defaultdict(Counter)
+    in_model: Counter[tuple[str, str]] = Counter()
     for frame, weight in weights.items():
-        user, callee = user_frame(events, frame)
+        (user, callee), stack = user_frame(events, frame), events.stack(frame)
+        in_model[user.function, user.file] += weight * _is_models(stack, user, callee)
+        if callee and (place := _place_inside(stack)):
+            places[user.function, user.file, callee.function][place] += weight
         lines[user.function, user.file][replace(user, caller=NONE)] += weight
         callees[user.function, user.file][callee and replace(callee, line=None, caller=NONE)] += (
             weight
@@ -80,11 +101,50 @@ def functions(events: Events, weights: Mapping[int, int], total_ns: int | None) 
     for key, counts in lines.items():
         ((frame_, most),), ((callee, under),) = counts.most_common(1), callees[key].most_common(1)
         weight = counts.total()
-        if total_ns is None or weight >= _FEWEST_SAMPLES:
+        if total_ns is None or weight >= FEWEST_SAMPLES:
             count = None if total_ns is None else (weight, sum(weights.values()))
             callee = callee if 2 * under >= weight else None
-            found.append(Function(frame_, round(weight * scale), most / weight, count, callee))
+            inside = _by_file(places[(*key, callee.function)], weight) if callee else []
+            ns, models = round(weight * scale), 2 * in_model[key] > weight
+            found.append(Function(frame_, ns, most / weight, count, callee, inside, models))
     return sorted(found, key=lambda each: -each.ns)
+
+
+def _is_models(stack: list[Frame], user: Frame, callee: Frame | None) -> bool:
+    if callee and _RUNS_A_MODEL.match(f"{callee.file}:{callee.function}"):
+        return True
+    return bool(_RUNS_A_MODEL.match(user.file)) or any(map(is_model_function, stack))
+
+
+def is_model_function(frame: Frame) -> bool:
+    return bool(_MODEL_FUNCTION.match(frame.function))
+
+
+def _place_inside(stack: list[Frame]) -> Frame | None:
+    """The innermost frame of the library, or failing that of PyTorch, that says what is done."""
+    library = takewhile(lambda frame: not frame.own, stack)
+    telling = [f for f in library if not (_is_wrapper(f) or _PLUMBING.match(f.file))]
+    place = min(telling, key=lambda frame: frame.file.startswith("torch/"), default=None)
+    return place and replace(place, line=None, caller=NONE)
+
+
+def _by_file(places: Counter[Frame], whole: int) -> list[tuple[Frame, float]]:
+    files: Counter[str] = Counter()
+    for place, weight in places.items():
+        files[place.file] += weight
+    top = {place.file: place for place, _ in reversed(places.most_common())}
+    least = max(_TELLING * whole, FEWEST_SAMPLES)
+    return [(top[file], n / whole) for file, n in files.most_common(3) if n >= least]
+
+
+def what_inside(function: Function) -> str | None:
+    """None where that would only repeat the callee."""
+    if [place for place, _ in function.inside] in ([], [function.callee]):
+        return None
+    return "; ".join(
+        f"{percent(share)} in {place.file}, mostly {called(place)}"
+        for place, share in function.inside
+    )
 
 
 def site_during(events: Events, thread: Array, start: Array, end: Array) -> Site | None:

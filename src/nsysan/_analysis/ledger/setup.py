@@ -20,6 +20,7 @@ from nsysan._analysis.measure.steps.timing import StepSeries
 from nsysan._base.arrays import Array
 from nsysan._base.intervals import LATEST
 from nsysan._model.events import Direction, Events, Memory, OpKind, Role, Site
+from nsysan._model.kernel_names import short_kernel_name
 from nsysan._model.names import FORK_CALLS, GRAPH_LAUNCH_CALL
 
 _SMALL_BYTES = 1024  # on average: values, not a batch
@@ -63,9 +64,13 @@ class JobSetup:
     uses_graphs: bool
     scales_loss: bool
     unfused_adam: bool
-    communicates: bool
+    collective: str | None  # the one with the most exposed time
     compute_ns: int
     drains_inside: set[Drain]  # between a step's kernels, where they forbid a graph
+
+    @property
+    def communicates(self) -> bool:
+        return self.collective is not None
 
     @property
     def workers_to_use(self) -> int | None:
@@ -114,7 +119,10 @@ def find_setup(
         events.copies.memory[rows] == Memory.PAGEABLE
     )
     batches = _batches(events, steps) if steps else None
-    most = batches or (_MOST_MICRO_BATCHES / _BURSTS_OF_WEIGHTS if program.training else 1)
+    # Offloaded weights are matched by gradients that come back. Micro-batches are not.
+    sent_back = events.copies.bytes[events.copies.direction == Direction.DEVICE_TO_HOST].sum()
+    accumulates = program.training and 2 * sent_back < events.copies.bytes[rows].sum()
+    most = batches or (_MOST_MICRO_BATCHES / _BURSTS_OF_WEIGHTS if accumulates else 1)
     count = (
         len(steps) * scope.budget(device).total_ns / (steps.span[1] - steps.span[0])
         if steps
@@ -142,10 +150,22 @@ def find_setup(
         unfused_adam=any(each.can_fuse and "Adam" in each.kind for each in facts.optimizers)
         if facts
         else _shows(events, _ADAM),
-        communicates=bool(len(scope.activity[device].collectives)),
+        collective=_top_collective(attribution, device),
         compute_ns=scope.budget(device).compute_ns,
         drains_inside=_drains_inside(attribution, steps) if steps else set(),
     )
+
+
+def _top_collective(attribution: Attribution, device: int) -> str | None:
+    events, activity = attribution.events, attribution.scope.activity[device]
+    if not len(activity.collectives):
+        return None
+    ops = events.ops[activity.rows]
+    ops = ops[ops.kind == OpKind.COLLECTIVE]
+    exposed = activity.communication.clip(*attribution.scope.span(device)).within(
+        ops.start, ops.end
+    )
+    return short_kernel_name(events.strings[int(np.bincount(ops.name, exposed + 1).argmax())])
 
 
 def _shows(events: Events, kernel: re.Pattern[str]) -> bool:
