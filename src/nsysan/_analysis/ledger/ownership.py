@@ -157,7 +157,9 @@ class Ownership:
         gaps = chunk.gaps
         brief = gaps.host_end - gaps.start < work_threshold(self.attribution.scope)
         stall = np.where(brief, Owner.LAUNCH_BOUND, Owner.HOST_BOUND).astype(np.int8)
-        trigger, lead, after = self.attribution.triggers(self.device, chunk, np.arange(len(gaps)))
+        blamed = np.flatnonzero(gaps.host_end > gaps.start)  # a busy GPU has few of these
+        trigger, lead, after = found = np.full((3, len(gaps)), NONE)
+        found[:, blamed] = self.attribution.triggers(self.device, chunk, blamed)
         at = np.flatnonzero(trigger >= 0)
         kind, uploaded = self.drain_kind[trigger[at]], self.drain_kind[after[at]] == Drain.UPLOAD
         copied = self.activity.copy.within(chunk.stretches.start[gaps.stretch[at]], gaps.start[at])

@@ -187,7 +187,8 @@ def _uploads(events: Events, rows: Array, steps: float | None, batches: float) -
     size = int(copies.bytes.sum()) if (copies.bytes >= 0).all() else None
     # Weights arrive layer by layer, with kernels launched between them.
     calls = np.sort(events.ops.call[copies.op[copies.bytes >= _WEIGHT_BYTES]])
-    kernels = np.sort(events.ops.call[events.ops.kind <= OpKind.GRAPH]) if len(calls) else calls
+    kernels = events.ops.call[events.ops.kind <= OpKind.GRAPH] if len(calls) else calls
+    kernels.sort(kind="stable")  # they come in sorted runs
     bursts = len(np.unique(np.searchsorted(kernels, calls)))
     kind: Literal["batch", "weights", "value", "values", "unknown"] = (
         "batch" if steps else "unknown"
