@@ -40,7 +40,7 @@ def _cudnn_searches(t: Signs) -> Intervals:
 def _triton_searches(t: Signs) -> Intervals:
     """Triton's benchmark clears the cache, by filling a buffer of integers, before each trial."""
     named = t.ranges(r"CachingAutotuner\.(benchmark|coordinate)|[bB]enchmarker\.benchmark")
-    trials = holding(_bursts(t, t.kernels("FillFunctor<int>"), 10, 4), t.syncs)
+    trials = holding(_bursts(t, t.kernels("FillFunctor<(int|signed char)>"), 10, 4), t.syncs)
     timed = trials and len(t.calls("EventRecord")) >= 10 * len(trials)
     return join(named, t.again(trials)) if timed else named
 
@@ -130,7 +130,7 @@ TRAPS = (
         "With `cudnn.benchmark` on, cuDNN times its algorithms again for each new input shape",
         "Stop cuDNN's search",
         f"Set `torch.backends.cudnn.benchmark = False`. Or keep it, and {_FEW_SHAPES.lower()}. On "
-        "ROCm, set MIOPEN_FIND_MODE=FAST.",
+        "ROCm, set MIOPEN_FIND_MODE=FAST; in ONNX Runtime, `cudnn_conv_algo_search` to HEURISTIC.",
         (*_COMPILING, KERNELS),
         _cudnn_searches,
         owns=True,
@@ -195,7 +195,7 @@ TRAPS = (
         "constant",
         "Stop recompiling",
         f"{_FEW_SHAPES}. Build each kernel once, outside the loop, and pass what varies as a plain "
-        "argument (in Triton, not as `tl.constexpr`).",
+        "argument (in Triton, not as `tl.constexpr`). Keep it out of an autotune key too.",
         _COMPILING,
         _reloads,
         owns=True,

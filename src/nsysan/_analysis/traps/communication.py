@@ -12,6 +12,7 @@ from nsysan._model.names import OPTIMIZER_RANGE
 
 _EXPOSED = ("exposed_communication",)
 _REDUCES = "ccl.*(AllReduce|ReduceScatter|Generic)"
+_DDP_FORWARD = r"^DistributedDataParallel\.forward"
 _SYNC_NORM = "batch_norm_reduce_statistics"
 _MANY, _BRIEF_NS = 50, 100_000  # collectives in a step, and their usual time
 
@@ -33,7 +34,7 @@ def _early_reductions(t: Signs) -> Intervals:
 
     Tensor parallelism reduces in the forward pass as often, and SyncBatchNorm must reduce.
     """
-    if not t.communicates or t.kernels(_SYNC_NORM):
+    if not t.communicates or _sync_batch_norm(t):
         return NEVER
     reductions = t.named_ops(_REDUCES)
     if 3 * np.count_nonzero(backward := _in_backward(t, reductions)) <= 2 * len(reductions):
@@ -66,9 +67,9 @@ def _small_collectives(t: Signs) -> Intervals:
 
 def _sync_batch_norm(t: Signs) -> Intervals:
     """Each collective directly follows the kernel that makes its statistics."""
-    if not t.communicates or not t.kernels(_SYNC_NORM):
-        return NEVER
     named = t.ranges("^SyncBatchNorm")
+    if not t.communicates or not (named or t.kernels(_SYNC_NORM)):
+        return NEVER
     backward = t.kernels("batch_norm_backward_reduce")
     after = union(backward.end, backward.end + _BRIEF_NS)
     return join(named, t.kernels("ccl.*AllGather"), holding(t.kernels("ccl.*AllReduce"), after))
@@ -107,11 +108,18 @@ def _sends_over_sockets(t: Signs) -> Intervals:
 
 def _replicates(t: Signs) -> Intervals:
     """With one GPU it only calls the model."""
-    if len(t.events.devices) < 2:
+    if len(t.events.devices) < 2 and not t.communicates:
         return NEVER
     passes = t.ranges(r"^DataParallel\.forward|^(Broadcast|Gather|Scatter)Backward")
     passes = join(passes, t.frames(r"^torch/nn/parallel/data_parallel\.py:forward"))
     return join(passes, t.activity.collectives) if passes else NEVER
+
+
+def _unused_search(t: Signs) -> Intervals:
+    """The ranks add up a map of integers, and a rank that left a parameter out reads it back."""
+    in_ddp = bool(t.ranges(_DDP_FORWARD))
+    read = t.syncs_after(r"ccl.*AllReduce\w*_(u?int|[iu])32", by_autograd=not in_ddp)
+    return join(t.ranges("search_unused_parameters"), read)
 
 
 def _barriers(t: Signs) -> Intervals:
@@ -161,7 +169,7 @@ TRAPS = (
         "Give DistributedDataParallel `broadcast_buffers=False`; newer releases call it "
         "`forward_sync_buffers`. Each rank then keeps its own running statistics of batch norm.",
         _EXPOSED,
-        lambda t: t.launched_in(t.ranges(r"^DistributedDataParallel\.forward"), "ccl.*Broadcast"),
+        lambda t: t.launched_in(t.ranges(_DDP_FORWARD), "ccl.*Broadcast"),
         frames=r"^torch/nn/parallel/distributed\.py:_sync_(module_)?buffers$",
     ),
     Trap(
@@ -172,10 +180,7 @@ TRAPS = (
         "If all are used, leave `find_unused_parameters` False. If the same ones are unused in "
         "every step, freeze them, or give `static_graph=True`.",
         (*ON_HOST, *_EXPOSED),
-        lambda t: join(
-            t.ranges("search_unused_parameters"),
-            t.syncs_after(r"ccl.*AllReduce\w*_(u?int|[iu])32", by_autograd=True),
-        ),
+        _unused_search,
     ),
     Trap(
         "gloo_for_gpu_tensors",

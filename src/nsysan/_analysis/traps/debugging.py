@@ -4,6 +4,8 @@ from nsysan._analysis.traps.signs import NEVER, Signs, holding, lacking
 from nsysan._analysis.traps.trap import AMONG_RANKS, KERNELS, ON_HOST, Trap
 from nsysan._base.intervals import Intervals, join
 
+_ORDERED = "indexing_backward_kernel|RadixSort|wgrad_alg1|dgrad2d_alg1"
+_VARIES = "Rounding then differs from run to run."
 _MANY = 10  # in a step
 
 
@@ -22,10 +24,11 @@ def _checks_layers(t: Signs) -> Intervals:
 
 
 def _fills_new_memory(t: Signs) -> Intervals:
-    fills = t.named_ranges("^aten::fill_$")
-    return (
-        t.launched_in(t.ranges("^aten::empty(_strided)?$"), "FillFunctor") if len(fills) else NEVER
-    )
+    """Only deterministic mode does, which then accounts for its slower kernels too."""
+    if not len(t.named_ranges("^aten::fill_$")):
+        return NEVER
+    fills = t.launched_in(t.ranges("^aten::empty(_strided|_like)?$"), "FillFunctor")
+    return join(fills, t.kernels(_ORDERED)) if fills else NEVER
 
 
 def _checks_collectives(t: Signs) -> Intervals:
@@ -41,7 +44,8 @@ def _waits_everywhere(t: Signs) -> Intervals:
     waits = t.each_step(t.calls("(Device|Ctx|Event)Synchronize"), _MANY)
     # Calls in a row, with no work between them, are one wait.
     waits = waits[1:][t.position(waits.end[1:]) > t.position(waits.end[:-1])]
-    return t.each_step(lacking(waits, t.ranges("^aten::")), _MANY) if waits and t.steps else NEVER
+    own = t.ranges("^aten::|rate_limiter$") if waits else NEVER  # an operator's, or FSDP's
+    return t.each_step(lacking(waits, own), _MANY) if t.steps else NEVER
 
 
 TRAPS = (
@@ -104,12 +108,13 @@ TRAPS = (
     ),
     Trap(
         "deterministic_mode",
-        "the filling of new memory, which `torch.use_deterministic_algorithms` turns on",
-        "Leave new memory unfilled",
-        "Set `torch.utils.deterministic.fill_uninitialized_memory = False`. The algorithms stay "
-        "deterministic; turn that mode off too unless runs must repeat bit for bit.",
+        "what `torch.use_deterministic_algorithms` adds: fills of new memory, and slower kernels",
+        "Turn deterministic mode off, or its fills",
+        "Remove `torch.use_deterministic_algorithms(True)`, unless runs must repeat bit for bit. "
+        "If they must, set `torch.utils.deterministic.fill_uninitialized_memory = False`.",
         (KERNELS,),
         _fills_new_memory,
+        numerics=_VARIES,
     ),
     Trap(
         "deterministic_kernels",
@@ -118,11 +123,9 @@ TRAPS = (
         "Remove `torch.use_deterministic_algorithms(True)` and `cudnn.deterministic = True`, "
         "unless runs must repeat bit for bit.",
         (KERNELS,),
-        lambda t: t.kernels(
-            "indexing_backward_kernel|RadixSort|wgrad_alg1|dgrad2d_alg1|FillFunctor"
-        ),
+        lambda t: t.kernels(f"{_ORDERED}|FillFunctor"),
         only=("deterministic",),
-        numerics="Rounding then differs from run to run.",
+        numerics=_VARIES,
     ),
     Trap(
         "nan_check_kernels",

@@ -106,7 +106,9 @@ TRAPS = (
         "the backward pass of `x[index]`, which sorts the indices and adds up repeated ones in "
         "turn",
         "Index with `index_select`",
-        "`torch.index_select`, `torch.gather` and `F.embedding` add repeated indices in parallel.",
+        "`torch.index_select`, `torch.gather` and `F.embedding` add repeated indices in "
+        "parallel. If you use those already, `torch.use_deterministic_algorithms(True)` sends "
+        "them here, as it does `scatter_add` and `index_add`.",
         (KERNELS,),
         lambda t: t.kernels("indexing_backward_kernel"),
         general=True,  # deterministic mode sends those three there too

@@ -9,6 +9,7 @@ from nsysan._model.events import Direction, Memory, OpKind
 from nsysan._model.names import OPTIMIZER_RANGE
 
 _WORK = ("host_bound", "host_sync")
+_LAYERS = r"^aten::(embedding|linear$|(add|b)?mm$|matmul|conv\w|mkldnn|\w*(layer|batch)_norm|lstm)"
 _INSIDE = 0.05  # of a step's kernels, on each side
 _PAGING = 0.2  # of a kernel's time
 
@@ -62,6 +63,17 @@ TRAPS = (
         "seed then gives other numbers.",
         _WORK,
         lambda t: t.each_step(_on_cpu(t, r"^aten::(rand\w*|normal_?|uniform_|bernoulli_?)$")),
+        owns=True,
+    ),
+    Trap(
+        "layers_on_cpu",
+        "A part of the network computes on the CPU, while the GPU waits",
+        "Move that part to the GPU",
+        "`model.to(device)` misses modules in a plain list or dict, and tensors that are no "
+        "buffers. If it is there to save memory, as a large embedding may be, run it a batch "
+        "ahead.",
+        _WORK,
+        lambda t: t.each_step(_on_cpu(t, _LAYERS)),
         owns=True,
     ),
     Trap(
