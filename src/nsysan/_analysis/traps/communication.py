@@ -13,6 +13,7 @@ from nsysan._model.names import OPTIMIZER_RANGE
 _EXPOSED = ("exposed_communication",)
 _REDUCES = "ccl.*(AllReduce|ReduceScatter|Generic)"
 _DDP_FORWARD = r"^DistributedDataParallel\.forward"
+_REPLICATES = r"^torch/nn/parallel/data_parallel\.py:forward"
 _SYNC_NORM = "batch_norm_reduce_statistics"
 _MANY, _BRIEF_NS = 50, 100_000  # collectives in a step, and their usual time
 
@@ -110,9 +111,9 @@ def _replicates(t: Signs) -> Intervals:
     """With one GPU it only calls the model."""
     if len(t.events.devices) < 2 and not t.communicates:
         return NEVER
-    passes = t.ranges(r"^DataParallel\.forward|^(Broadcast|Gather|Scatter)Backward")
-    passes = join(passes, t.frames(r"^torch/nn/parallel/data_parallel\.py:forward"))
-    return join(passes, t.activity.collectives) if passes else NEVER
+    passes = join(t.ranges(r"^DataParallel\.forward"), t.frames(_REPLICATES))
+    gradients = t.ranges("^(Broadcast|Gather|Scatter)Backward$")
+    return join(passes, gradients, t.activity.collectives) if passes else NEVER
 
 
 def _unused_search(t: Signs) -> Intervals:
