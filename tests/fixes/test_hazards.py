@@ -87,6 +87,29 @@ if fixed:
     safetensors.torch.save_file(model.state_dict(), "weights")
 """,
     ),
+    "a fused optimizer's state from before": (
+        "channels_last",
+        "saved with channels first",
+        SCALED % False
+        + """\
+def resumed(layout):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(3, 4, 3)
+    state = None
+    for turn in (torch.contiguous_format, layout):
+        layer.to(memory_format=turn).zero_grad()
+        optimizer = torch.optim.Adam(layer.parameters(), 0.1, fused=True)
+        state and optimizer.load_state_dict(state)
+        layer(x).square().sum().backward()
+        optimizer.step()
+        state = optimizer.state_dict()
+    return layer.weight
+if fixed:
+    first, last = map(resumed, (torch.contiguous_format, torch.channels_last))
+    assert torch.allclose(first, last, atol=1e-3)
+optimizer = torch.optim.Adam(model.parameters(), fused=True)
+""",
+    ),
     "DataParallel": (
         "compile",
         "replicas",
@@ -134,9 +157,69 @@ def test_a_hazard_is_real_and_is_heeded(case, runner, tmp_path, monkeypatch):
     remedy = FIXES[fix].advise(replace(PYTORCH, facts=facts))
     assert (word in remedy.detail, remedy.code) == (True, None)
     with pytest.raises(Unfit, match=word):
-        Patch(
-            replace(facts, cuda=True, whole_batch_uploaded=True), Sources(), Choice().plus({fix: 1})
-        )
+        Patch(replace(facts, cuda=True, not_uploaded=0), Sources(), Choice().plus({fix: 1}))
+
+
+@pytest.mark.slow
+def test_a_model_with_a_3d_convolution_keeps_its_layout(runner, tmp_path, monkeypatch, torch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(RuntimeError, match="rank 4"):
+        torch.nn.Conv3d(3, 4, 3).to(memory_format=torch.channels_last)
+    text = "model[2].unused = torch.nn.Conv3d(3, 4, 3)\n" + SCALED % False + ADAM
+    Path("job.py").write_text(HEAD + text + LOOP)
+    facts = runner.time(Order(finds_lines=True, command=[sys.executable, "job.py"]), 120).facts
+    with pytest.raises(Unfit, match="3-D"):
+        Patch(facts, Sources(), Choice().plus({"channels_last": 1}))
+    assert "2-D convolutions alone" in FIXES["channels_last"].advise(PYTORCH).detail
+
+
+@pytest.mark.slow
+def test_the_line_that_is_advised_for_a_bare_container_gets_it_compiled(torch, monkeypatch):
+    def graphs():
+        torch.compiler.reset()
+        model, seen = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.ReLU()), []
+        model.compile(backend=lambda graph, _: seen.append(graph) or graph)
+        model(torch.ones(2))
+        return len(seen)
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch._dynamo.config, "wrap_top_frame", False)
+    before = graphs()
+    exec(FIXES["compile"].advise(PYTORCH).detail.split("`")[1])
+    assert (before, graphs()) == (0, 1)
+
+
+@pytest.mark.slow
+def test_lightning_is_told_to_save_less_often_with_an_option_that_it_has(tmp_path):
+    from lightning.pytorch.callbacks import ModelCheckpoint
+
+    remedy = FIXES["remove_blocking_io"].advise(replace(PYTORCH, trainer="lightning"))
+    assert remedy.code is None and "Async" not in remedy.detail
+    assert ModelCheckpoint(tmp_path, **{remedy.detail.split("`")[1]: 7})._every_n_train_steps == 7
+
+
+WORKERS = """\
+import multiprocessing, sys, numpy, torch
+class Data(torch.utils.data.Dataset):
+    draws = numpy.random.default_rng(0)
+    def __len__(self): return 400
+    def __getitem__(self, _): return self.draws.random()
+multiprocessing.set_start_method(sys.argv[1], force=True)
+first, second, *_ = torch.utils.data.DataLoader(Data(), num_workers=int(sys.argv[2]))
+assert first != second
+"""
+
+
+@pytest.mark.slow
+def test_workers_repeat_a_generator_and_need_a_guard_under_forkserver(runner, tmp_path):
+    (job := tmp_path / "job.py").write_text(WORKERS)
+    for method, said in (("fork", "AssertionError"), ("forkserver", "__main__")):
+        done = subprocess.run([sys.executable, job, method, "2"], capture_output=True, text=True)
+        assert done.returncode and said in done.stderr
+    facts = runner.time(Order(command=[sys.executable, str(job), "forkserver", "0"]), 120).facts
+    assert "spawns" in facts.settings
+    with pytest.raises(Unfit, match="a random generator"):
+        Patch(facts, Sources(), Choice().plus({"loader_workers": 2}))
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ import pytest
 
 from nsysan._analysis.fixes.fix import NO_GPU, Unfit
 from nsysan._analysis.fixes.registry import TUNABLE
+from nsysan._capture.hook.facts import Line, Upload
 from nsysan._capture.hook.messages import Order
 from nsysan._tune.choice import Choice
 from nsysan._tune.judge import WorkCheck
@@ -18,6 +19,9 @@ from nsysan._tune.patch import Patch
 from nsysan._tune.source import Sources
 
 pytestmark = pytest.mark.slow
+TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+# These edits gain nothing without a GPU, but they run.
+ALSO_ON_THE_CPU = "cuda_graph", "data_on_gpu", "remove_sync", "static_cache", "no_cudnn_attention"
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
 
@@ -26,19 +30,33 @@ def _beside_the_programs(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("programs"), tmp_path / "job"))
 
 
+def as_on_a_gpu(facts):
+    facts.cuda, facts.memory_bytes, facts.not_uploaded = True, 2**34, 0
+    if facts.loader:
+        facts.uploads = [Upload(Line(facts.loader.line.path, 9), True, True, False)]
+
+
 def before_and_after(runner, program, device, choice):
     """The diff, and the facts of the patched program."""
-    order = Order(finds_lines=True, steps=2, command=[sys.executable, f"{program}.py", device])
-    before = runner.time(order, 300)
+    text = Path(f"{program}.py").read_text()
+    launcher = TORCHRUN if "join_ranks" in text else []
+    command = [sys.executable, *launcher, f"{program}.py", device]
+    order = Order(finds_lines=True, steps=2, trains="backward" in text or "Trainer" in text)
+    before = runner.time(order := replace(order, command=command), 300)
     if device == "cpu" and any(NO_GPU in fix.obstacles for fix in choice.fixes):
         with pytest.raises(Unfit, match="uses no GPU"):
             Patch(before.facts, Sources(), choice)
-        return None, None
+        if program not in ALSO_ON_THE_CPU:
+            return None, None
+        as_on_a_gpu(before.facts)
     patch = Patch(before.facts, Sources(), choice)
     subprocess.run(["git", "apply"], input=patch.diff()[0], check=True)
     after = runner.time(replace(order, environment=patch.order(order).environment), 300)
     check = WorkCheck([before])
-    assert after.losses and check.fault(after, numerics=choice.changes_numerics) is None
+    assert after.losses or after.outputs
+    assert check.fault(after, numerics=choice.changes_numerics) is None
+    if device == "cpu" and program in ALSO_ON_THE_CPU:
+        as_on_a_gpu(after.facts)
     assert {name: getattr(after.facts.loader, name) for name in patch.loader_settings} == (
         patch.loader_settings
     )

@@ -44,10 +44,10 @@ def draft(text, *fixes, at=1, end=None, name="train.py", direct=True, wrong=(), 
         ),
         "cache_emptied": [line],
         "compiled_at": line,
+        "not_uploaded": 0,
+        "files": [line.path],
     }
-    true = dict.fromkeys(
-        ["whole_batch_uploaded", "cuda", "ampere", "has_nsysan", "has_losses"], True
-    )
+    true = dict.fromkeys(["cuda", "ampere", "has_losses"], True)
     choice = Choice().plus(dict.fromkeys(fixes, 4))
     return Patch(Facts(**seen | true | facts), Sources(), choice, wrong)
 
@@ -125,6 +125,18 @@ def test_a_nest_of_outputs_is_cast_unless_only_its_loss_is_read_and_an_object_is
     )
     with pytest.raises(Unfit, match="`out` would hand on half precision"):
         draft(text % "logits", "mixed_precision", at=2, floats={"out": "object"})
+
+
+def test_an_attribute_of_self_is_cast_by_itself():
+    text = "def run(self):\n    self.loss = net(x)\n    self.loss.backward()"
+    floats = {"self": "object", "self.loss": "tensor"}
+    assert "self.loss = self.loss.float()" in patched(text, "mixed_precision", at=2, floats=floats)
+
+
+@pytest.mark.parametrize("line", ["return net(x)", "results.append(net(x))"])
+def test_outputs_without_a_name_could_not_be_cast_back(line):
+    with pytest.raises(Unfit, match="half precision"):
+        draft(f"def run():\n    {line}\nrun()", "mixed_precision", at=2)
 
 
 def test_numerics_stay_where_untouched_runs_do_not_repeat():
@@ -226,7 +238,7 @@ def test_settings_go_before_the_optimizer():
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("for x in tqdm(d): x.to(dev)", "for x in CudaPrefetcher(tqdm(d), dev): x.to(dev)"),
+        ("for x in tqdm(d): x.to(dev)", "for x in tqdm(CudaPrefetcher(d, dev)): x.to(dev)"),
         (
             "for i, x in enumerate(d): x.cuda()",
             "for i, x in enumerate(CudaPrefetcher(d)): x.cuda()",
@@ -234,7 +246,7 @@ def test_settings_go_before_the_optimizer():
     ],
 )
 def test_the_prefetcher_wraps_what_the_loop_iterates(before, after):
-    assert patched(before, "copy_stream") == f"from nsysan.torch import CudaPrefetcher\n\n{after}"
+    assert patched(before, "copy_stream") == f"from speedups import CudaPrefetcher\n\n{after}"
 
 
 def test_uploads_stop_blocking():

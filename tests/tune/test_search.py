@@ -9,7 +9,7 @@ import pytest
 
 from nsysan._capture.hook.facts import Facts, Line, LoaderFacts, ModelFacts, Region, Upload
 from nsysan._capture.hook.messages import Report
-from nsysan._tune import outcome
+from nsysan._tune import finishing, outcome
 from nsysan._tune.choice import Choice, allowed_fixes
 from nsysan._tune.patch import Patch
 from nsysan._tune.profiles import Profile
@@ -40,9 +40,8 @@ class Machine:
             uploads=[Upload(line[4], True, True, False)],
             regions=[Region(line[4], 4, {})],
             models=[ModelFacts("model", line[2], channels_first=True)],
-            whole_batch_uploaded=True,
+            not_uploaded=0,
             ampere=True,
-            has_nsysan=True,
             cuda=True,
             has_losses=True,
             loader=LoaderFacts(line[3], True, "DataLoader", iterated_at=line[3], epochs=1),
@@ -90,19 +89,72 @@ def ladder(choice):
 def tuned(machine, allow=()):
     search = Search(machine, allowed_fixes(allow))
     search.run()
+    finishing.trim(search)
     return search
+
+
+def fed(machine):
+    """Its uploads are as fast as they can be."""
+    machine.facts.uploads, machine.facts.loader.pin_memory = [], True
+    return machine
 
 
 def kept(search):
     return [rung.fixes for rung in outcome.rungs(search) if rung.kept]
 
 
-def test_climbs_the_ladder_and_profiles_what_is_left(tmp_path):
+def test_takes_the_whole_ladder_at_once_and_profiles_what_is_left(tmp_path):
     search = tuned(machine := Machine(tmp_path, ladder))
-    assert kept(search) == [[], ["loader_workers"], ["pinned_async_copy"], ["copy_stream"]]
+    assert kept(search) == [[], ["loader_workers", "pinned_async_copy", "copy_stream"]]
     assert search.rate(search.best) == pytest.approx(1000 / 60)
     assert machine.profiled == [Choice(), search.best]
-    assert len(machine.timed) <= 9
+    assert len(machine.timed) <= 4
+
+
+def test_gains_that_only_come_together_are_found_and_what_adds_nothing_goes(tmp_path):
+    needed = {"pinned_async_copy", "tf32", "model_graphs"}
+    machine = Machine(tmp_path, lambda choice: (10 if needed <= ids(choice) else 40, 0), set())
+    machine.ceiling = 200
+    rungs = outcome.rungs(search := tuned(machine, ["all"]))
+    assert [rung.fixes for rung in rungs if rung.kept] == [[], list(search.best.values)]
+    assert ids(search.best) == needed and rungs[1].gain == pytest.approx(4)
+    assert rungs[1].parts == pytest.approx(dict.fromkeys(needed, 4))
+    idle = {rung.fixes[0] for rung in rungs if "adds nothing" in rung.reason}
+    assert idle == {"mixed_precision", "channels_last"}
+
+
+def test_small_losses_do_not_add_up_as_fixes_are_dropped(tmp_path):
+    def step(choice):
+        return (50 if "pinned_async_copy" in ids(choice) else 100) / 1.015 ** len(ids(choice)), 0
+
+    search = tuned(Machine(tmp_path, step, set()), ["tf32,mixed_precision,channels_last"])
+    assert len(ids(search.best)) == 3
+
+
+@pytest.mark.parametrize(("pause_s", "gain"), [(2, (50 + 2) / (10 + 2)), (30, None)])
+def test_a_compiled_model_is_charged_for_its_sampling(tmp_path, pause_s, gain):
+    def step(choice):
+        return 20 if "compile" in ids(choice) else 50 if ids(choice) else 100, 0
+
+    machine = Machine(tmp_path, step, set())
+    machine.facts.uses = ["evaluates"]
+    machine.pauses = lambda choice, _: [(1, 90), (501, pause_s)] if ids(choice) else [(1, 2)]
+    (search := Search(machine, allowed_fixes(["compile"]))).run()
+    assert finishing.count_pauses(search) == (gain and pytest.approx(gain))
+    assert ("compile" in ids(search.best)) == bool(gain)
+    assert gain or "every 500 steps, takes 30 s in place of 2 s" in search.attempts[-1].reason
+
+
+def test_the_cost_of_compiling_is_that_of_its_first_run(tmp_path):
+    machine = fed(Machine(tmp_path, lambda choice: (50 if ids(choice) else 100, 0), set()))
+    time = machine.time
+
+    def cold_at_first(choice):
+        seconds = 5 if not ids(choice) else 15 if choice in machine.timed else 65
+        return replace(time(choice), start_up_s=seconds)
+
+    machine.time = cold_at_first
+    assert outcome.one_time_cost(tuned(machine, ["compile"])) == (60, 1200)
 
 
 def test_takes_a_fix_that_only_a_later_profile_shows(tmp_path):
@@ -165,7 +217,7 @@ def test_nothing_is_tried_on_the_model_while_all_workers_are_busy(tmp_path):
     assert "loader" in search.obstacles["compile"]
 
 
-def test_a_job_that_its_host_holds_back_gets_graphs_before_faster_kernels(tmp_path):
+def test_a_job_that_its_host_holds_back_gets_graphs_with_faster_kernels(tmp_path):
     def step(choice):
         kernels = 1 if "mixed_precision" in ids(choice) else 2
         return kernels if "model_graphs" in ids(choice) else 10, 0
@@ -173,10 +225,7 @@ def test_a_job_that_its_host_holds_back_gets_graphs_before_faster_kernels(tmp_pa
     machine = Machine(tmp_path, step, named=set())
     machine.ceiling = 500
     search = tuned(machine, ["all"])
-    assert [ids(each.added) for each in search.attempts[1:3]] == [
-        {"model_graphs"},
-        {"mixed_precision", "channels_last"},
-    ]
+    assert ids(search.best) == {"model_graphs", "mixed_precision"}
     assert search.rate(search.best) == pytest.approx(1000)
 
 
@@ -187,9 +236,9 @@ def test_faster_kernels_get_a_second_trial_once_the_host_keeps_up(tmp_path):
 
     machine = Machine(tmp_path, step, named=set())  # A profile cannot see into graphs.
     machine.ceiling = 1000 / 12
-    search = tuned(machine, ["mixed_precision", "compile"])
+    search = tuned(fed(machine), ["mixed_precision", "compile"])
     assert ids(search.attempts[1].added) == {"mixed_precision"} and not search.attempts[1].kept
-    assert kept(search) == [[], ["model_graphs"], ["mixed_precision"]]
+    assert kept(search) == [[], ["mixed_precision", "model_graphs"]]
 
 
 def test_one_unlucky_run_does_not_drop_a_planned_fix(tmp_path):
@@ -214,16 +263,15 @@ def test_a_choice_that_was_only_glanced_at_gets_a_trial_of_its_own(tmp_path):
     search._order.append(Choice().plus({"loader_workers": 11, "pinned_async_copy": 1}))
     search.run()
     assert search.best.values == {"loader_workers": 11, "pinned_async_copy": 1, "copy_stream": 1}
-    assert kept(search)[2] == ["pinned_async_copy"]
 
 
 def test_a_rung_that_fails_the_rehearsal_goes_and_the_others_stay(tmp_path):
     def step(choice):
         return 100 / 1.5 ** len(ids(choice)), 0
 
-    machine = Machine(tmp_path, step, named=set())
+    machine = fed(Machine(tmp_path, step, named=set()))
     machine.rehearse = lambda choice: "It crashed." if "channels_last" in ids(choice) else None
-    (search := tuned(machine, ["mixed_precision,channels_last,compile"])).rehearse()
+    finishing.rehearse(search := tuned(machine, ["mixed_precision,channels_last,compile"]))
     assert kept(search) == [[], ["mixed_precision"], ["compile"]]
     assert outcome.rungs(search)[1].reason == "It fails when run to the end. It crashed."
 
@@ -232,7 +280,7 @@ def test_gains_too_small_to_keep_are_tried_together(tmp_path):
     def step(choice):
         return 100 / 1.025 ** len(ids(choice)), 0
 
-    search = tuned(Machine(tmp_path, step, named=set()), ["tf32", "compile"])
+    search = tuned(fed(Machine(tmp_path, step, named=set())), ["tf32", "compile"])
     assert kept(search) == [[], ["tf32", "compile"]]
 
 
@@ -250,15 +298,17 @@ def test_a_failed_trial_is_dropped_and_the_rest_go_on(tmp_path):
 
 def test_numerics_are_left_alone_unless_allowed(tmp_path):
     machine = Machine(tmp_path, lambda _: (60, 0), named={"tf32", "compile", "cuda_graph"})
-    tuned(machine)
+    tuned(fed(machine))
     assert set(machine.timed) == {Choice()}
 
 
 def test_a_search_that_is_cut_short_keeps_only_what_was_decided(tmp_path):
-    search = Search(Machine(tmp_path, ladder, budget=4), allowed_fixes([]))
+    told = []
+    machine = Machine(tmp_path, ladder, budget=3)
+    search = Search(machine, allowed_fixes(["compile"]), lambda it: told.append(ids(it.best)))
     with pytest.raises(OutOfBudget):
         search.run()
-    assert kept(search) == [[], ["loader_workers"]]
+    assert [set(each) for each in kept(search)] == [set(), FEEDING] and told == [FEEDING]
     assert "before it was decided" in outcome.rungs(search)[-1].reason
 
 

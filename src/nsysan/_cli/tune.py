@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ from nsysan._base.errors import NsysanError
 from nsysan._cli import flags
 from nsysan._cli.output import Form, emit
 from nsysan._cli.running import RunningCommand, given_programs, shown
+
+_HOSTS = re.compile(r"--(nnodes|num[-_]machines)[= ](\d+:)?([2-9]|\d\d)")
 
 
 class TuneCommand(RunningCommand):
@@ -61,7 +64,9 @@ def tune(
 
     allowed = allowed_fixes(allow)
     if own_rank() is not None:
-        raise NsysanError("This is one of several ranks. Tune the job as a single process.")
+        raise NsysanError("This is one of several ranks. Run `nsysan tune -- torchrun ...` once.")
+    if _HOSTS.search(" ".join(program.command)):
+        raise NsysanError("This job has several hosts. Tune it with the ranks of one.")
     nsys = given["nsys"] and str(find_nsys(given["nsys"]))
     waived = Permissions(given["allow_network"], given["no_isolation"])
     outputs = Outputs(given["output"], TUNING, force=given["force"])
@@ -75,12 +80,13 @@ def tune(
     )
     if not given["yes"] and sys.stdin and sys.stdin.isatty():
         click.confirm("Start?", err=True, abort=True)
-    result, stem, root = tuning.tune(program, outputs, allowed, waived, 60 * budget, nsys, say)
+    tuned = tuning.tune(program, outputs, allowed, waived, 60 * budget, nsys, say)
+    result, stem, root, profiles = tuned
     then = result.patch and shlex.join(["git", "apply", os.path.join(".", result.patch)])
     steps = [then] if then and Path.cwd().resolve() == root else []
     steps += [f"{result.command} {shlex.join(result.arguments)}"] * bool(result.arguments)
     emit(result, form, lambda: show(result), then=" && ".join(steps) or None)
-    write_tuning_report(result, page := outputs.free(stem, ".tune.html"))
+    write_tuning_report(result, page := outputs.free(stem, ".tune.html"), profiles)
     say(f"Report: {page}")
     if result.stopped == "interrupted":
         raise SystemExit(130)

@@ -85,7 +85,7 @@ class Tuning(Tabular):
     def cost_in_words(self) -> str:
         """What the speeds of the rungs leave out."""
         said = ""
-        if self.start_up_s and self.pays_after_steps:
+        if (self.start_up_s or 0) >= 1 and self.pays_after_steps:
             said = (
                 f"The fixes add {self.start_up_s:.0f} s to the start, "
                 f"which is won back after {self.pays_after_steps:,} steps. "

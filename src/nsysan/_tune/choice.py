@@ -32,8 +32,11 @@ class Choice:
 
     def plus(self, values: Mapping[str, int]) -> "Choice":
         both = {**self.values, **values}
-        included = {FIXES[id_].includes for id_ in both}
-        return Choice(frozenset(item for item in both.items() if item[0] not in included))
+        gone = {each for id_ in both for each in (FIXES[id_].includes, *FIXES[id_].replaces)}
+        return Choice(frozenset(item for item in both.items() if item[0] not in gone))
+
+    def minus(self, *ids: str) -> "Choice":
+        return Choice(frozenset(item for item in self.items if item[0] not in ids))
 
     def title(self, joint: str = " + ") -> str:
         counts = {fix: f"{self.values[fix.id]} " * fix.counted for fix in self.fixes}

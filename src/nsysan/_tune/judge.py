@@ -15,6 +15,7 @@ from nsysan._capture.hook.messages import Report
 LEAST_GAIN = 1.03
 #: A smaller one is not worth another run.
 PROMISING = 1.02
+_PLAIN = 1.3  # over the fastest of several runs
 _LEAST_NOISE = 0.01  # of one run: two or three can agree by chance
 _EXACT, _UNSTEADY, _NUMERIC = 0.001, 0.01, 0.05
 _SPREADS, _MOST_SPREAD = 4, 0.02
@@ -47,6 +48,8 @@ def find_gain(old: Sequence[float], new: Sequence[float]) -> Gain:
     """Student's t on the logarithms. Two single runs show no noise, and so prove nothing."""
     sides = [[math.log(rate) for rate in side] for side in (old, new)]
     shift, freedom = fmean(sides[1]) - fmean(sides[0]), len(old) + len(new) - 2
+    if len(old) > 1 and (least := min(new) / max(old)) >= _PLAIN:
+        return Gain(math.exp(shift), least, 0.0)
     if not freedom:
         return Gain(math.exp(shift), 0.0, 0.0)
     squares = sum((each - fmean(side)) ** 2 for side in sides for each in side)
@@ -61,7 +64,8 @@ class WorkCheck:
     def __init__(self, untouched: Sequence[Report]) -> None:
         self._reference = untouched[0]
         pairs = list(combinations(untouched, 2))
-        self._spread = max((distance_of(a.losses, b.losses) for a, b in pairs), default=0.0)
+        self._spread = max((_apart(a, b) for a, b in pairs), default=0.0)
+        self._what = "outputs" if untouched[0].outputs else "losses"
         self._has_batches = bool(untouched[0].batches) and all(
             a.batches == b.batches for a, b in pairs
         )
@@ -89,13 +93,13 @@ class WorkCheck:
             return "Its batches differ from the untouched job's, so it would change the data."
         if len(run.losses) != len(reference.losses):
             return "It makes another number of backward passes than the untouched job."
-        distance, allowed = (
-            distance_of(reference.losses, run.losses),
-            self.tolerance(numerics=numerics),
-        )
+        shared = run.outputs.keys() & reference.outputs.keys()
+        if self.losses_repeat and 2 * len(shared) < len(reference.outputs):
+            return "Its model gets other inputs than the untouched job's, or gives other tokens."
+        distance, allowed = _apart(reference, run), self.tolerance(numerics=numerics)
         if distance > allowed and (numerics or self.losses_repeat):
             return (
-                f"Its losses are {percent(distance)} off the untouched job's, "
+                f"Its {self._what} are {percent(distance)} off the untouched job's, "
                 f"where {percent(allowed)} is allowed."
             )
         return None
@@ -104,15 +108,28 @@ class WorkCheck:
         reference, parts = self._reference, []
         if self._has_batches:
             parts.append(f"its first {len(reference.batches)} batches were the untouched job's")
-        if reference.losses and self.losses_repeat:
+        if (results := reference.losses or reference.outputs) and self.losses_repeat:
             exact, loose = (percent(self.tolerance(numerics=each)) for each in (False, True))
             parts.append(
-                f"its first {len(reference.losses)} losses were within "
+                f"its first {len(results)} {self._what} were within "
                 f"{exact} of the untouched job's" + f" ({loose} once numerics change)" * numerics
             )
         if not parts:
             return "The work was not checked: the job has neither losses nor batches that repeat."
         return f"With one seed, a trial counted only if {', and '.join(parts)}."
+
+
+def _apart(first: Report, second: Report) -> float:
+    """In their losses, or else in their outputs for the same inputs."""
+    if not first.outputs:
+        return distance_of(first.losses, second.losses)
+    pairs = [
+        (first.outputs[key], second.outputs[key]) for key in first.outputs.keys() & second.outputs
+    ]
+    alike = all(
+        len(a) == len(b) and [*map(math.isnan, a)] == [*map(math.isnan, b)] for a, b in pairs
+    )
+    return fmean(distance_of(a, b) for a, b in pairs) if pairs and alike else 1.0
 
 
 def distance_of(first: Sequence[float], second: Sequence[float]) -> float:

@@ -7,6 +7,7 @@ from nsysan._analysis.fixes.registry import FIXES, TUNABLE
 from nsysan._base.units import figure
 from nsysan._model.events import Notice
 from nsysan._results.tuning import Rung, Untried
+from nsysan._tune.choice import Choice
 from nsysan._tune.rehearsal import RunRecord
 from nsysan._tune.search import Attempt, Search
 from nsysan._tune.trials import Trials
@@ -19,7 +20,8 @@ def rungs(search: Search) -> list[Rung]:
 
 
 def _rung(search: Search, attempt: Attempt) -> Rung:
-    rates = [] if attempt.failed else [run.rate for run in search.runs[attempt.choice]]
+    runs = [] if attempt.failed else search.runs[attempt.choice]
+    rates = [run.rate for run in runs]
     return Rung(
         list(attempt.added.values),
         attempt.added.title(),
@@ -31,7 +33,22 @@ def _rung(search: Search, attempt: Attempt) -> Rung:
         attempt.reason,
         len(rates),
         None if attempt.failed else attempt.gain,
+        max(filter(None, (run.peak_bytes for run in runs)), default=None),
+        attempt.parts,
     )
+
+
+def one_time_cost(search: Search) -> tuple[float | None, int | None]:
+    """The seconds that the kept fixes add to a cold start, and the steps that win them back."""
+    best, slow = search.best, {fix for fix in search.best.fixes if fix.slow_start}
+    if not best.items or search.rate(best) <= search.rate(Choice()):
+        return None, None
+    # The first run with a compiler may have filled the cache for this choice.
+    alike = [runs for each, runs in search.runs.items() if slow and slow <= {*each.fixes}]
+    cold = [runs[0].start_up_s for runs in alike if runs]
+    after = max(cold, default=min(run.start_up_s for run in search.runs[best]))
+    added = max(after - min(run.start_up_s for run in search.runs[Choice()]), 0)
+    return added, round(added / (1 / search.rate(Choice()) - 1 / search.rate(best)))
 
 
 def summary(search: Search, stopped: str | None) -> str:
@@ -39,7 +56,10 @@ def summary(search: Search, stopped: str | None) -> str:
     start, end = search.rate(kept[0].choice), search.rate(search.best)
     if len(kept) > 1:
         fixes = search.best.title(", ")
-        said = f"{end / start:.2f}× as fast: {figure(start)} → {figure(end)} steps/s, with {fixes}."
+        speeds = f"{figure(start)} → {figure(end)} steps/s"
+        if made := search.trials.facts.yields:
+            speeds += f" ({figure(start * made[0])} → {figure(end * made[0])} {made[1]}/s)"
+        said = f"{end / start:.2f}× as fast: {speeds}, with {fixes}."
     elif len(search.attempts) > 1:
         said = f"Nothing is kept: no fix was shown to beat {figure(start)} steps/s."
     else:

@@ -1,30 +1,34 @@
 """Follow the routes of a choice of fixes. A trial runs the very text of the patch."""
 
-import os
 import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 import libcst as cst
 
 from nsysan._analysis.fixes import routes
 from nsysan._analysis.fixes.fix import Fix, Unfit, why_not
-from nsysan._analysis.fixes.routes import Callee, spelled, with_count
+from nsysan._analysis.fixes.routes import Callee, Reshape, spelled, with_count
 from nsysan._analysis.frameworks.registry import find_trainer
 from nsysan._analysis.ledger.program import ProgramKind
 from nsysan._capture.hook.facts import Facts, Line
 from nsysan._capture.hook.messages import Order
 from nsysan._capture.hook.reached import TURNS
-from nsysan._results.tuning import KeptEdit
 from nsysan._tune import places
 from nsysan._tune.choice import Choice
-from nsysan._tune.rewrite import Rewrite, unified_diff
+from nsysan._tune.draft import Draft, location
+from nsysan._tune.reshaping import attention, no_sync, step, sums
 from nsysan._tune.source import Sources, keyword, positional
 
 _LAST_POSITION = 5  # DataLoader's sixth argument is num_workers
 _NO_NAME = "The program has no name for the model where it makes its optimizer."
+_RESHAPERS = {
+    Reshape.STEP: step.make,
+    Reshape.ATTENTION: attention.make,
+    Reshape.SUMS: sums.make,
+    Reshape.NO_SYNC: no_sync.make,
+}
 #: A fix's id, and a route or origin that only a trial can show to be right.
 Guess = tuple[str, str]
 
@@ -35,20 +39,20 @@ class Patch:
     ) -> None:
         """Raises Unfit if any of the fixes cannot be made."""
         if choice.changes_numerics and not facts.has_losses:
-            raise Unfit("No backward pass starts from a loss, so the work could not be checked.")
+            raise Unfit("It shows neither losses nor outputs, so the work could not be checked.")
         if choice.changes_numerics and not facts.losses_repeat:
             raise Unfit("Untouched runs differ in their losses, so the work could not be checked.")
         self._facts, self._sources, self._choice, self._wrong = facts, sources, choice, wrong
-        self._rewrites: dict[str, Rewrite] = {}
-        self.changes: list[KeptEdit] = []
+        self._draft = Draft(facts, sources)
+        self.changes, self.diff = self._draft.changes, self._draft.diff
         self.guesses: set[Guess] = set()
         self.arguments: list[str] = []
         #: What the loader has to show. The second is for one that is switched as it is made.
         self.loader_settings: dict[str, object] = {}
         self._switched: dict[str, object] = {}
-        program = ProgramKind("pytorch", find_trainer(facts.via), True, facts)
+        program = ProgramKind("pytorch", find_trainer(facts.via), facts.trains, facts)
         for fix in choice.fixes:
-            self._id, self._count = fix.id, choice.values[fix.id] if fix.counted else None
+            self._draft.fix, self._count = fix.id, choice.values[fix.id] if fix.counted else None
             self._make(fix, program)
 
     def order(self, base: Order) -> Order:
@@ -57,7 +61,7 @@ class Patch:
             base,
             command=base.command + self.arguments,
             environment={"TORCH_COMPILE_CACHE_KEY_TAG": f"nsysan-{tag}"} if tag else {},
-            sources={path: text.decode("latin-1") for path, text in self._edited().items()},
+            sources={path: text.decode("latin-1") for path, text in self._draft.files().items()},
             loader_line=self._facts.loader.line if self._facts.loader and self._switched else None,
             loader_arguments=self._switched,
         )
@@ -66,66 +70,50 @@ class Patch:
         """For a rehearsal: end each loop around the training early. Whether there is one."""
         loops = [
             (path, loop)
-            for path, number in self._facts.updates
+            for path, number in self._facts.updates or self._facts.calls
             for loop in (block.body[n] for block, n in self._sources[path].statements(number))
             if isinstance(loop, cst.For | cst.While)
         ]
         for path, loop in dict.fromkeys(loops):
-            rewrite = self._rewrites.setdefault(path, Rewrite(self._sources[path]))
+            rewrite = self._draft.rewrite(path)
             if isinstance(loop, cst.For):
                 rewrite.replace(loop.iter, f'__import__("itertools").islice(({{}}), {TURNS})')
             else:
                 rewrite.replace(loop.test, "_nsysan_goes_on() and ({})")
         return bool(loops)
 
-    def diff(self) -> tuple[bytes, Path]:
-        """And the folder to apply it in: this one, unless a file lies outside."""
-        edited, here = self._edited(), os.path.realpath(".")
-        inside = all(Path(path).is_relative_to(here) for path in edited)
-        root = here if inside else os.path.commonpath(list(map(os.path.dirname, edited)))
-        parts = (
-            unified_diff(os.path.relpath(path, root), self._sources[path].content, text)
-            for path, text in edited.items()
-        )
-        return b"".join(parts), Path(root)
-
-    def _edited(self) -> dict[str, bytes]:
-        texts = {path: each.result() for path, each in sorted(self._rewrites.items())}
-        return {path: text for path, text in texts.items() if text != self._sources[path].content}
-
     def _make(self, fix: Fix, program: ProgramKind) -> None:
         if reason := why_not([*fix.obstacles, *fix.hazards], self._facts):
             raise Unfit(reason)
-        fitting, before = fix.fitting(program), len(self.changes)
-        edits = next((route.edits for route in fitting if isinstance(route, routes.Edits)), ())
-        for edit in edits:
-            if isinstance(edit, routes.Keywords) and edit.target is Callee.LOADER:
-                self.loader_settings |= with_count(edit.values, self._count)
-        for route in fitting:
+        edits, before = fix.edits(program), len(self.changes)
+        for each in filter(routes.is_of_loader, edits):
+            self.loader_settings |= with_count(each.values, self._count)
+        for route in fix.fitting(program):
             if isinstance(route, routes.Flag | routes.Option) and self._guess(route):
-                return
+                edits = fix.beyond_flag(program) if isinstance(route, routes.Flag) else ()
+                break
         for edit in edits:
             self._edit(edit)
         if len(self.changes) == before:
             raise Unfit("No line of the program takes this edit safely, or it is made already.")
 
     def _guess(self, route: routes.Flag | routes.Option) -> bool:
-        if (guess := (self._id, repr(route))) in self._wrong:
+        if (guess := (self._draft.fix, repr(route))) in self._wrong:
             return False
         if isinstance(route, routes.Flag):
             if not (arguments := route.arguments(self._facts, self._count)):
                 return False
             self.arguments += arguments
-            text = f"Add `{shlex.join(arguments)}`."
-            self.changes.append(KeptEdit(self._id, "the command", text, False))
+            self._draft.by_hand("the command", f"Add `{shlex.join(arguments)}`.")
         else:
             # The files that start the training.
             files = [self._sources[path] for path in {each.path for each in self._facts.updates}]
             calls = [(file, call) for file in files for call in file.nodes(cst.Call)]
             calls = [(f, c) for f, c in calls if re.fullmatch(route.call[1], f.imported_as(c))]
-            if len(calls) != 1:
+            given = calls and all(keyword(calls[0][1], name) for name in route.values)
+            if len(calls) != 1 or (route.only_if_given and not given):
                 return False
-            self._set(calls[0][0].path, calls[0][1], with_count(route.values, self._count))
+            self._draft.set(calls[0][0].path, calls[0][1], with_count(route.values, self._count))
         self.guesses.add(guess)
         return True
 
@@ -138,21 +126,33 @@ class Patch:
             case routes.Keywords(target=Callee.UPLOAD):
                 for line, calls in places.blocking_uploads(self._sources, facts):
                     for call in calls:
-                        self._set(line.path, call, edit.values)
+                        self._draft.set(line.path, call, edit.values)
+            case routes.Keywords(target=routes.Named() as named):
+                for source, call in self._sources.calls(facts.files, named.word):
+                    name = source.imported_as(call)
+                    if re.fullmatch(named.pattern, name) and named.seen(facts, name.split(".")[-1]):
+                        self._set_on_call(source.path, call, edit)
             case routes.Keywords():
                 self._set_on_made(edit)
             case routes.Insert():
                 self._insert(edit)
             case routes.Enclose():
-                self._enclose(edit.context.format(device="cuda" if facts.cuda else "cpu"))
+                self._enclose(edit)
             case routes.Wrap():
-                self._wrap(edit.name)
+                self._wrap(edit)
             case routes.Remove():
-                for line in edit.lines(facts):
-                    source = self._sources[line.path]
-                    for call in source.calls(line.number, edit.name):
-                        if isinstance(whole := next(source.around(call)), cst.Expr):
-                            self._at(line, f"Remove {edit.name}().").remove(whole)
+                self._remove(edit)
+            case Reshape():
+                _RESHAPERS[edit](self._draft)
+
+    def _remove(self, edit: routes.Remove) -> None:
+        seen = edit.lines(self._facts) if edit.lines else None
+        paths = self._facts.files if seen is None else [line.path for line in seen]
+        for source, call in self._sources.calls(paths, edit.name):
+            line, whole = Line(source.path, source.lines(call.func)[-1]), next(source.around(call))
+            is_it = source.imported_as(call).split(".")[-1] == edit.name
+            if is_it and isinstance(whole, cst.Expr) and (seen is None or line in seen):
+                self._draft.at(line, f"Remove {edit.name}().").remove(whole)
 
     def _set_on_loader(self, name: str, value: object) -> None:
         loader = self._facts.loader
@@ -163,17 +163,17 @@ class Patch:
         if not (call := places.loader_call(self._sources[line.path], loader, line.number)):
             self._switched[name] = value
             text = f"A library makes the DataLoader under this line. Have it set {name}={value}."
-            self.changes.append(KeptEdit(self._id, location(line), text, False))
+            self._draft.by_hand(location(line), text)
             return
         if len(positional(call)) > _LAST_POSITION:
             raise Unfit(f"The DataLoader at {location(line)} takes its settings by position.")
         # At its origin a setting stays adjustable, and reaches this loader alone.
         origin = places.find_origin(self._sources, [line, *loader.callers], call, name)
-        if origin and (self._id, name) not in self._wrong:
-            self.guesses.add((self._id, name))
-            self._set(origin[0], origin[1], {origin[2]: value})
+        if origin and (self._draft.fix, name) not in self._wrong:
+            self.guesses.add((self._draft.fix, name))
+            self._draft.set(origin[0], origin[1], {origin[2]: value})
         else:
-            self._set(line.path, call, {name: value})
+            self._draft.set(line.path, call, {name: value})
 
     def _set_on_made(self, edit: routes.Keywords) -> None:
         made = {(each.line, each.kind) for each in self._facts.optimizers if each.can_fuse}
@@ -184,10 +184,14 @@ class Patch:
                 where = f" under {location(line)}" if line else ""
                 raise Unfit(f"No line calls {name}. Give {spelled(edit.values)} to the one{where}.")
             for call in calls:
-                if given := [each for each in edit.unless_given if keyword(call, each)]:
-                    raise Unfit(f"The call at {location(line)} sets its own `{given[0]}`.")
-                also = {key: value for key, value in edit.if_given.items() if keyword(call, key)}
-                self._set(line.path, call, {**edit.values, **also})
+                self._set_on_call(line.path, call, edit)
+
+    def _set_on_call(self, path: str, call: cst.Call, edit: routes.Keywords) -> None:
+        if given := [each for each in edit.unless_given if keyword(call, each)]:
+            where = location(Line(path, self._sources[path].lines(call)[0]))
+            raise Unfit(f"The call at {where} sets its own `{given[0]}`.")
+        also = {key: value for key, value in edit.if_given.items() if keyword(call, key)}
+        self._draft.set(path, call, {**edit.values, **also})
 
     def _insert(self, edit: routes.Insert) -> None:
         facts = self._facts
@@ -204,10 +208,11 @@ class Patch:
             loops = [
                 s for s in around if isinstance(s, cst.For | cst.While) and not facts.optimizers
             ]
-            rewrite = self._at(line, f"Add {code} before this line.", code)
+            rewrite = self._draft.at(line, f"Add {code} before this line.", code)
             rewrite.insert_before([*loops, around[-1]][0], code)
 
-    def _enclose(self, context: str) -> None:
+    def _enclose(self, edit: routes.Enclose) -> None:
+        context = edit.context.format(device="cuda" if self._facts.cuda else "cpu")
         covered: set[Line] = set()
         for region in sorted(self._facts.regions, key=lambda each: each.start):
             if region.start not in covered:
@@ -215,39 +220,20 @@ class Patch:
                 statements = places.forward_pass(source, region, self._facts.updates)
                 lines = [Line(source.path, n) for each in statements for n in source.lines(each)]
                 covered.update(lines)
-                text = f"Run the model under {context}, and hand on float32."
-                casts = places.casts_back(source, statements, region)
-                self._at(lines[0], text, context).enclose(statements, context, casts)
+                text = f"Run the model under {context}{', and hand on float32' * edit.casts}."
+                casts = places.casts_back(source, statements, region) if edit.casts else []
+                self._draft.at(lines[0], text, context).enclose(statements, context, casts)
 
-    def _wrap(self, name: str) -> None:
+    def _wrap(self, edit: routes.Wrap) -> None:
+        name = edit.name
         line = self._facts.loader.iterated_at if self._facts.loader else None
         if not line or not (batches := places.iterated(self._sources[line.path], line.number)):
             raise Unfit("A library iterates over the loader, so there is no loop to edit.")
-        if not self._facts.has_nsysan:
-            raise Unfit("It imports nsysan.torch: install nsysan in the job's Python.")
-        if name not in (source := self._sources[line.path]).text(batches):
+        source, left = self._sources[line.path], self._facts.not_uploaded
+        if left is None or left > places.unused_parts(source, batches) * edit.takes_unused:
+            raise Unfit("The loop does not upload each tensor of a batch as it comes.")
+        if name not in source.text(batches):
             device = places.device_in_loop(source, self._facts, batches)
-            rewrite = self._at(line, f"Iterate over {name}.")
-            rewrite.need_import("nsysan.torch", name)
+            rewrite = self._draft.at(line, f"Iterate over {name}.")
+            self._draft.need_helper(line.path, name)
             rewrite.replace(batches, f"{name}({{}}{f', {device}' if device else ''})")
-
-    def _set(self, path: str, call: cst.Call, values: Mapping[str, object]) -> None:
-        source = self._sources[path]
-        given = filter(None, (keyword(call, name) for name in values))
-        instead = "".join(f", in place of {source.text(each)}" for each in given)
-        line = Line(path, source.lines(call)[0])
-        self._at(line, f"{spelled(values)}{instead}.").set_keywords(call, values)
-
-    def _at(self, line: Line, text: str, code: str = "") -> Rewrite:
-        """Note an edit there, which brings `code`."""
-        if (change := KeptEdit(self._id, location(line), text, True)) not in self.changes:
-            self.changes.append(change)
-        rewrite = self._rewrites.setdefault(line.path, Rewrite(self._sources[line.path]))
-        if "torch." in code:
-            rewrite.need_import("torch")
-        return rewrite
-
-
-def location(line: Line) -> str:
-    inside = Path(line.path).is_relative_to(os.path.realpath("."))
-    return f"{os.path.relpath(line.path) if inside else line.path}:{line.number}"

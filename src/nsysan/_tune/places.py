@@ -69,11 +69,19 @@ def _may_download(source: SourceFile, calls: list[cst.Call]) -> bool:
 
 
 def iterated(source: SourceFile, line: int) -> cst.BaseExpression | None:
-    if calls := source.calls(line, "iter", "enumerate"):
-        return next(iter(positional(calls[0])), None) if len(calls) == 1 else None
+    if calls := source.calls(line, "iter", "enumerate", "tqdm"):
+        inner = [each for call in calls for each in positional(call)[:1] if each not in calls]
+        return inner[0] if len(inner) == 1 else None
     loops = source.nodes(cst.For)
     starts = ((each.iter, [source.lines(each)[0], source.lines(each.iter)[0]]) for each in loops)
     return next((batches for batches, lines in starts if line in lines), None)
+
+
+def unused_parts(source: SourceFile, batches: cst.CSTNode) -> int:
+    """How many parts of a batch the loop takes under a name like `_`."""
+    loop = next((each for each in source.around(batches) if isinstance(each, cst.For)), None)
+    names = matchers.findall(loop.target, matchers.Name("_")) if loop else []
+    return len(names) if loop and source.lines(batches)[0] in source.lines(loop.iter) else 0
 
 
 def device_in_loop(source: SourceFile, facts: Facts, batches: cst.CSTNode) -> str | None:
@@ -113,14 +121,15 @@ def forward_pass(source: SourceFile, region: Region, updates: list[Line]) -> Seq
 
 def casts_back(source: SourceFile, statements: Sequence[cst.CSTNode], region: Region) -> list[str]:
     """Statements that hand on in float32 what these make and other code reads."""
+    assigned = {name for each in statements for name in _assigned(source, each)} - {"self"}
+    if not assigned or any(matchers.findall(each, matchers.Return()) for each in statements):
+        raise Unfit(f"{source.name}:{region.start.number} would hand on half precision.")
     inside, home, casts = (
         {n for s in statements for n in source.lines(s)},
         source.function_of(statements[0]),
         [],
     )
-    for name in sorted(
-        {n for s in statements for n in _assigned(source, s)} & region.floats.keys()
-    ):
+    for name in sorted(assigned & region.floats.keys()):
         nodes = [*source.nodes(cst.Name), *source.nodes(cst.Attribute)]
         uses = (n for n in nodes if source.lines(n)[0] not in inside and source.text(n) == name)
         readers = [

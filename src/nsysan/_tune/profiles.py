@@ -31,10 +31,10 @@ def recorder(folder: Path, nsys: str | None, timed: Report) -> list[str]:
 class Profile:
     def __init__(self, trace: Path, choice: Choice, steps_per_s: float | None) -> None:
         """`choice` was in place, and gave `steps_per_s` without a profiler."""
-        self._session, self._choice = Session(trace, Options(cache=False)), choice
-        events = self._session.events
+        self.session, self._choice = Session(trace, Options(cache=False)), choice
+        events = self.session.events
         events.capture = replace(events.capture, unprofiled_steps_per_s=steps_per_s)
-        self.diagnosis = found = self._session.diagnosis
+        self.diagnosis = found = self.session.diagnosis
         self.ceiling = found.ceiling_steps_per_s
         self.planned = {step.fix for step in found.plan}
         #: The fixes that it points to.
@@ -50,4 +50,4 @@ class Profile:
             return None
         count = choice.count if any(fix.counted for fix in new) else None
         request = Request(tuple(fix.id for fix in new), count)
-        return self._session.predict(request).steps_per_s.expected
+        return self.session.predict(request).steps_per_s.expected

@@ -12,8 +12,8 @@ from libcst import matchers
 
 from nsysan._base.units import percent
 from nsysan._capture.hook.facts import Line
+from nsysan._tune.draft import location
 from nsysan._tune.judge import distance_of
-from nsysan._tune.patch import location
 from nsysan._tune.source import SourceFile, Sources
 
 _EQUAL = {

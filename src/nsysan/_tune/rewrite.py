@@ -15,6 +15,9 @@ from libcst.codemod.visitors import AddImportsVisitor
 from nsysan._analysis.fixes.routes import literal
 from nsysan._tune.source import SourceFile, keyword
 
+#: From what each statement has become by other edits, to those that stand for all of them.
+Regroup = Callable[[dict[cst.CSTNode, list[Any]]], list[Any]]
+_GAP = [cst.EmptyLine(indent=False)] * 2
 _TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
@@ -28,6 +31,7 @@ class Rewrite(cst.CSTTransformer):
         self._after: dict[cst.CSTNode, list[str]] = {}
         self._enclosed: dict[cst.CSTNode, str | None] = {}  # None: with the statement before
         self._removed: set[cst.CSTNode] = set()
+        self._regrouped: dict[cst.CSTNode, tuple[Sequence[cst.CSTNode], Regroup]] = {}
 
     def set_keywords(self, call: cst.Call, values: Mapping[str, object]) -> None:
         self._changes[call] += [partial(_with_keyword, *item) for item in values.items()]
@@ -44,19 +48,26 @@ class Rewrite(cst.CSTTransformer):
         self._after[statements[-1]] = then
         self._enclosed |= dict.fromkeys(statements) | {statements[0]: context}
 
-    def remove(self, small: cst.Expr) -> None:
+    def regroup(self, statements: Sequence[cst.CSTNode], regroup: Regroup) -> None:
+        self._regrouped[next(self.source.around(statements[0]))] = statements, regroup
+
+    def remove(self, small: cst.CSTNode) -> None:
         line = next(self.source.around(small))
         if isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1:
-            self._removed.add(line)
+            self.drop([line])
         else:
             self._changes[small].append(lambda now: cst.Pass(semicolon=now.semicolon))
 
-    def need_import(self, module: str, name: str | None = None) -> None:
+    def drop(self, statements: Sequence[cst.CSTNode]) -> None:
+        """Their comments go to the statement that follows."""
+        self._removed.update(statements)
+
+    def need_import(self, module: str, name: str | None = None, *, relative: bool = False) -> None:
         """Not a second time further up, ahead of what the program sets for it."""
         imports = (each for each in self.source.nodes(cst.Import))
         top = (a for each in imports if len([*self.source.around(each)]) == 2 for a in each.names)
         if module not in (a.evaluated_name.split(".")[0] for a in top if not a.asname):
-            AddImportsVisitor.add_needed_import(self._imports, module, name)
+            AddImportsVisitor.add_needed_import(self._imports, module, name, None, relative)
 
     def result(self) -> bytes:
         return self.source.module.visit(self).visit(AddImportsVisitor(self._imports)).bytes
@@ -66,25 +77,42 @@ class Rewrite(cst.CSTTransformer):
             updated_node = change(updated_node)
         if not isinstance(original_node, cst.Module | cst.IndentedBlock):
             return updated_node
+        groups: dict[cst.CSTNode, list[Any]] = {}
         body: list[Any] = []
+        orphans: list[cst.EmptyLine] = []
         for old, new in zip(original_node.body, updated_node.body, strict=True):
+            new, orphans = new.with_changes(leading_lines=[*orphans, *new.leading_lines]), []
+            if old in self._removed and old not in self._before:
+                orphans = new.leading_lines
+            if old not in self._enclosed or self._enclosed[old]:
+                body = groups[old] = []
             added: list[Any] = [*map(cst.parse_statement, self._before.get(old, ()))]
             if context := self._enclosed.get(old):
                 item = cst.WithItem(cst.parse_expression(context))
                 added.append(cst.With([item], cst.IndentedBlock([])))
-            if added:  # Blank lines and comments stay on top.
+            if added and isinstance(added[0], cst.FunctionDef):
+                comments = [each for each in new.leading_lines if each.comment]
+                added[0], *rest = added[0].with_changes(leading_lines=_GAP), *added[1:], new
+                rest[0] = rest[0].with_changes(leading_lines=[*_GAP, *comments])
+                added[1:], new = rest[:-1], rest[-1]
+            elif added:  # Blank lines and comments stay on top.
                 added[0] = added[0].with_changes(leading_lines=new.leading_lines)
                 new = new.with_changes(leading_lines=())
             kept = [new] * (old not in self._removed)
             if context:
-                body, added = [*body, *added], []
+                body += added
+                added = []
             if old in self._enclosed:
                 inner = body[-1].body
                 body[-1] = body[-1].with_deep_changes(inner, body=[*inner.body, *added, *kept])
             else:
                 body += added + kept
             body += map(cst.parse_statement, self._after.get(old, ()))
-        return updated_node.with_changes(body=body)
+        if original_node in self._regrouped:
+            statements, regroup = self._regrouped[original_node]
+            new_ones = regroup({each: groups.get(each, []) for each in statements})
+            groups |= {each: [] for each in statements} | {statements[0]: new_ones}
+        return updated_node.with_changes(body=[each for group in groups.values() for each in group])
 
 
 def _with_keyword(name: str, value: object, call: cst.Call) -> cst.CSTNode:
@@ -116,11 +144,12 @@ def _with_keyword(name: str, value: object, call: cst.Call) -> cst.CSTNode:
     return call.with_changes(args=[*args, added])
 
 
-def unified_diff(name: str, before: bytes, after: bytes) -> bytes:
-    """As `git apply` and `patch -p1` take it."""
+def unified_diff(name: str, before: bytes | None, after: bytes) -> bytes:
+    """As `git apply` and `patch -p1` take it. None: the file is new."""
     raw = name.encode(errors="surrogateescape")
     heads = [_quoted(side + raw) for side in (b"a/", b"b/")]
-    sides = (io.BytesIO(side).readlines() for side in (before, after))
+    heads[0] = b"/dev/null" if before is None else heads[0]
+    sides = (io.BytesIO(side or b"").readlines() for side in (before, after))
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in difflib.diff_bytes(difflib.unified_diff, *sides, *heads)  # type: ignore[arg-type]

@@ -19,6 +19,8 @@ from nsysan._capture.site import install_hook
 
 _POLL_S = 0.05
 _ERROR = re.compile(r"^(?:error:|[\w.]*(?:Error|Exception|Unsupported)\b).*", re.MULTILINE)
+# The first rank to fail is the cause, and the launcher speaks last.
+_OF_A_RANK = re.compile(r"^\[rank\d+\]: [\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 
 
 class RunFailed(Exception):
@@ -40,19 +42,22 @@ class Runner:
         self._site = install_hook(self.folder)
 
     def time(self, order: Order, limit_s: float) -> Report:
+        began = time.perf_counter()
         with self._start(order) as run:
-            _wait(run, limit_s, report_file := run.folder / "report")
-            if not report_file.exists():
-                raise _failure(run)
-            report = msgspec.convert(json.loads(report_file.read_text()), Report)
-            if report.ended:  # The report was written on the way out, maybe after an exception.
+            ranks = [_report(run, 0, limit_s)]
+            if not ranks[0].refusal:
+                ranks += [_report(run, rank, limit_s) for rank in range(1, ranks[0].facts.ranks)]
+            if any(each.ended for each in ranks):  # on the way out, maybe after an exception
                 _wait(run, limit_s)
                 if run.ending.code != 0:
                     raise _failure(run)
-        if report.refusal:
-            raise RunFailed(f"cannot be timed. {report.refusal}")
-        if report.steps < 1 or report.seconds <= 0:
-            raise RunFailed("ended before any step could be timed. Run it for longer.")
+        for each in ranks:
+            if each.refusal:
+                raise RunFailed(f"cannot be timed. {each.refusal}")
+            if each.steps < 1 or each.seconds <= 0:
+                raise RunFailed("ended before any step could be timed. Run it for longer.")
+        report = _as_one(ranks)
+        report.start_up_s -= began + report.skipped / report.rate
         if missed := order.sources.keys() - set(report.edited):
             raise RunFailed(f"did not load {Path(min(missed)).name} in a way that takes an edit.")
         return report
@@ -96,6 +101,29 @@ def ending_as_interrupt() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _report(run: IsolatedRun, rank: int, limit_s: float) -> Report:
+    _wait(run, limit_s, file := run.folder / f"report-{rank}")
+    if not file.exists():
+        raise _failure(run)
+    return msgspec.convert(json.loads(file.read_text()), Report)
+
+
+def _as_one(ranks: list[Report]) -> Report:
+    """The slowest sets the speed, and the work of all is checked."""
+    return replace(
+        min(ranks, key=lambda each: each.rate),
+        facts=ranks[0].facts,
+        finite=all(each.finite for each in ranks),
+        losses=[loss for each in ranks for loss in each.losses],
+        outputs={
+            f"{n} {key}": v for n, each in enumerate(ranks) for key, v in each.outputs.items()
+        },
+        # A prefetcher may have taken one batch more.
+        batches=[hash(step) for step in zip(*(each.batches for each in ranks), strict=False)],
+        peak_bytes=max(filter(None, (each.peak_bytes for each in ranks)), default=None),
+    )
+
+
 def _wait(run: IsolatedRun, limit_s: float, file: Path | None = None) -> None:
     deadline = time.monotonic() + limit_s
     while not run.has_ended(_POLL_S) and not (file and file.exists()):
@@ -125,10 +153,11 @@ def _how_it_ended(code: int | None, output: str) -> str:
         return "was killed, together with the process that watched it."
     if not code:
         return (
-            "ended without a step: it has to fetch from a DataLoader or step an optimizer, "
-            "in a Python 3.9+ that reads PYTHONPATH."
+            "ended without a step: it has to fetch from a DataLoader, step an optimizer or call a "
+            "model, in a Python 3.9+ that reads PYTHONPATH."
         )
-    said = (_ERROR.findall(output) or output.splitlines() or [""])[-1].strip()[:200]
+    errors = _OF_A_RANK.findall(output)[:1] or _ERROR.findall(output)
+    said = (errors or output.splitlines() or [""])[-1].strip()[:200]
     if "out of memory" in said.lower():
         return "ran out of memory."
     if code < 0:

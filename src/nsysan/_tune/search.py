@@ -1,9 +1,8 @@
-"""Climb from the job as it is: which fixes to try, in what order, and which to keep."""
+"""Climb from the job as it is: first by the likely bundles of fixes, then by one at a time."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from statistics import geometric_mean
 
@@ -16,7 +15,7 @@ from nsysan._tune.choice import Choice
 from nsysan._tune.judge import LEAST_GAIN, PROMISING, find_gain
 from nsysan._tune.profiles import Profile
 from nsysan._tune.runs import RunFailed
-from nsysan._tune.trials import OutOfBudget, Trials
+from nsysan._tune.trials import Trials
 
 _ROUNDS, _TURNS, _RAISES = 3, 4, 2
 _HOPELESS = 0.6
@@ -32,16 +31,21 @@ class Attempt:
     reason: str = "The search ended before it was decided."
     gain: float | None = None
     failed: bool = False
+    bundled: bool = False
+    parts: dict[str, float] = field(default_factory=dict)
     gaps: bool = False  # The host held the GPU back, which would hide shorter kernels.
 
 
 class Search:
     """Its fields hold what is known so far, whenever it is stopped."""
 
-    def __init__(self, trials: Trials, allowed: list[Fix]) -> None:
-        self._trials, self.allowed = trials, allowed
+    def __init__(
+        self, trials: Trials, allowed: list[Fix], on_best: Callable[["Search"], object] = id
+    ) -> None:
+        self.trials, self.allowed, self._on_best = trials, allowed, on_best
         self._order: list[Choice] = []  # of the timed runs
         self._underfed: Choice | None = None  # a faster model than this one's ran out of batches
+        self._looked: Choice | None = None
         self.best = Choice()
         self.runs: dict[Choice, list[Report]] = defaultdict(list)
         self.attempts: list[Attempt] = []
@@ -49,12 +53,22 @@ class Search:
         self.obstacles: dict[str, str] = {}
         self.profile: Profile | None = None
         self.profiled: Choice | None = None
+        self.first_profile: Profile | None = None
 
     def run(self) -> None:
-        self.runs[self.best].append(self._trials.begin())
+        self.runs[self.best].append(self.trials.begin())
         self._order.append(self.best)
         self.attempts.append(Attempt(self.best, self.best, None, True, "The job as it is."))
-        self._look()
+        self.look()
+        self.first_profile = self.profile
+        if (
+            quick := Choice().plus(self._bundle(slow_start=False))
+        ).count == self.trials.most_workers():
+            # If even these cannot keep up, no other fix would gain.
+            self._try({fix.id: quick.values[fix.id] for fix in quick.fixes if fix.counted})
+        for slow_start in (False, True):  # The first gives a patch soon, and fails cheaply.
+            self.try_together(self._bundle(slow_start=slow_start))
+            self.look()
         for _ in range(_ROUNDS):
             before, spent, done = self.best, self._spent(), [set[str]()]
             while True:
@@ -66,26 +80,21 @@ class Search:
                 self._try(change)
             if self.best == before:
                 break
-            self._look()  # the bottleneck has moved
+            self.look()  # the bottleneck has moved
         if len(self.runs[self.best]) < 2:
             self._time_best()
 
-    def rehearse(self) -> None:
-        """Drop the first rung that changes the whole program, and try those above it again."""
-        while self.best.items and self._trials.rehearse(self.best):
-            kept = [each for each in self.attempts if each.kept]
-            at = next(n for n, each in enumerate(kept) if n and self._trials.rehearse(each.choice))
-            culprit, above = kept[at], kept[at + 1 :]
-            culprit.kept = False
-            culprit.reason = (
-                f"It fails when run to the end. {self._trials.rehearse(culprit.choice)}"
-            )
-            self.attempts = [each for each in self.attempts if each not in above]
-            self.best, halves = kept[at - 1].choice, [dict([item]) for item in culprit.added.items]
-            with suppress(OutOfBudget, Unsteady):
-                halves = [h for h in halves if not self._trials.rehearse(self.best.plus(h))]
-                for change in halves + [each.added.values for each in above]:
-                    self._try(change)
+    def try_together(self, change: dict[str, int]) -> None:
+        """If that fails, each half by itself."""
+        items = list(change.items())
+        attempt = self._try(change, bundled=len(items) > 1) if items else None
+        if attempt and attempt.failed and len(items) > 1:
+            for half in (items[: len(items) // 2], items[len(items) // 2 :]):
+                self.try_together(dict(half))
+
+    def keep(self, choice: Choice) -> None:
+        self.best, self.obstacles = choice, {}
+        self._on_best(self)
 
     def rate(self, choice: Choice) -> float:
         return geometric_mean(run.rate for run in self.runs[choice])
@@ -96,7 +105,7 @@ class Search:
 
     @property
     def standing(self) -> Standing:
-        trials, ceiling = self._trials, self.profile and self.profile.ceiling
+        trials, ceiling = self.trials, self.profile and self.profile.ceiling
         return Standing(
             trials.facts,
             self.runs[self.best][-1],
@@ -114,27 +123,53 @@ class Search:
             value = fix.wanted(job)
             if not value or base.plus({fix.id: value}) == base:
                 return {}
-            if (job.is_saturated or self._underfed == base) and fix.relieves != "loader":
+            is_fed = any(each.replaces and each.relieves == "loader" for each in base.fixes)
+            starves = (job.is_saturated and not is_fed) or self._underfed == base
+            if starves and fix.relieves != "loader":
                 raise Unfit("It can gain nothing while the loader only just keeps up.")
             if fix.relieves == "kernels" and job.has_few_kernels:
                 share = percent(job.kernel_share or 0)
                 raise Unfit(f"It shortens kernels, which take {share} of a step.")
-            self._trials.patch(base.plus({fix.id: value}))
+            self.trials.patch(base.plus({fix.id: value}))
         except Unfit as obstacle:
             if fix in self.allowed:
                 self.obstacles[fix.id] = str(obstacle)
             return {}
         return {fix.id: value}
 
-    def _look(self) -> None:
-        last = self.runs[self.best][-1]
-        if profile := self._trials.profile(self.best, last, self.rate(self.best)):
+    def look(self) -> None:
+        if self._looked == self.best:
+            return
+        last, self._looked = self.runs[self.best][-1], self.best
+        if profile := self.trials.profile(self.best, last, self.rate(self.best)):
             self.profile, self.profiled = profile, self.best
+
+    def _bundle(self, *, slow_start: bool) -> dict[str, int]:
+        """Some gains only come together: a faster step needs a faster loader, and the reverse."""
+        job, likely = self.standing, [fix.id for fix in self.allowed if fix.likely]
+        failed = {
+            id_
+            for each in self.attempts
+            if each.failed and not each.bundled
+            for id_ in each.added.values
+        }
+        ahead = replace(job, named={*job.named, *likely}, pending=())
+        choice = self.best
+        for fix in self.allowed:
+            if fix.id not in failed and (slow_start or not fix.slow_start):
+                # With the host out of the way, the kernels count, however few they are now.
+                share = None if fix.relieves == "kernels" else job.kernel_share
+                standing = replace(ahead, kept=choice.values, kernel_share=share)
+                choice = choice.plus(self.want(fix, standing, choice))
+        new = dict(choice.items - self.best.items)
+        if slow_start and not any(FIXES[id_].slow_start for id_ in new):
+            return {}
+        return {id_: new[id_] for id_ in choice.values if id_ in new}
 
     def _spent(self) -> set[tuple[str, int]]:
         """A profile cannot show all that a fix gains, so each gets one trial, and more if named."""
         job, spent = self.standing, set()
-        for each in self.attempts:
+        for each in (each for each in self.attempts if each.kept or not each.bundled):
             hidden = each.gaps and not each.failed and not job.has_gaps
             spent |= {
                 i for i in each.added.items if not hidden or FIXES[i[0]].relieves != "kernels"
@@ -164,13 +199,14 @@ class Search:
         allowed, job = [fix for fix in self.allowed if fix.id in ids], replace(job, named=ids)
         return dict(item for fix in allowed for item in self.want(fix, job, base).items())
 
-    def _try(self, change: dict[str, int]) -> None:
+    def _try(self, change: dict[str, int], *, bundled: bool = False) -> Attempt | None:
         if (choice := self.best.plus(change)) in (each.choice for each in self.attempts):
-            return
+            return None
         job = self.standing
-        self.attempts.append(attempt := Attempt(choice, Choice().plus(change), gaps=job.has_gaps))
+        attempt = Attempt(choice, Choice().plus(change), bundled=bundled, gaps=job.has_gaps)
+        self.attempts.append(attempt)
         try:
-            self._time(choice)
+            self.time(choice)
             self._support(attempt, job)
             attempt.predicted = self.profile.predict(attempt.choice) if self.profile else None
             self._take_turns(attempt)
@@ -180,6 +216,7 @@ class Search:
         except (RunFailed, Unfit) as failure:
             attempt.failed = True
             attempt.reason = f"It {failure}" if isinstance(failure, RunFailed) else str(failure)
+        return attempt
 
     def _support(self, attempt: Attempt, before: Standing) -> None:
         """Raise a count that holds the attempt back, and then add what it is slow without."""
@@ -206,7 +243,7 @@ class Search:
         """One run decides this; the outcome must still beat the best in turns."""
         choice = attempt.choice.plus(change)
         try:
-            better = bool(change) and self._time(choice).rate >= LEAST_GAIN * self.rate(
+            better = bool(change) and self.time(choice).rate >= LEAST_GAIN * self.rate(
                 attempt.choice
             )
         except RunFailed:
@@ -231,23 +268,23 @@ class Search:
             if gain.is_clear or doubtful or len(new) >= _TURNS:
                 break
             if len(old) > len(new):
-                new.append(self._time(choice).rate)
+                new.append(self.time(choice).rate)
             else:
                 old.append(self._time_best().rate)
             adjacent = True
         attempt.kept, attempt.reason = gain.is_clear, gain.describe(len(old) + len(new))
         if attempt.kept:
-            self.best, self.obstacles = choice, {}
+            self.keep(choice)
 
-    def _time(self, choice: Choice) -> Report:
+    def time(self, choice: Choice) -> Report:
         self._order.append(choice)
-        run = self._trials.time(choice)
+        run = self.trials.time(choice)
         self.runs[choice].append(run)
         return run
 
     def _time_best(self) -> Report:
         try:
-            return self._time(self.best)
+            return self.time(self.best)
         except RunFailed as failure:
             raise Unsteady(f"A configuration that had run before {failure}") from failure
 

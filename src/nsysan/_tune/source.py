@@ -94,6 +94,15 @@ class Sources:
             if not os.path.exists(path) or Path(path).read_bytes() != content:
                 raise _saved(path)
 
+    def holding(self, paths: Iterable[str], word: str) -> list[SourceFile]:
+        """The others are not parsed, which is slow."""
+        self.read(paths := sorted(set(paths)))
+        return [self[path] for path in paths if word.encode() in self._contents.get(path, b"")]
+
+    def calls(self, paths: Iterable[str], word: str) -> Iterator[tuple[SourceFile, cst.Call]]:
+        for source in self.holding(paths, word):
+            yield from ((source, call) for call in source.nodes(cst.Call))
+
     def __getitem__(self, path: str) -> SourceFile:
         if path not in self._parsed:
             self.read([path])

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from loky import cpu_count
 
+from nsysan._analysis.fixes.fix import Unfit
 from nsysan._base.errors import NsysanError, ProgramError
 from nsysan._base.progress import stage
-from nsysan._base.units import figure
+from nsysan._base.units import figure, percent
 from nsysan._capture.hook.facts import Facts
 from nsysan._capture.hook.messages import Order, Report
 from nsysan._capture.tool import last_words
@@ -27,6 +28,9 @@ from nsysan._tune.source import Sources
 
 MOST_RUNS = 50
 _FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.5, 0.5  # the least that is timed, and skipped
+_PAUSES_S = 15
+# Of the GPU's memory, with batches of one shape and of many.
+_MOST_MEMORY = {True: 0.6, False: 0.25}
 _OWN_LOOP_BATCHES, _LIBRARY_BATCHES = 64, 4  # of an epoch; a loop that was cut may call next()
 _TWICE = '"$@" && touch "$NSYSAN_RUN/again" && "$@"'
 _LEAST_STEPS, _MOST_WARMUP = 5, 100
@@ -75,9 +79,10 @@ class Trials:
     def begin(self) -> Report:
         """Learn the facts of the untouched job, which also warms the caches, and then time it."""
         try:
-            first = self._run(
-                "first look", replace(self._base, finds_lines=True, steps=2), math.inf
-            )
+            first = self._look(None)
+            self._base = replace(self._base, trains=first.facts.trains)
+            if not first.facts.trains:
+                first = self._look(False)
             self._untouched.append(first)
             warmup = min(max(Order.warmup, round(_WARMUP_S * first.rate)), _MOST_WARMUP)
             self._window = replace(self._base, warmup=warmup, steps=_LEAST_STEPS, seconds=_FIRST_S)
@@ -92,6 +97,16 @@ class Trials:
         self._window = replace(self._window, steps=report.steps, seconds=_LATER_S)
         return report
 
+    def _look(self, trains: bool | None) -> Report:
+        order = replace(self._base, finds_lines=True, steps=2, trains=trains)
+        return self._run(
+            "first look" if trains is None else "a look at its outputs", order, math.inf
+        )
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self._deadline - time.monotonic(), 0)
+
     def patch(self, choice: Choice) -> Patch:
         return Patch(self.facts, self.sources, choice, self._wrong)
 
@@ -103,12 +118,23 @@ class Trials:
             report = self._run(choice.title(), patch.order(self._window), self._patience(choice))
             self._judge(report, choice, patch.loader_settings if guesses else {})
         except RunFailed as failure:
-            if not guesses or isinstance(failure, TimedOut):
+            # Of several fixes, the search has to find the one that is to blame.
+            if len({fix for fix, _ in guesses}) != 1 or isinstance(failure, TimedOut):
                 raise
-            self._wrong |= guesses  # Their fixes take the next route.
-            return self.time(choice)
+            self._wrong |= guesses  # It takes its next route.
+            try:
+                return self.time(choice)
+            except (RunFailed, Unfit):
+                self._wrong -= guesses
+                raise failure from None
         self._right |= guesses
         return report
+
+    def pauses(self, choice: Choice, count: int) -> list[tuple[int, float]]:
+        """Its first passes of validation or sampling, if they come soon."""
+        order = replace(self._window, pauses=count, seconds=_PAUSES_S)
+        label = f"{choice.title()}, with its validation"
+        return self._run(label, self.patch(choice).order(order), self._patience(choice)).pauses
 
     def profile(self, choice: Choice, timed: Report, steps_per_s: float) -> Profile | None:
         """None if there is nothing to profile, or it fails: the search then goes by its timings."""
@@ -146,7 +172,7 @@ class Trials:
             batches = _OWN_LOOP_BATCHES if patch.cut_loops() else _LIBRARY_BATCHES
             traced = [] if choice.items else self.traced
             order = patch.order(replace(self._base, rehearsed=batches, traced=traced))
-            order.trains = bool(self.facts.optimizers)
+            order.awaits_optimizer = self.facts.trains and bool(self.facts.optimizers)
             if "resumes" in self.facts.uses:
                 order.command = ["sh", "-c", _TWICE, "sh", *order.command]
             self.count, label = self.count + 1, f"{choice.title()}, to its end"
@@ -158,10 +184,10 @@ class Trials:
 
     def most_workers(self) -> int:
         """Each worker needs a core, and shared memory for the batches that it holds."""
-        loader, cores = self.facts.loader, int(cpu_count())
+        loader, cores = self.facts.loader, max(int(cpu_count()) // self.facts.ranks, 1)
         if not loader or not loader.batch_bytes or not Path("/dev/shm").is_dir():
             return cores
-        each = loader.batch_bytes * ((loader.prefetch_factor or 2) + 1)
+        each = loader.batch_bytes * ((loader.prefetch_factor or 2) + 1) * self.facts.ranks
         return min(cores, int(0.8 * shutil.disk_usage("/dev/shm").free // each))
 
     def _judge(self, report: Report, choice: Choice, settings: dict[str, object]) -> None:
@@ -176,10 +202,21 @@ class Trials:
         check, losses = self.check, self._untouched[0].losses
         fault = check.fault(report, numerics=numerics)
         if fault and numerics and not check.fault(replace(report, losses=losses), numerics=True):
-            plain, changed = map(self._without_dropout, (Choice(), choice))
-            fault = WorkCheck([plain]).fault(changed, numerics=True)
+            fault = self._fault_without_dropout(choice, numerics=True)
+        for fix in (fix for fix in choice.fixes if fix.is_exact and not fault):
+            alone = Choice().plus({fix.id: 1})
+            is_wide = not self.facts.autocast and all(each.float32 for each in self.facts.models)
+            fault = self._fault_without_dropout(alone, numerics=not is_wide)
         if fault:
             raise RunFailed(f"failed the check of its work. {fault}")
+        if report.peak_bytes and any(fix.takes_memory for fix in choice.fixes):
+            share = report.peak_bytes / self.facts.memory_bytes
+            if share > _MOST_MEMORY[all(each.fixed_shapes for each in self.facts.models)]:
+                raise RunFailed(f"takes {percent(share)} of the GPU's memory, which is too close.")
+
+    def _fault_without_dropout(self, choice: Choice, *, numerics: bool) -> str | None:
+        plain, changed = map(self._without_dropout, (Choice(), choice))
+        return WorkCheck([plain]).fault(changed, numerics=numerics)
 
     def _without_dropout(self, choice: Choice) -> Report:
         if choice not in self._undropped:

@@ -5,16 +5,19 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from nsysan._analysis.fixes.fix import Fix
 from nsysan._base.errors import NsysanError, ProgramError
+from nsysan._base.files import atomic
 from nsysan._base.redact import Redactor
 from nsysan._capture.launch import Permissions, Sandbox
 from nsysan._capture.names import Outputs, with_ending
 from nsysan._capture.programs import Program
 from nsysan._model.events import Notice
 from nsysan._results.tuning import Tuning
-from nsysan._tune import outcome
+from nsysan._session.session import Session
+from nsysan._tune import finishing, outcome
 from nsysan._tune.choice import Choice
 from nsysan._tune.runs import Runner, ending_as_interrupt
 from nsysan._tune.search import Search, Unsteady
@@ -25,6 +28,13 @@ _REHEARSED = (
 )
 
 
+class Tuned(NamedTuple):
+    result: Tuning
+    stem: Path  # of its files
+    root: Path  # the folder in which its patch applies
+    profiles: list[Session]  # before, and after
+
+
 def tune(
     program: Program,
     outputs: Outputs,
@@ -33,18 +43,23 @@ def tune(
     budget_s: float,
     nsys: str | None,
     say: Callable[[str], None],
-) -> tuple[Tuning, Path, Path]:
-    """The result, the stem of its files, and the folder in which its patch applies."""
-    began, stopped, redactor = time.monotonic(), None, Redactor.of_job(program.command)
+) -> Tuned:
+    began, redactor = time.monotonic(), Redactor.of_job(program.command)
+    stopped, whole_gain = None, None
     with Sandbox(permissions) as sandbox:
         trials = Trials(Runner(sandbox), program.command, budget_s, nsys, say)
-        search = Search(trials, allowed)
+        so_far = _SoFar(outputs, program.name, say)
+        search = Search(trials, allowed, so_far.write)
         try:
             with ending_as_interrupt():
-                stopped = _climb(search, trials)
-                search.rehearse()
+                stopped, whole_gain = _climb(search)
+                climbed = search.best
+                finishing.rehearse(search)
+                whole_gain = whole_gain if search.best == climbed else None
         except KeyboardInterrupt:
             stopped = "interrupted"
+        finally:
+            so_far.withdraw()
         if not search.attempts and stopped == "budget":
             raise NsysanError("The budget ran out before the job was timed. Raise --budget.")
         if not search.attempts:
@@ -63,6 +78,7 @@ def tune(
     assert sandbox.isolation
     current = search.profile if search.profiled == search.best else None
     numerics = any(attempt.choice.changes_numerics for attempt in search.attempts)
+    start_up_s, pays_after_steps = outcome.one_time_cost(search)
     result = Tuning(
         command=shlex.join(redactor.command(program.command)),
         isolation=sandbox.isolation,
@@ -82,17 +98,54 @@ def tune(
         runs=trials.count,
         seconds=time.monotonic() - began,
         warnings=outcome.warnings(search, trials, record, patch, root),
+        start_up_s=start_up_s,
+        pays_after_steps=pays_after_steps,
+        whole_gain=whole_gain,
     )
-    return result, stem, root
+    profiles = dict.fromkeys([search.first_profile, current] if search.first_profile else [])
+    return Tuned(result, stem, root, [each.session for each in profiles if each])
 
 
-def _climb(search: Search, trials: Trials) -> str | None:
-    """What cut it short."""
+class _SoFar:
+    """The best patch until now, for a search that is killed or whose user cannot wait."""
+
+    def __init__(self, outputs: Outputs, name: str, say: Callable[[str], None]) -> None:
+        self._outputs, self._name, self._say = outputs, name, say
+        self._files: list[Path] = []
+
+    def write(self, search: Search) -> None:
+        self.withdraw()
+        patch = search.trials.patch(search.best)
+        where = [f"`{shlex.join(patch.arguments)}`"] * bool(patch.arguments)
+        if diff := patch.diff()[0]:
+            file = self._outputs.free(self._outputs.folder / self._name, ".so-far.patch")
+            with atomic(file, replace=False) as draft:
+                draft.touch(0o600)  # It may hold a secret.
+                draft.write_bytes(diff)
+            self._outputs.wrote(file)
+            self._files, where = [file], [str(file), *where]
+        if where:
+            gain = search.rate(search.best) / search.rate(Choice())
+            left = f"{search.trials.seconds_left / 60:.0f} min left"
+            self._say(
+                f"     Best so far, not yet rehearsed: {gain:.2f}×, {' with '.join(where)}; {left}."
+            )
+
+    def withdraw(self) -> None:
+        self._outputs.withdraw(self._files)
+
+
+def _climb(search: Search) -> tuple[str | None, float | None]:
+    """What cut it short, and the gain with validation."""
+    whole_gain = None
     try:
         search.run()
+        whole_gain = finishing.count_pauses(search)
+        finishing.trim(search)
+        search.look()
     except OutOfBudget:
-        return "budget"
+        return "budget", whole_gain
     except Unsteady as failure:
-        trials.warnings.append(Notice("unsteady_job", str(failure)))
-        return "failed"
-    return None
+        search.trials.warnings.append(Notice("unsteady_job", str(failure)))
+        return "failed", None
+    return None, whole_gain if any(fix.slow_start for fix in search.best.fixes) else None

@@ -3,6 +3,7 @@
 from nsysan.torch._background_saver import BackgroundSaver
 from nsysan.torch._graphed_step import GraphedStep
 from nsysan.torch._late_download import LateDownload
+from nsysan.torch._on_device import on_device
 from nsysan.torch._prefetcher import CudaPrefetcher
 
-__all__ = ["BackgroundSaver", "CudaPrefetcher", "GraphedStep", "LateDownload"]
+__all__ = ["BackgroundSaver", "CudaPrefetcher", "GraphedStep", "LateDownload", "on_device"]

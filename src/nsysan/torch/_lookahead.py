@@ -1,5 +1,7 @@
 """Run an iterator one item ahead of its consumer."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TypeVar
 

@@ -1,5 +1,7 @@
 """Reach the tensors of a batch, however it is nested."""
 
+from __future__ import annotations
+
 import copy
 from collections import UserDict
 from collections.abc import Callable, Mapping
@@ -18,7 +20,7 @@ def map_tensors(batch: Any, change: Callable[[Tensor], Tensor]) -> Any:
         return PackedSequence(change(data), sizes, *map_tensors(indices, change))
     if isinstance(batch, Mapping):
         return _like(batch, {key: map_tensors(item, change) for key, item in batch.items()})
-    if isinstance(batch, tuple | list):
+    if isinstance(batch, (tuple, list)):
         items = [map_tensors(item, change) for item in batch]
         return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
     return batch
@@ -27,7 +29,7 @@ def map_tensors(batch: Any, change: Callable[[Tensor], Tensor]) -> Any:
 def _like(original: Mapping[Any, Any], items: dict[Any, Any]) -> Mapping[Any, Any]:
     # A copy keeps attributes, such as a default factory. Other mappings could share
     # their storage with the copy.
-    if isinstance(original, dict | UserDict):
+    if isinstance(original, (dict, UserDict)):
         clone = copy.copy(original)
         for key, item in items.items():
             clone[key] = item

@@ -1,5 +1,7 @@
 """Copy the next batch to the GPU while the current one is computed."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sized
 from typing import Generic, TypeVar
 
@@ -50,11 +52,8 @@ class _Copy(Generic[Batch]):
     def __init__(self, batch: Batch, side: torch.cuda.Stream) -> None:
         self._device = side.device
         self._tensors: list[torch.Tensor] = []
-        with (
-            torch.cuda.nvtx.range("copy batch"),
-            torch.profiler.record_function("copy batch"),
-            torch.cuda.stream(side),
-        ):
+        marked = torch.profiler.record_function("copy batch")
+        with torch.cuda.nvtx.range("copy batch"), marked, torch.cuda.stream(side):
             self._batch: Batch = map_tensors(batch, self._start)
             self._done = side.record_event()
 

@@ -27,3 +27,16 @@ class Net(torch.nn.Module):
 
     def forward(self, x):
         return self.head(self.convolution(x).relu())
+
+
+def language_model():
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = LlamaConfig(vocab_size=50, num_hidden_layers=1, eos_token_id=None, **sizes)
+    return LlamaForCausalLM(config).to(DEVICE).eval()
+
+
+def join_ranks():
+    torch.distributed.init_process_group("gloo")
+    return torch.distributed.get_rank()

@@ -42,13 +42,17 @@ REPLICAS = Obstacle(
     lambda facts: "data_parallel" in facts.uses,
     "DataParallel's replicas of a compiled model run the original. Use DistributedDataParallel.",
 )
+GENERATES = Obstacle(
+    lambda facts: facts.generates, "In generate() the shapes change with each token."
+)
+FLAG = Flag(("--compile", "--torch-compile", "--torchcompile", "--use-compile"))
 FIX: KernelFix = KernelFix(
     id="compile",
     title="Compile the model",
     label="torch.compile",
     numerics="Rounding changes, and dropout draws other numbers.",
     routes=(
-        Flag(("--compile", "--torch-compile", "--torchcompile")),
+        FLAG,
         Option(("transformers",), {"torch_compile": True}),
         # Lightning calls training_step, and so passes the module's own `forward` by.
         Words(
@@ -64,7 +68,10 @@ FIX: KernelFix = KernelFix(
         ),
     ),
     hazards=(REPLICAS,),
-    obstacles=(Obstacle(lambda facts: facts.compiled, "The program is compiled already."),),
+    obstacles=(
+        Obstacle(lambda facts: facts.compiled, "The program is compiled already."),
+        GENERATES,
+    ),
     wanted=lambda job: not (job.has_few_kernels and "model_graphs" in job.pending),
     slow_start=True,
     changes_graphs=True,

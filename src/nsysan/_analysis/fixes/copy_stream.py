@@ -40,15 +40,7 @@ FIX: Fix = Fix(
             "Do not read ahead of accelerate's loader: it would end its epoch a batch early.",
         ),
     ),
-    obstacles=(
-        NO_GPU,
-        REUSED,
-        CHANGED,
-        Obstacle(
-            lambda facts: not facts.whole_batch_uploaded,
-            "The loop does not upload each tensor of a batch as it comes.",
-        ),
-    ),
+    obstacles=(NO_GPU, REUSED, CHANGED),
     wanted=lambda job: job.blind or FIX.id in job.named,
     needs=("pinned_async_copy",),
     edit=_edit,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nsysan._analysis.fixes.fix import Fix
-from nsysan._analysis.fixes.routes import Words
+from nsysan._analysis.fixes.fix import NO_GPU, ONE_RANK, Fix, Obstacle
+from nsysan._analysis.fixes.routes import Edits, Reshape, Words
 from nsysan._analysis.replay.chain import Chain, RowKind, Spent
 from nsysan._analysis.replay.edits import Setting
 from nsysan._analysis.replay.scenarios import SCENARIOS
@@ -14,7 +14,7 @@ _GRAPH_NODE_NS = 200
 _BAD, _USUAL, _GOOD = SCENARIOS
 _TRAINING = """\
 from nsysan.torch import GraphedStep
-@GraphedStep  # Adam and AdamW need capturable=True
+@GraphedStep  # Adam and AdamW are best made with capturable=True
 def train_step(inputs, targets):
     optimizer.zero_grad()
     loss = criterion(model(inputs), targets)
@@ -43,18 +43,33 @@ def _edit(chain: Chain, setting: Setting) -> bool:
     return True
 
 
-FIX = Fix(
+FIX: Fix = Fix(
     id="cuda_graph",
     title="Replay the whole step as a CUDA graph",
     label="CUDA graph",
+    numerics="Only rounding changes, in the optimizer's update.",
     routes=(
+        Edits("", (Reshape.STEP,), ("pytorch", "training", "own_loop"), advised=False),
         Words(
-            "Python in it runs only once, so a learning rate that changes must be a tensor.",
+            "Nothing in it may wait for the GPU. Step a scheduler outside it.",
             _TRAINING,
             only=("pytorch", "training"),
         ),
         Words("", _INFERENCE, only=("pytorch",)),
     ),
+    obstacles=(
+        NO_GPU,
+        ONE_RANK,
+        Obstacle(
+            lambda facts: not all(model.fixed_shapes for model in facts.models),
+            "The shapes of its batches vary.",
+        ),
+        Obstacle(
+            lambda facts: "accelerate" in facts.uses, "accelerate counts the steps in Python."
+        ),
+    ),
+    wanted=lambda job: job.blind or job.has_gaps or FIX.id in job.named,
+    replaces=("model_graphs",),
     seen=("graphs",),
     edit=_edit,
     order=60,

@@ -30,6 +30,9 @@ def why_not(obstacles: Iterable[Obstacle], facts: Facts | None) -> str | None:
 
 NO_GPU = Obstacle(lambda facts: not facts.cuda, "The job uses no GPU.")
 OLD_GPU = Obstacle(lambda facts: facts.cuda and not facts.ampere, "The GPU is older than Ampere.")
+ONE_RANK = Obstacle(lambda facts: facts.ranks > 1, "The job has several ranks.")
+NO_DDP = Obstacle(lambda facts: facts.ranks == 1, "The job has a single rank.")
+TRAINS = Obstacle(lambda facts: facts.trains, "The job trains.")
 REUSED = Obstacle(
     lambda facts: facts.buffer_reused,
     "Batches share a buffer, so one that is made ahead would overwrite the one in use.",
@@ -84,6 +87,14 @@ class Fix(Modelled):
     partners: tuple[str, ...] = ()
     #: A fix that this one does too, and under whose name it is allowed.
     includes: str | None = None
+    #: Those that it makes needless, or cannot go with.
+    replaces: tuple[str, ...] = ()
+    #: It seldom loses, so the first bundle has it though no profile names it.
+    likely: bool = False
+    #: It only rewrites the arithmetic, so alone and without dropout it must give the same losses.
+    is_exact: bool = False
+    #: It trades memory for speed, and so must leave room for larger batches than a trial's.
+    takes_memory: bool = False
     slow_start: bool = False
     #: PyTorch 2.11 caches compiled graphs without their autocast type, so trials keep them apart.
     changes_graphs: bool = False
@@ -100,7 +111,17 @@ class Fix(Modelled):
         return (self.includes or self.id) if self.numerics else None
 
     def fitting(self, program: ProgramKind) -> list[Route]:
-        return [route for route in self.routes if program.traits.issuperset(route.only)]
+        traits = program.traits.union(program.facts.uses if program.facts else ())
+        return [route for route in self.routes if traits.issuperset(route.only)]
+
+    def edits(self, program: ProgramKind) -> tuple[ways.Edit, ...]:
+        return next((each.edits for each in self.fitting(program) if isinstance(each, Edits)), ())
+
+    def beyond_flag(self, program: ProgramKind) -> tuple[ways.Edit, ...]:
+        """A flag for the loader leaves the loop as it is."""
+        edits = self.edits(program)
+        rest = tuple(each for each in edits if not ways.is_of_loader(each))
+        return rest if rest != edits else ()
 
     def advise(self, program: ProgramKind, count: int | None = None) -> Remedy:
         """It has neither detail nor code if no route fits."""
@@ -109,10 +130,11 @@ class Fix(Modelled):
             match route:
                 case Flag() if arguments := route.arguments(program.facts, count):
                     detail = f"Run it with its own `{' '.join(arguments)}`."
+                    code = "\n".join(map(ways.example, self.beyond_flag(program))) or None
                 case Option():
                     given = ways.spelled(ways.with_count(route.values, count))
                     detail = f"Give {route.call[0]} `{given}`."
-                case Edits():
+                case Edits(advised=True):
                     examples = (ways.example(edit, count, program.facts) for edit in route.edits)
                     detail, code = route.text, "\n".join(filter(None, examples)) or None
                 case Words():

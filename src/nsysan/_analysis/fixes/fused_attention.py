@@ -2,7 +2,7 @@
 
 from nsysan._analysis.fixes.kernel_fix import KernelFix
 from nsysan._analysis.fixes.mix import NARROW, Factor, Mix
-from nsysan._analysis.fixes.routes import Words
+from nsysan._analysis.fixes.routes import Edits, Reshape, Words
 from nsysan._base.arrays import Array
 from nsysan._model.kernels import Precision, Work
 
@@ -61,8 +61,11 @@ FIX: KernelFix = KernelFix(
             _CODE,
             only=("pytorch",),
         ),
+        Edits("", (Reshape.ATTENTION,), advised=False),
         Words(f"{_TEXT}, such as cuDNN's flash attention."),
     ),
+    is_exact=True,
+    changes_graphs=True,
     partners=("mixed_precision",),
     subject="attention written out as separate kernels",
     find=_find,

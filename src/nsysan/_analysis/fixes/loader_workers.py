@@ -47,7 +47,7 @@ FIX: Fix = Fix(
     title="Load with more workers",
     label="loader workers",
     routes=(
-        Flag(("--workers", "--num-workers", "--dataloader-num-workers")),
+        Flag(("--workers", "--num-workers", "--dataloader-num-workers", "--n-workers", "--n-cpu")),
         Option(("transformers",), {"dataloader_num_workers": COUNT}),
         Edits("", (Keywords(Callee.LOADER, {"num_workers": COUNT}),)),
         Words("Use `num_parallel_calls` in `map`, and end with `prefetch`.", only=("tensorflow",)),

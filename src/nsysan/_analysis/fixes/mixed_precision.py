@@ -3,7 +3,7 @@
 from nsysan._analysis.fixes.fix import OLD_GPU, Obstacle
 from nsysan._analysis.fixes.kernel_fix import KernelFix
 from nsysan._analysis.fixes.mix import NARROW, WIDE, Factor, Mix
-from nsysan._analysis.fixes.routes import Edits, Enclose, Flag, Option, Words
+from nsysan._analysis.fixes.routes import Edits, Enclose, Flag, Keywords, Named, Option, Words
 from nsysan._analysis.fixes.tf32 import move_to_tensor_cores
 from nsysan._base.arrays import Array
 from nsysan._model.kernels import Precision, Work
@@ -70,6 +70,17 @@ scaler.scale(loss).backward()
 scaler.unscale_(optimizer)  # before any clipping of the gradients
 scaler.step(optimizer)
 scaler.update()"""
+_AUTOCAST = Enclose('torch.autocast("{device}", dtype=torch.bfloat16)')
+_ACCELERATOR = Keywords(
+    Named(r"accelerate\..*Accelerator", "Accelerator"), {"mixed_precision": "bf16"}
+)
+# A program names it in the style of its other types.
+_BF16 = {
+    **{word: word for word in ("bf16-mixed", "bf16", "bfloat16")},
+    **dict.fromkeys(("float32", "float16"), "bfloat16"),
+    **dict.fromkeys(("fp32", "fp16", "no"), "bf16"),
+    **dict.fromkeys(("32", "32-true"), "bf16-mixed"),
+}
 FIX: KernelFix = KernelFix(
     id="mixed_precision",
     title="Use mixed precision",
@@ -78,16 +89,18 @@ FIX: KernelFix = KernelFix(
     "holds.",
     routes=(
         Flag(("--bf16",), only=("bfloat16",)),
-        Flag(("--amp", "--use-amp")),
+        Flag(("--amp", "--use-amp"), ("bfloat16",), also=(Flag(("--amp-dtype",), words=_BF16),)),
+        Flag(("--amp", "--use-amp"), ("float16",)),
+        Flag(("--mixed-precision", "--precision", "--dtype"), ("bfloat16",), _BF16),
         Option(("transformers", "bfloat16"), {"bf16": True}),
         Option(("transformers", "float16"), {"fp16": True}),
         Option(("lightning", "bfloat16"), {"precision": "bf16-mixed"}),
         Option(("lightning", "float16"), {"precision": "16-mixed"}),
         Edits(
-            _TRAIN.format("bfloat16"),
-            (Enclose('torch.autocast("{device}", dtype=torch.bfloat16)'),),
-            only=("pytorch", "training", "bfloat16"),
+            "Leave it to accelerate.", (_ACCELERATOR,), only=("accelerate", "own_loop", "bfloat16")
         ),
+        Edits(_TRAIN.format("bfloat16"), (_AUTOCAST,), ("pytorch", "training", "bfloat16")),
+        Edits("", (_AUTOCAST,), ("pytorch", "bfloat16"), advised=False),
         Words(
             _TRAIN.format("float16") + " This GPU has no bfloat16, so the loss must be scaled.",
             _SCALED,

@@ -2,7 +2,7 @@
 
 from nsysan._analysis.fixes import compile
 from nsysan._analysis.fixes.fix import NO_GPU, Fix
-from nsysan._analysis.fixes.routes import Callee, Edits, Insert, Keywords
+from nsysan._analysis.fixes.routes import Callee, Edits, Flag, Insert, Keywords, Option
 from nsysan._model.events import Notice
 
 _OWN = "mode", "options", "backend", "dynamic"
@@ -13,6 +13,12 @@ FIX = Fix(
     label="CUDA graphs of the model",
     numerics=compile.FIX.numerics,
     routes=(
+        Flag(
+            ("--compile-mode", "--torchcompile-mode", "--torch-compile-mode"),
+            words=dict.fromkeys(("None", "default"), "reduce-overhead"),
+            also=(compile.FLAG,),
+        ),
+        Option(("transformers",), {"torch_compile": True, "torch_compile_mode": "reduce-overhead"}),
         Edits("", (_MODE,), ("pytorch", "compiled")),
         Edits(
             "That leaves the rest of the step as it is, so it gains less, and can lose where "
@@ -22,8 +28,10 @@ FIX = Fix(
         ),
     ),
     hazards=(compile.REPLICAS,),
-    obstacles=(NO_GPU,),
-    wanted=lambda job: job.blind or job.has_gaps or "cuda_graph" in job.named,
+    obstacles=(NO_GPU, compile.GENERATES),
+    wanted=lambda job: (
+        "cuda_graph" not in job.kept and (job.blind or job.has_gaps or "cuda_graph" in job.named)
+    ),
     includes="compile",
     slow_start=True,
     changes_graphs=True,

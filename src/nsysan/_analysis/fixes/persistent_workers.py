@@ -2,7 +2,7 @@
 
 from nsysan._analysis.fixes import loader_workers
 from nsysan._analysis.fixes.fix import Fix, Obstacle
-from nsysan._analysis.fixes.routes import Callee, Edits, Keywords, Option
+from nsysan._analysis.fixes.routes import Callee, Edits, Flag, Keywords, Option
 from nsysan._model.events import Notice
 
 KEEP = Keywords(Callee.LOADER, {"persistent_workers": True})
@@ -11,6 +11,7 @@ FIX = Fix(
     title="Keep the workers from one epoch to the next",
     label="persistent workers",
     routes=(
+        Flag(("--persistent-workers",)),
         Option(("transformers",), {"dataloader_persistent_workers": True}),
         Edits("", (KEEP,)),
     ),

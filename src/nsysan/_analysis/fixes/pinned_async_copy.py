@@ -1,7 +1,7 @@
 """Upload from pinned memory, and do not wait for the copy."""
 
 from nsysan._analysis.fixes.fix import CHANGED, NO_GPU, REUSED, Fix
-from nsysan._analysis.fixes.routes import Callee, Edits, Keywords, Option, Words
+from nsysan._analysis.fixes.routes import Callee, Edits, Flag, Keywords, Option, Words
 from nsysan._analysis.replay.chain import Chain, Mode, RowKind, Spent
 from nsysan._analysis.replay.edits import Setting, in_segments_of, unblock
 
@@ -26,6 +26,7 @@ FIX: Fix = Fix(
     title="Pin the batch and copy without blocking",
     label="pinned non-blocking uploads",
     routes=(
+        Flag(("--pin-mem", "--pin-memory")),
         Option(
             ("transformers",),
             {"dataloader_pin_memory": True, "accelerator_config": {"non_blocking": True}},
@@ -44,6 +45,7 @@ FIX: Fix = Fix(
     seen=("host_to_device", "syncs"),
     obstacles=(NO_GPU, REUSED, CHANGED),
     wanted=lambda job: job.blind or FIX.id in job.named,
+    likely=True,
     edit=_edit,
     order=20,
     moot="no copy to the GPU is pageable or blocks",

@@ -7,6 +7,9 @@ from nsysan._analysis.fixes.kernel_fix import KernelFix
 
 # The easiest first, and those that start slowly last. Each is the name of its file.
 _IDS = (
+    "anomaly_off",
+    "no_grad",
+    "data_on_gpu",
     "loader_workers",
     "persistent_workers",
     "pinned_async_copy",
@@ -17,6 +20,10 @@ _IDS = (
     "async_d2h_copy",
     "remove_blocking_io",
     "remove_host_work",
+    "no_checkpointing",
+    "no_sync",
+    "bucket_views",
+    "no_unused_search",
     "cuda_graph",
     "tf32",
     "mixed_precision",
@@ -24,6 +31,8 @@ _IDS = (
     "fused_attention",
     "fused_optimizer",
     "cudnn_benchmark",
+    "no_cudnn_attention",
+    "static_cache",
     "compile",
     "model_graphs",
 )

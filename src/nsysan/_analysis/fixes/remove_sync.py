@@ -1,6 +1,7 @@
 """Do not wait for the GPU in each step."""
 
-from nsysan._analysis.fixes.fix import Fix
+from nsysan._analysis.fixes.fix import NO_GPU, Fix
+from nsysan._analysis.fixes.routes import Edits, Keywords, Named, Option, Reshape
 from nsysan._analysis.replay.chain import Chain, RowKind
 from nsysan._analysis.replay.edits import Setting
 
@@ -11,10 +12,22 @@ def _edit(chain: Chain, setting: Setting) -> bool:
     return bool(syncs.any())
 
 
-FIX = Fix(
+_METRIC = Named(
+    r"torchmetrics\..*",
+    "torchmetrics",
+    lambda facts, name: any(each.endswith(name) for each in facts.checked_metrics),
+)
+FIX: Fix = Fix(
     id="remove_sync",
     title="Remove the sync",
     label="no sync",
+    routes=(
+        Option(("transformers",), {"logging_nan_inf_filter": False}),
+        Edits("", (Reshape.SUMS, Keywords(_METRIC, {"validate_args": False})), advised=False),
+    ),
+    obstacles=(NO_GPU,),
+    wanted=lambda job: job.blind or FIX.id in job.named,
+    likely=True,
     seen=("syncs",),
     edit=_edit,
     order=50,

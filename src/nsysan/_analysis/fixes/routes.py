@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from nsysan._analysis.frameworks.registry import FRAMEWORKS
 from nsysan._capture.hook.facts import Facts, Line, ModelFacts
@@ -32,8 +32,21 @@ class Callee(Enum):
     COMPILE = "model = torch.compile(model, {})"
 
 
+class Named(NamedTuple):
+    """Each call in the user's files whose name, as it was imported, matches."""
+
+    pattern: str
+    word: str  # that a file with such a call holds
+    #: Whether the run shows that a call of this name takes the edit.
+    seen: Callable[[Facts, str], bool] = lambda *_: True
+
+    @property
+    def value(self) -> str:
+        return f"{self.word}(..., {{}})"
+
+
 class Keywords(NamedTuple):
-    target: Callee
+    target: Callee | Named
     values: Mapping[str, object]
     #: Set only where the call has them.
     if_given: Mapping[str, object] = {}
@@ -50,25 +63,41 @@ class Insert(NamedTuple):
 
 
 class Enclose(NamedTuple):
-    """A `with` around the calls of the model, whose results are then cast to float32."""
+    """A `with` around the calls of the model, whose results may then be cast to float32."""
 
     context: str
+    casts: bool = True
 
 
 class Wrap(NamedTuple):
     """A helper of nsysan.torch around what the loop iterates over."""
 
     name: str
+    #: Whether a part of the batch that the loop neither uploads nor names may go to the GPU too.
+    takes_unused: bool = False
 
 
 class Remove(NamedTuple):
-    """A call, from those of the lines that hold nothing else."""
+    """A call that stands alone: on the lines that the run saw, or else on any."""
 
     name: str
-    lines: Callable[[Facts], list[Line]]
+    lines: Callable[[Facts], list[Line]] | None = None
 
 
-Edit = Keywords | Insert | Enclose | Wrap | Remove
+class Reshape(Enum):
+    """An edit that moves statements. Each has a file in `_tune/reshaping`."""
+
+    STEP = "the step as a function under `GraphedStep`"
+    ATTENTION = "`scaled_dot_product_attention`"
+    SUMS = "sums of `.item()` kept on the GPU"
+    NO_SYNC = "`no_sync()` around each micro-batch but the last"
+
+
+Edit = Keywords | Insert | Enclose | Wrap | Remove | Reshape
+
+
+def is_of_loader(edit: Edit) -> TypeGuard[Keywords]:
+    return isinstance(edit, Keywords) and edit.target is Callee.LOADER
 
 
 def example(edit: Edit, count: object = None, facts: Facts | None = None) -> str:
@@ -79,6 +108,8 @@ def example(edit: Edit, count: object = None, facts: Facts | None = None) -> str
             return edit.target.value.format(spelled(with_count(edit.values, count)), kind=kind)
         case Insert(advised=True):
             return edit.code.format(model="model")
+        case Enclose(casts=False):
+            return f"with {edit.context}:\n    outputs = model(inputs)"
         case Enclose():
             forward = (
                 "    out = model(inputs)\nloss = loss_fn(out.float(), targets)\nloss.backward()"
@@ -95,11 +126,26 @@ class Flag(NamedTuple):
 
     names: tuple[str, ...]
     only: tuple[str, ...] = ()
+    #: If it takes a word: the one to give, by the first of these among its choices or its value.
+    words: Mapping[str, str] = {}
+    #: To give with it, where the program has them.
+    also: tuple["Flag", ...] = ()
 
     def arguments(self, facts: Facts | None, count: int | None) -> list[str]:
-        own = [] if facts is None else facts.counts if count else facts.switches
-        found = [each for name in self.names for each in own if each.replace("_", "-") == name]
-        return found and [found[0], *[str(count)] * bool(count)]
+        if facts is None:
+            return []
+        own = facts.words if self.words else facts.counts if count else facts.switches
+        for option in (each for name in self.names for each in own if _bare(each) == name[2:]):
+            known = (word for key, word in self.words.items() if key in facts.words[option])
+            value = next(known, None) if self.words else str(count or "")
+            if value is not None:
+                given = [option + value] if option.endswith("=") or not value else [option, value]
+                return given + [word for each in self.also for word in each.arguments(facts, None)]
+        return []
+
+
+def _bare(option: str) -> str:
+    return option.partition("=")[0].rpartition(".")[2].lstrip("-").replace("_", "-")
 
 
 class Option(NamedTuple):
@@ -107,6 +153,7 @@ class Option(NamedTuple):
 
     only: tuple[str, ...]
     values: Mapping[str, object]
+    only_if_given: bool = False
 
     @property
     def call(self) -> tuple[str, str]:
@@ -119,6 +166,8 @@ class Edits(NamedTuple):
     text: str
     edits: tuple[Edit, ...]
     only: tuple[str, ...] = ("pytorch",)
+    #: False where other words say it better to whoever makes it by hand.
+    advised: bool = True
 
 
 class Words(NamedTuple):

@@ -3,7 +3,7 @@
 from nsysan._analysis.fixes.fix import NO_GPU, OLD_GPU, Obstacle
 from nsysan._analysis.fixes.kernel_fix import KernelFix
 from nsysan._analysis.fixes.mix import Factor, Mix
-from nsysan._analysis.fixes.routes import Edits, Flag, Insert, Words
+from nsysan._analysis.fixes.routes import Edits, Flag, Insert, Option, Words
 from nsysan._base.arrays import Array
 from nsysan._model.gpus import TensorCores
 from nsysan._model.kernels import Precision, Work
@@ -50,6 +50,7 @@ FIX: KernelFix = KernelFix(
     "float32.",
     routes=(
         Flag(("--tf32", "--allow-tf32")),
+        Option(("transformers",), {"tf32": True}),
         Edits(
             "Let float32 matrix products use the tensor cores. Set this once, at the start.",
             (Insert('torch.set_float32_matmul_precision("high")'),),
@@ -67,6 +68,7 @@ FIX: KernelFix = KernelFix(
         "mixed_precision" not in job.pending
         and (FIX.id in job.named or "mixed_precision" not in job.kept)
     ),
+    likely=True,
     relieves="kernels",
     subject="float32 matrix products without tensor cores",
     find=_find,

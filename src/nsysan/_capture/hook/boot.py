@@ -79,4 +79,4 @@ def install() -> None:
         if os.path.isdir(os.path.join(run, "shadow")):
             redirect.install(run)
             sys.meta_path.insert(0, _Watcher(redirect.patch_native, redirect.NATIVE))
-    sys.meta_path[:0] = [_Watcher(_attach, _WATCHED), _Watcher(flags.patch, ["argparse"])]
+    sys.meta_path[:0] = [_Watcher(_attach, _WATCHED), _Watcher(flags.patch, flags.PARSERS)]

@@ -6,7 +6,7 @@ import linecache
 import os
 import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import decode_source
+from importlib.util import decode_source, spec_from_file_location
 from types import CodeType
 from typing import Any
 
@@ -27,6 +27,7 @@ def install(sources: dict[str, str]) -> None:
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
     sys.path_hooks.insert(0, _Script)
+    sys.meta_path.append(_NewFile())
 
 
 def _compile(path: str) -> CodeType:
@@ -36,6 +37,15 @@ def _compile(path: str) -> CodeType:
     # TorchScript and tracebacks read lines from here. An entry without a time is never dropped.
     linecache.cache[path] = (len(source), None, decode_source(source).splitlines(True), path)
     return compile(source, path, "exec", dont_inherit=True)
+
+
+class _NewFile:
+    """Finds a module that only the patch has."""
+
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
+        files = (os.path.join(each, name.rpartition(".")[2] + ".py") for each in path or sys.path)
+        found = next((each for each in files if os.path.realpath(each) in _sources), None)
+        return spec_from_file_location(name, found) if found else None
 
 
 class _Script:

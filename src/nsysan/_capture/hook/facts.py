@@ -23,6 +23,10 @@ class LoaderFacts:
     persistent_workers: bool = False
     iterable: bool = False  # it, or another loader of that line
     length: int | None = None
+    samples: int | None = None
+    batch_size: int | None = None
+    #: Its batches are stacks of tensors, made by the stock `collate_fn`.
+    stacks: bool = False
     epochs: int = 0  # begun
     iterated_at: Line | None = None
     batch_bytes: int = 0
@@ -72,9 +76,11 @@ class Facts:
     scales_loss: bool = False
     #: The libraries' files that led to the first backward pass.
     via: list[str] = field(default_factory=list)
-    #: The program's own options: those that are off, and those that take a whole number.
+    #: The program's own options: those that are off, those that take a whole number, and those
+    #: that take a word, with what `flags` knows of their choices and values.
     switches: list[str] = field(default_factory=list)
     counts: list[str] = field(default_factory=list)
+    words: dict[str, list[str]] = field(default_factory=dict)
     #: Which of PyTorch's global settings are on.
     settings: list[str] = field(default_factory=list)
     #: Which of the things in `sources.USES` the user's code holds, whether or not it has run.
@@ -82,10 +88,16 @@ class Facts:
     # Of a trial:
     cuda: bool = False
     ampere: bool = False  # The GPU has TF32 and bfloat16.
-    has_losses: bool = False
+    memory_bytes: int = 0  # of the GPU
+    ranks: int = 1
+    trains: bool = True
+    generates: bool = False
+    #: What a step of inference makes: how many, and of what.
+    yields: tuple[float, str] | None = None
+    has_losses: bool = False  # or, in inference, outputs
     losses_repeat: bool = True  # between two untouched runs
-    has_nsysan: bool = False
     files: list[str] = field(default_factory=list)  # the user's own
+    packaged: list[str] = field(default_factory=list)  # those that are part of a package
     loader: LoaderFacts | None = None  # the one that feeds the training
     cache_emptied: list[Line] = field(default_factory=list)
     # Of a trial that finds lines:
@@ -93,8 +105,16 @@ class Facts:
     downloads: list[Line] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
     updates: list[Line] = field(default_factory=list)  # that led to a backward pass or a step
+    calls: list[Line] = field(default_factory=list)  # that led to a call of a model
+    forwards: list[Line] = field(default_factory=list)  # the first of each `forward` that ran
+    #: Where `.item()` was called, and whether it gave a float.
+    reads: list[tuple[Line, bool]] = field(default_factory=list)
     models: list[ModelFacts] = field(default_factory=list)
-    whole_batch_uploaded: bool = False
+    checked_metrics: list[str] = field(default_factory=list)  # their classes
+    #: How many tensors of a batch stay on the host.
+    not_uploaded: int | None = None
+    recomputes: bool = False  # A module runs inside a backward pass.
+    keeps_graph: bool = False  # A model runs with gradients on.
     buffer_reused: bool = False
     changed_after_upload: bool = False
     autocast: bool = False

@@ -25,14 +25,18 @@ class Order:
     no_dropout: bool = False
     #: Not timed but run to its end, with so many batches of each epoch.
     rehearsed: int = 0
-    trains: bool = True
+    awaits_optimizer: bool = True  # before it cuts them
+    #: None: not yet known.
+    trains: bool | None = None
+    #: Go on for `seconds`, or until so many passes of validation or sampling are over.
+    pauses: int = 0
     #: The files whose lines are noted as they run.
     traced: list[str] = field(default_factory=list)
     #: The least to skip and to time. A loader's queue may ask for more.
     warmup: int = 6
     steps: int = 1
     seconds: float = 0.0
-    #: Edited files, run in place of those on disk. Each character stands for a byte.
+    #: Edited and new files, run in place of those on disk. Each character stands for a byte.
     sources: dict[str, str] = field(default_factory=dict)
     #: Arguments for the loaders that a library makes under this line, where there is none to edit.
     loader_line: Line | None = None
@@ -51,12 +55,19 @@ class Report:
     seconds: float = 0.0
     fetch_seconds: float = 0.0
     skipped: int = 0
+    #: When its first timed step began, by `perf_counter`. nsysan makes that the seconds that the
+    #: run had taken by then, less its steps.
+    start_up_s: float = 0.0
+    #: Each pass of validation or sampling: the step after it, and its seconds.
+    pauses: list[tuple[int, float]] = field(default_factory=list)
+    peak_bytes: int | None = None
     #: The steps/s that the loader's workers can keep up, from how long their batches took.
     supply: float | None = None
     #: The program ended by itself; and did so before enough steps were timed.
     ended: bool = False
     short: bool = False
     losses: list[float] = field(default_factory=list)
+    outputs: dict[str, list[float]] = field(default_factory=dict)  # of inference, by its inputs
     finite: bool = True  # its losses, and its weights at the end
     batches: list[int] = field(default_factory=list)  # checksums
     edited: list[str] = field(default_factory=list)  # the files that ran with their edits

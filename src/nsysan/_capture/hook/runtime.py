@@ -30,6 +30,8 @@ class Hook:
     def __init__(self, torch: Any, places: Places) -> None:
         self.torch, self.places = torch, places
         self.alive, self.marking = True, False
+        #: Only in a trial, as it keeps the losses of a graph alive.
+        self.hears_replays = False
         #: Grows with each fresh recording, in which loaders have to be described again.
         self.generation = 0
         #: Spent by the loop on fetching, so far.
@@ -94,10 +96,15 @@ class Hook:
             self._thread = get_ident()
         return get_ident() == self._thread
 
-    def has_ranks(self) -> bool:
+    def rank(self) -> tuple[int, int]:
+        """And of how many."""
         distributed = self.torch.distributed
-        joined = distributed.is_available() and distributed.is_initialized()
-        return bool(joined and distributed.get_world_size() > 1)
+        if distributed.is_available() and distributed.is_initialized():
+            return distributed.get_rank(), distributed.get_world_size()
+        return 0, 1
+
+    def has_ranks(self) -> bool:
+        return self.rank()[1] > 1
 
     def synchronize(self) -> None:
         cuda = self.torch.cuda

@@ -18,6 +18,8 @@ _TRAINING = {
 
 USES = {
     "accelerate": rb"\bAccelerator\(",
+    "changes_data": rb"\bdataset\.\w+(\[.*\])? *[-+*/]?=[^=]|\.set_transform\(",
+    "evaluates": rb"\.eval\(\)",
     "data_parallel": rb"\bDataParallel\(",
     "flat_weights": rb"\b(save_file|parameters_to_vector)\(",
     "trainer_clips": rb"\bgradient_clip_val\b",

@@ -20,6 +20,9 @@ class _Training:
         self._stepping: FrameType | None = None
         self._range: RangeId | None = None
         self._graphed = False
+        #: By graph, what its replays stand for: the listeners, and what to tell them.
+        self._captured: dict[int, list[tuple[list[Callable[..., object]], object]]] = {}
+        self._graph = 0
         # Asking is a CUDA call, which a job without graphs should not pay for twice a step.
         self._capturing_graph: Callable[[], bool] = lambda: False
 
@@ -35,8 +38,7 @@ class _Training:
             return None
         if not self._capturing_graph():
             hook.steps.backward()
-        for listener in hook.on_backward:
-            listener(args[:1])
+        self._tell(hook.on_backward, args[:1])
         self._in_backward, self._marked_backward = True, hook.marking
         if self._marked_backward:
             hook.marks.push(_BACKWARD)
@@ -68,8 +70,7 @@ class _Training:
         if frame is self._stepping:
             self._stepping = None
             self._close_range()
-            for listener in self._hook.on_update:
-                listener(optimizer)
+            self._tell(self._hook.on_update, optimizer)
             if self._capturing_graph():
                 self._graphed = True
             else:
@@ -89,15 +90,31 @@ class _Training:
 
         return count_skipped if self._hook.on_loop_thread() else None
 
-    def begin_graph(self, *_: object) -> None:
+    def begin_graph(self, args: tuple[Any, ...], _: object) -> None:
         self._capturing_graph = self._hook.torch.cuda.is_current_stream_capturing
+        self._graph = id(args[0])
+        self._captured.pop(self._graph, None)
 
     def replay(self, args: tuple[Any, ...], _: object) -> After | None:
         """Once an update has been captured in a CUDA graph, replays are the updates."""
         self._hook.steps.gradients_changed()
         if not self._graphed or not self._hook.on_loop_thread():
             return None
-        return lambda _: self._hook.steps.update(id(args[0]))
+
+        def after(_: object) -> None:
+            for listeners, subject in self._captured.get(id(args[0]), ()):
+                self._tell(listeners, subject)
+            self._hook.steps.update(id(args[0]))
+
+        return after
+
+    def _tell(self, listeners: list[Callable[..., object]], subject: Any) -> None:
+        """A capture computes nothing, so they hear of it at each replay."""
+        if not self._capturing_graph():
+            for listener in listeners:
+                listener(subject)
+        elif self._hook.hears_replays:
+            self._captured.setdefault(self._graph, []).append((listeners, subject))
 
     def _inside_step(self, frame: FrameType | None) -> bool:
         """One optimizer may call another. A flag would stay set after a step that raised."""

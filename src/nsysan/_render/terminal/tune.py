@@ -1,7 +1,9 @@
+from typing import Any
+
 from rich.console import Console
 from rich.text import Text
 
-from nsysan._base.units import figure, percent, plural
+from nsysan._base.units import figure, percent, plural, size
 from nsysan._render.console import printable, stdout
 from nsysan._render.terminal import parts
 from nsysan._results.diagnosis import rate_range
@@ -18,10 +20,15 @@ def show(result: Tuning) -> None:
     parts.hanging(console, "", result.isolation_in_words, "dim")
     console.print()
     parts.hanging(console, "", result.summary, "bold")
+    if result.cost_in_words:
+        parts.hanging(console, "", result.cost_in_words)
     console.print()
     header = ["", "without a profiler", "steps/s", "slowest to fastest", "gain", "predicted"]
-    rows = [_row(rung) for rung in result.rungs]
-    parts.table(console, header, rows, right=(2, 3, 4, 5), shrink=(1,))
+    header += ["memory"]
+    rows = [header, *(row for rung in result.rungs for row in _rows(rung))]
+    shown = [n for n in range(len(rows[0])) if n < 5 or any(row[n] for row in rows[1:])]
+    header, *rows = ([row[n] for n in shown] for row in rows)
+    parts.table(console, header, rows, right=range(2, len(shown)), shrink=(1,))
     if len(result.rungs) > 1:
         console.print()
         parts.hanging(console, "  ", result.check, "dim")
@@ -45,15 +52,25 @@ def show(result: Tuning) -> None:
     _remaining(console, result)
 
 
-def _row(rung: Rung) -> list[str | Text]:
+def _rows(rung: Rung) -> list[list[Any]]:
+    """Of several fixes, each has a line, with what is lost without it."""
     outcome = Text("kept", "green") if rung.kept else Text("dropped", "dim")
-    return [
+    titles = rung.title.split(" + ")
+    is_bundle = len(titles) > 1
+    first = [
         outcome if rung.fixes else "",
-        ("+ " if rung.fixes else "") + rung.title,
+        ("+ " if rung.fixes else "") + (f"{len(titles)} fixes" if is_bundle else rung.title),
         "-" if rung.steps_per_s is None else figure(rung.steps_per_s),
         rate_range(rung.low, rung.high) if rung.low and rung.high and rung.runs > 1 else "",
         "" if rung.gain is None else f"{rung.gain - 1:+.0%}",
         "" if rung.predicted is None else figure(rung.predicted),
+        size(rung.peak_memory_bytes) if rung.peak_memory_bytes else "",
+    ]
+    gains = (f"{rung.parts[id_] - 1:+.0%}" if id_ in rung.parts else "" for id_ in rung.fixes)
+    each = zip(titles, gains, strict=True) if is_bundle else ()
+    return [
+        first,
+        *(["", f"    {title}", "", "", Text(gain, "dim"), "", ""] for title, gain in each),
     ]
 
 

@@ -21,7 +21,7 @@ from .feeding import Feeding
 from .stopwatch import Stopwatch
 
 #: Later losses drift apart even between identical runs on a GPU.
-_CHECKED_STEPS = 5
+CHECKED_STEPS = 5
 #: Where steps accumulate many batches. Seeding them takes time, so it soon ends.
 _SEEDED = 24
 _SAMPLED = 509  # values of a tensor; a prime, so as not to fall in step with its rows
@@ -51,26 +51,27 @@ class WorkNotes:
         report.facts.has_losses = bool(report.losses)
         # Later losses are not read, but one that is NaN gets into the weights.
         groups = getattr(self._optimizer, "param_groups", [])
-        weights = [each for group in groups for each in group["params"]]
+        # Only this rank's part: the others are not here to join in a collective.
+        weights = [getattr(w, "_local_tensor", w) for group in groups for w in group["params"]]
         last = [] if self._last is None else [self._last]
         report.finite = not any(each.isnan().any() for each in [*last, *weights])
         report.finite &= all(map(math.isfinite, report.losses))
 
     def _batch(self, known: Tracked, batch: Any) -> None:
         feed = self._feeding.of.get(known)
-        if feed and feed.loader.epochs == 1 and len(feed.checksums) < _CHECKED_STEPS:
+        if feed and feed.loader.epochs == 1 and len(feed.checksums) < CHECKED_STEPS:
             feed.checksums.append(checksum(self._torch, batch))
             sizes = (each.numel() * each.element_size() for each in tensors_in(self._torch, batch))
             feed.loader.batch_bytes = max(feed.loader.batch_bytes, sum(sizes))
 
     def _backward(self, roots: Any) -> None:
         torch, feed = self._torch, self._feeding.training
-        if self._stopwatch.step >= _CHECKED_STEPS and self._optimizer is not None:
+        if self._stopwatch.step >= CHECKED_STEPS and self._optimizer is not None:
             return
         root = next(tensors_in(torch, roots), None)
         if root is not None and root.numel() == 1:
             self._last = root.detach()
-            early = self._stopwatch.step < _CHECKED_STEPS and len(self._first) < _SEEDED // 2
+            early = self._stopwatch.step < CHECKED_STEPS and len(self._first) < _SEEDED // 2
             # Persistent workers shuffle later epochs differently.
             if early and not (feed and feed.loader.length and feed.fetched > feed.loader.length):
                 self._first.append(self._last.clone())
@@ -125,12 +126,13 @@ def tensors_in(torch: Any, batch: Any) -> Iterator[Any]:
 
 
 def checksum(torch: Any, batch: Any) -> int:
-    samples = []
-    for tensor in tensors_in(torch, batch):
-        if tensor.layout == torch.strided and not tensor.is_nested:
-            flat = tensor.detach().as_subclass(torch.Tensor).reshape(-1)
-            samples.append((tuple(tensor.shape), flat[:: len(flat) // _SAMPLED + 1].tolist()))
-    return zlib.crc32(repr(samples).encode())
+    plain = (t for t in tensors_in(torch, batch) if t.layout == torch.strided and not t.is_nested)
+    return zlib.crc32(repr([(tuple(each.shape), sample(torch, each)) for each in plain]).encode())
+
+
+def sample(torch: Any, tensor: Any) -> list[float]:
+    flat = tensor.detach().as_subclass(torch.Tensor).reshape(-1)
+    return list(flat[:: len(flat) // _SAMPLED + 1].tolist())
 
 
 def turn_dropout_off(torch: Any) -> None:

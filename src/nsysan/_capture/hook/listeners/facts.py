@@ -12,7 +12,7 @@ from ..places import LIBRARY
 from ..runtime import Hook
 
 _FUSED = ("Adam", "AdamW", "SGD")
-_IN_MARK = ("scales_loss", "via", "switches", "counts", "settings", "uses")
+_IN_MARK = ("scales_loss", "via", "switches", "counts", "words", "settings", "uses")
 _MOST = 200  # of a kind: there may be an optimizer for each parameter
 
 
@@ -26,6 +26,7 @@ class FactFinder:
     def read(self) -> Facts:
         facts, torch = self.facts, self._hook.torch
         facts.switches, facts.counts = sorted(flags.switches), sorted(flags.counts)
+        facts.words = dict(flags.words)
         facts.uses, processes = sources.uses(self._hook.places), sys.modules["multiprocessing"]
         start = processes.get_start_method(allow_none=True) or processes.get_all_start_methods()[0]
         matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
@@ -35,6 +36,8 @@ class FactFinder:
             "cudnn.benchmark": cudnn.benchmark,
             "deterministic": cudnn.deterministic or torch.are_deterministic_algorithms_enabled(),
             "spawns": start != "fork",
+            "cudnn.attention": getattr(torch.backends.cuda, "cudnn_sdp_enabled", bool)(),
+            "anomaly": torch.is_anomaly_enabled(),
         }
         facts.settings = [name for name, is_on in settings.items() if is_on]
         return facts

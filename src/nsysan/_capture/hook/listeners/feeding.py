@@ -82,10 +82,12 @@ class Feeding:
         loader.pin_memory = bool(made.pin_memory)
         loader.persistent_workers = bool(made.persistent_workers)
         loader.iterable = isinstance(made.dataset, self._data.IterableDataset)
-        if self._hook.torch.is_grad_enabled():
+        if self._hook.torch.is_grad_enabled() or not loader.iterated_at:
             loader.iterated_at = self._hook.places.user_line()[0]
         with suppress(Exception):  # endless and unsized loaders refuse in many ways
-            loader.length = len(made)
+            loader.length, loader.samples = len(made), len(made.dataset)
+            loader.batch_size = int(made.batch_sampler.batch_size)
+            loader.stacks = made.collate_fn is self._data.default_collate
         loader.changes |= hasattr(made.dataset, "set_epoch")
         loader.changes |= loader.epochs > 1 and state != feed.dataset_state
         feed.dataset_state = state

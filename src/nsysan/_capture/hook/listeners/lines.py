@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import os
 import sys
 import traceback
 from contextlib import suppress
@@ -18,9 +20,10 @@ _HELD_BATCHES, _MOST_ITEMS = 4, 100
 
 
 class LineFinder:
-    def __init__(self, hook: Hook, facts: Facts) -> None:
+    def __init__(self, hook: Hook, facts: Facts, *, trains: bool) -> None:
         self._hook, self._torch, self._places, self._found = hook, hook.torch, hook.places, facts
-        self._watching = False
+        self._watching, self._trains = False, trains
+        self._batch_shapes: set[object] = set()
         # Holding on to these keeps their addresses from being given out again.
         self._batches: list[list[Any]] = []
         self._uploaded: list[tuple[Any, int, int]] = []
@@ -48,14 +51,35 @@ class LineFinder:
             watched = PlainMethod(self._torch, original, self._watch_moves(original))
             setattr(self._torch.Tensor, name, watched)
 
+        def item(tensor: Any) -> Any:
+            value = read(tensor)
+            if not hook.is_compiling():
+                hook.safely(self._read, value)
+            return value
+
+        read = self._torch.Tensor.item
+        self._torch.Tensor.item = PlainMethod(self._torch, read, item)
+
         def before_module(module: Any, args: object) -> None:
             if not hook.is_compiling():
                 hook.safely(self._call, module, args)
 
         self._torch.nn.modules.module.register_module_forward_pre_hook(before_module)
 
+    def _counts(self) -> bool:
+        """In training, validation does not."""
+        return self._torch.is_grad_enabled() or not self._trains
+
+    def _read(self, value: object) -> None:
+        line, direct = self._places.user_line()
+        if line and direct and (read := (line, type(value) is float)) not in self._found.reads:
+            self._found.reads.append(read)
+
     def _batch(self, _: object, batch: Any) -> None:
-        if len(self._batches) < _HELD_BATCHES and self._torch.is_grad_enabled():
+        if not self._counts():
+            return
+        self._batch_shapes.add(tuple(_shapes(self._torch, batch)))
+        if len(self._batches) < _HELD_BATCHES:
             tensors = [each for each in tensors_in(self._torch, batch) if _address(each)]
             earlier = {_address(each) for held in self._batches for each in held}
             self._found.buffer_reused |= any(_address(each) in earlier for each in tensors)
@@ -106,7 +130,15 @@ class LineFinder:
         )
         sent = {id(tensor) for tensor, _, _ in self._uploaded}
         first = self._batches[0] if self._batches else []
-        found.whole_batch_uploaded = bool(first) and all(id(each) in sent for each in first)
+        found.not_uploaded = sum(id(each) not in sent for each in first) if first else None
+        if not self._trains:
+            found.calls = sorted({line for call in self._calls for _, line in call})
+            for frame, line in {call[0][1]: call[0] for call in self._calls}.values():
+                found.regions.append(Region(line, line.number, self._floats(frame)))
+        if "torchmetrics" in sys.modules:
+            modules = (e for e in gc.get_objects() if issubclass(type(e), torch.nn.Module))
+            checked = (each for each in modules if vars(each).get("validate_args") is True)
+            found.checked_metrics = sorted({type(each).__name__ for each in checked})
 
     def _compile(self, *_: object) -> None:
         line, direct = self._places.user_line()
@@ -138,8 +170,15 @@ class LineFinder:
 
     def _call(self, module: Any, args: object) -> None:
         torch, hook = self._torch, self._hook
-        if not torch.is_grad_enabled():
+        if not self._counts():
             return
+        if torch._C._current_graph_task_id() != -1:
+            self._found.recomputes = True
+            return
+        code = getattr(getattr(type(module), "forward", None), "__code__", None)
+        if code and self._places.is_users(code.co_filename):
+            line = Line(os.path.realpath(code.co_filename), code.co_firstlineno)
+            self._found.forwards += [line] if line not in self._found.forwards else []
         # Some programs turn autocast off by asking it for float32.
         lowered = getattr(torch, "get_autocast_dtype", str)("cuda") != torch.float32
         self._found.autocast |= torch._C._is_any_autocast_enabled() and lowered
@@ -150,11 +189,10 @@ class LineFinder:
         if outermost and hook.on_loop_thread() and next(module.parameters(), None) is not None:
             inner = getattr(module, "_orig_mod", module)
             self._models[id(inner)], frames = inner, self._places.user_frames()
-            shapes = tuple(
-                tuple(each.shape) for each in tensors_in(torch, args) if not each.is_nested
-            )
-            self._shapes.setdefault(id(inner), set()).add(shapes)
-            if not self._found.optimizers:  # The program updates its weights by hand.
+            self._shapes.setdefault(id(inner), set()).add(tuple(_shapes(torch, args)))
+            trainable = any(each.requires_grad for each in inner.parameters())
+            self._found.keeps_graph |= torch.is_grad_enabled() and trainable
+            if not self._found.optimizers:  # The program updates its weights by hand, or never.
                 self._learn_names(frames)
             if frames:
                 self._calls.append([(frame, line_of(frame)) for frame in frames])
@@ -201,8 +239,12 @@ class LineFinder:
         forward = getattr(type(model), "forward", None)  # A scripted model's class has none.
         stock = getattr(forward, "__module__", "").startswith("torch.nn.modules.")
         can_wrap = hasattr(sys.modules.get("torch._dynamo.config"), "wrap_top_frame")
-        fixed = len(self._shapes[id(model)]) == 1
+        fixed = len(self._shapes[id(model)]) == 1 and len(self._batch_shapes) <= 1
         return ModelFacts(name, line, float32, convolves, channels_first, fixed, stock and can_wrap)
+
+
+def _shapes(torch: Any, nest: Any) -> list[tuple[int, ...]]:
+    return [tuple(each.shape) for each in tensors_in(torch, nest) if not each.is_nested]
 
 
 def _address(tensor: Any) -> int:

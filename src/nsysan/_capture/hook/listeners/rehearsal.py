@@ -28,6 +28,8 @@ class Rehearsal(StepListener):
         self._again = " on a second start" * os.path.exists(run_file("again"))
         self._counts: Counter[object] = Counter()
         self._before: dict[int, Any] = {}
+        self._loaders: dict[Tracked, int] = {}
+        hook.hears_replays = True
         hook.count_steps(self, lambda error, _: self._give_up(f"nsysan's hook failed: {error!r}"))
 
     def listen(self) -> None:
@@ -49,29 +51,31 @@ class Rehearsal(StepListener):
 
     def _note(self, aspect: str, what: str, value: object) -> None:
         self._counts[what] += 1
-        record(aspect, f"{what} {self._counts[what]}{self._again}", value)
+        rank, ranks = self._hook.rank()
+        where = f" of rank {rank}" * (ranks > 1) + self._again
+        record(aspect, f"{what} {self._counts[what]}{where}", value)
 
     def _give_up(self, why: str) -> None:
         record("end", "given up", why)
         os._exit(0)
 
     def _epoch(self, loader: Tracked, _: object) -> None:
+        # By their first use, as a fix may put another loader in the place of one.
+        self._loaders.setdefault(loader, len(self._loaders) + 1)
         self._counts[loader] += 1
         if self._counts[loader] > _MOST_EPOCHS and self._torch.is_grad_enabled():
             self._give_up(f"was ended after {_MOST_EPOCHS} epochs.")
 
     def _batch(self, loader: Tracked, batch: Any) -> None:
-        what = f"DataLoader {loader.number + 1}, epoch {self._counts[loader]}, batch"
+        what = f"DataLoader {self._loaders.get(loader)}, epoch {self._counts[loader]}, batch"
         self._note("samples", what, checksum(self._torch, batch))
 
     def _backward(self, roots: Any) -> None:
         root = next(iter(roots[0])) if isinstance(roots[0], (tuple, list)) else roots[0]
-        if self._torch.is_tensor(root) and root.numel() == 1 and not self._captures():
+        if self._torch.is_tensor(root) and root.numel() == 1:
             self._note("losses", "loss", float(root.detach()))
 
     def _update(self, optimizer: Any) -> None:
-        if self._captures():
-            return
         groups = optimizer.param_groups
         self._note("rates", "update", [f"{float(each.get('lr') or 0):.5g}" for each in groups])
         weights = islice((each for group in groups for each in group["params"]), _WEIGHTS)
@@ -92,10 +96,6 @@ class Rehearsal(StepListener):
         elif isinstance(value, (Mapping, list, tuple)):
             for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
                 yield from self._layout(f"{name}[{key!r}]", each)
-
-    def _captures(self) -> bool:
-        cuda = self._torch.cuda
-        return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
 
     def _shuffle_alike(self, sampler_type: Any) -> None:
         """Persistent workers draw one number fewer in each epoch, which would change the order."""
@@ -118,7 +118,7 @@ class Rehearsal(StepListener):
 
         def __next__(iterator: Any) -> Any:
             most = self._order.rehearsed if self._torch.is_grad_enabled() else _VALIDATED
-            has_begun = hook.steps.has_optimizer or not self._order.trains
+            has_begun = hook.steps.has_optimizer or not self._order.awaits_optimizer
             if hook.alive and has_begun and iterator._num_yielded >= most:
                 raise StopIteration
             return original(iterator)

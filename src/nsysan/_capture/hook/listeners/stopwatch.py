@@ -113,15 +113,16 @@ class Stopwatch(StepListener):
         ticks = [tick for tick in self._ticks if tick.step >= first]
         if last.event is not None:
             last.event.synchronize()
-        for one, next_ in zip(ticks, ticks[1:]):  # noqa: RUF007, B905
-            if not next_.validated:
+        for one, next_ in zip(self._ticks, self._ticks[1:]):  # noqa: B905
+            on_gpu = one.event is not None and next_.event is not None
+            seconds = one.event.elapsed_time(next_.event) / 1e3 if on_gpu else next_.host - one.host
+            if next_.validated:
+                report.pauses.append((next_.step, seconds))
+            elif one.step >= first:
                 report.steps += next_.step - one.step
                 report.fetch_seconds += next_.fetch_seconds - one.fetch_seconds
-                on_gpu = one.event is not None and next_.event is not None
-                report.seconds += (
-                    one.event.elapsed_time(next_.event) / 1e3 if on_gpu else next_.host - one.host
-                )
-        report.skipped = first
+                report.seconds += seconds
+        report.skipped, report.start_up_s = first, (ticks or [last])[0].host
         report.short = report.ended and report.steps < max(self._loader_steps()[0], _FEW_STEPS)
         # A queue that filled during the slow first steps can hide slow workers for a long time.
         warm = next((tick for tick in self._ticks if tick.step >= _FIRST_STEPS), last).host
@@ -132,6 +133,9 @@ class Stopwatch(StepListener):
             report.fetch_seconds += owed
 
     def _is_enough(self, steps: int, seconds: float, turned: bool) -> bool:
+        if self._order.pauses:
+            seen = sum(tick.validated for tick in self._ticks)
+            return seen >= self._order.pauses or seconds >= self._order.seconds
         if steps < self._order.steps or seconds < self._order.seconds:
             return False
         queue, burst, epoch = self._loader_steps()

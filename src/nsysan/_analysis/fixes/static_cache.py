@@ -1,0 +1,22 @@
+"""With a cache of one size, transformers compiles each token's step, and replays it as a graph."""
+
+from nsysan._analysis.fixes.fix import NO_GPU, Fix
+from nsysan._analysis.fixes.routes import Edits, Keywords, Named
+
+_GENERATE = Named("generate", "generate")
+_OWN = "past_key_values", "cache_implementation", "use_cache"
+FIX = Fix(
+    id="static_cache",
+    title="Generate with a static cache",
+    label="static cache",
+    numerics="Rounding changes, and so a token may now and then.",
+    routes=(
+        Edits(
+            "It compiles anew for each larger prompt, until it has met the largest.",
+            (Keywords(_GENERATE, {"cache_implementation": "static"}, unless_given=_OWN),),
+        ),
+    ),
+    obstacles=(NO_GPU,),
+    wanted=lambda job: job.facts.generates,
+    slow_start=True,
+)

@@ -1,0 +1,131 @@
+"""After the climb: drop what adds nothing, slows the rest of the program, or changes it."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from nsysan._analysis.fixes.fix import Fix, Unfit
+from nsysan._tune.choice import Choice
+from nsysan._tune.judge import PROMISING
+from nsysan._tune.runs import RunFailed
+from nsysan._tune.search import Attempt, Search, Unsteady
+from nsysan._tune.trials import OutOfBudget
+
+_NEEDED = 1.1  # One run is enough to show so much.
+
+
+def trim(search: Search) -> None:
+    """Run without each fix that came in a bundle, the boldest first."""
+    bundled = {fix for each in _kept(search) if each.bundled for fix in each.added.fixes}
+    parts: dict[str, float] = {}
+    # Each against the fastest, so that small losses cannot add up.
+    fastest = search.rate(search.best)
+    for fix in reversed(search.best.fixes):
+        if fix not in bundled or _is_vouched_for(search, fix) or len(search.best.items) == 1:
+            continue
+        whole, lean = search.best, search.best.minus(fix.id)
+        with suppress(RunFailed, Unfit):
+            while len(runs := search.runs[lean]) < 2 and (
+                not runs or fastest / search.rate(lean) < _NEEDED
+            ):
+                search.time(lean)
+            gain = search.rate(whole) / search.rate(lean)
+            if fastest / search.rate(lean) >= PROMISING:
+                parts[fix.id] = gain
+            else:
+                fastest = max(fastest, search.rate(lean))
+                _as_one_rung(search, lean)
+                reason = f"It adds nothing to the others: {gain - 1:+.1%}."
+                added = Choice().plus({fix.id: whole.values[fix.id]})
+                search.attempts.append(Attempt(whole, added, reason=reason, gain=gain))
+        for each in _kept(search):
+            each.parts = {id_: parts[id_] for id_ in each.added.values if id_ in parts}
+
+
+def count_pauses(search: Search) -> float | None:
+    """The gain with validation and sampling, which may be slower in a compiled model."""
+    trials, kept = search.trials, _kept(search)
+    at = next((n for n, e in enumerate(kept) if any(f.slow_start for f in e.added.fixes)), None)
+    if at is None or not trials.facts.trains or "evaluates" not in trials.facts.uses:
+        return None
+    try:  # The first pass of a compiled model compiles.
+        after = trials.pauses(search.best, 2)
+        before = trials.pauses(Choice(), 1) if len(after) > 1 else []
+    except RunFailed:
+        return None  # The rehearsal finds the fix that is to blame.
+    if not before:
+        return None
+    steps = after[1][0] - after[0][0]
+
+    def period(choice: Choice, pause_s: float) -> float:
+        return steps / search.rate(choice) + pause_s
+
+    if period(search.best, after[1][1]) >= period(kept[at - 1].choice, before[0][1]):
+        took = f"{after[1][1]:.2g} s in place of {before[0][1]:.2g} s"
+        _drop(search, at, f"Its validation or sampling, every {steps} steps, takes {took}.")
+        return None
+    return period(Choice(), before[0][1]) / period(search.best, after[1][1])
+
+
+def rehearse(search: Search) -> None:
+    """Drop the first rung that changes the whole program, and try the other fixes again."""
+    fault = search.trials.rehearse
+    while search.best.items and fault(search.best):
+        kept = _kept(search)
+        at = next(n for n, each in enumerate(kept) if n and fault(each.choice))
+        _drop(search, at, f"It fails when run to the end. {fault(kept[at].choice)}")
+        with suppress(OutOfBudget, Unsteady):
+            innocent = _innocent(search, kept[at].added.values)
+            for change in [innocent, *(each.added.values for each in kept[at + 1 :])]:
+                search.try_together(change)
+
+
+def _innocent(search: Search, change: dict[str, int]) -> dict[str, int]:
+    """As many of these as pass the rehearsal together, found by halves."""
+    passed: dict[str, int] = {}
+    todo = [list(change.items())]
+    while todo:
+        items = todo.pop()
+        if not search.trials.rehearse(choice := search.best.plus(passed | dict(items))):
+            passed |= dict(items)
+        elif len(items) > 1:
+            todo += [items[len(items) // 2 :], items[: len(items) // 2]]
+        elif len(change) > 1:
+            reason = f"It fails when run to the end. {search.trials.rehearse(choice)}"
+            search.attempts.append(
+                Attempt(choice, Choice().plus(dict(items)), reason=reason, failed=True)
+            )
+    return passed
+
+
+def _kept(search: Search) -> list[Attempt]:
+    return [each for each in search.attempts if each.kept]
+
+
+def _is_vouched_for(search: Search, fix: Fix) -> bool:
+    """By the first profile; of one that changes numerics, only where a trial would compile anew."""
+    profile, fixes = search.first_profile, search.best.fixes
+    if any(fix.id in each.needs for each in fixes):
+        return True
+    if profile and not fix.numerics:
+        return fix.id in profile.planned
+    compiles = any(each.slow_start for each in fixes if each is not fix)
+    return bool(profile and compiles and fix.id in profile.named)
+
+
+def _as_one_rung(search: Search, choice: Choice) -> None:
+    """The kept rungs were timed with a fix that has now gone."""
+    first, *_, last = _kept(search)
+    gain = search.rate(choice) / search.rate(first.choice)
+    reason = f"{gain - 1:+.1%}, without the fixes that add nothing."
+    rung = replace(last, choice=choice, added=choice, gain=gain, reason=reason, bundled=True)
+    rung.predicted = search.first_profile.predict(choice) if search.first_profile else None
+    search.attempts = [first, rung, *(each for each in search.attempts if not each.kept)]
+    search.keep(choice)
+
+
+def _drop(search: Search, at: int, reason: str) -> None:
+    """A kept rung, and with it those above."""
+    kept = _kept(search)
+    kept[at].kept, kept[at].reason = False, reason
+    search.attempts = [each for each in search.attempts if each not in kept[at + 1 :]]
+    search.keep(kept[at - 1].choice)

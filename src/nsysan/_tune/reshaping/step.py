@@ -1,0 +1,171 @@
+"""Make the passes and updates of a step a function, which GraphedStep replays."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import libcst as cst
+from libcst import matchers as m
+
+from nsysan._analysis.fixes.fix import Unfit
+from nsysan._capture.hook.facts import Line
+from nsysan._tune.draft import Draft
+from nsysan._tune.reshaping.flow import called, flow, training_block
+from nsysan._tune.source import SourceFile
+
+_HELPER, _NAME = "GraphedStep", "train_step"
+_JUMPS = m.Return() | m.Break() | m.Continue() | m.Yield() | m.Await() | m.Try() | m.Del()
+# Calls that wait for the GPU, or whose point is what their Python does.
+_OF_THE_HOST = re.compile(
+    r"item|tolist|cpu|numpy|print|append|synchronize|time|perf_counter|log_\w+|add_scalars?"
+    r"|set_postfix|set_description|info|debug"
+)
+_SCHEDULER = re.compile(r"sched\w*\.step\(")
+_READ = m.SimpleStatementLine(
+    [m.Assign([m.AssignTarget(m.Name())], m.Call(m.Attribute(attr=m.Name("item")), []))]
+)
+_OF_SELF = m.Attribute(m.Name("self"))
+_UPLOAD = m.Call(m.Attribute(m.Name(), m.Name("to") | m.Name("cuda")))
+
+
+def make(draft: Draft) -> None:
+    source, body, lines = training_block(draft)
+    if any(_HELPER in source.text(each) for each in source.nodes(cst.Decorator)):
+        raise Unfit("The step is a graph already.")
+    step = _Step(source, body, lines, {u.line.number for u in draft.facts.uploads})
+    line = Line(source.path, source.lines(step.span[0])[0])
+    rewrite = draft.at(line, f"Make the step a function, {step.name}(), under {_HELPER}.")
+    top = [step.span[0], *source.around(step.span[0])][-2]
+
+    def regroup(now: dict[cst.CSTNode, list[Any]]) -> list[Any]:
+        function, statements = step.split(now)
+        rewrite.insert_before(top, function)
+        return statements
+
+    draft.need_helper(source.path, _HELPER)
+    rewrite.regroup(step.span, regroup)
+
+
+class _Step:
+    def __init__(
+        self, source: SourceFile, body: Sequence[cst.CSTNode], lines: set[int], uploads: set[int]
+    ) -> None:
+        self._source = source
+        self._needed = [
+            each
+            for each in body
+            if lines & {*source.lines(each)}
+            or "zero_grad" in called(each)
+            or re.search(r"scaler\.update\(", source.text(each))
+        ]
+        self.span = body[body.index(self._needed[0]) : body.index(self._needed[-1]) + 1]
+        calls = set().union(*map(called, self.span))
+        if not calls >= {"zero_grad", "step"}:
+            raise Unfit("No one block of the program clears the gradients and updates the weights.")
+        if any(m.findall(each, _JUMPS) for each in self.span):
+            raise Unfit("The step may be left early, which a graph cannot do.")
+        self._early = []  # uploads that only follow a zero_grad()
+        for each in self.span:
+            if uploads & {*source.lines(each)} and each not in self._needed:
+                self._early.append(each)
+            elif called(each) != {"zero_grad"}:
+                break
+        self._late: list[cst.CSTNode] = []
+        self._kept: list[cst.CSTNode] = []
+        for each in reversed([each for each in self.span if each not in self._early]):
+            (self._late if self._can_follow(each) else self._kept).insert(0, each)
+        self._reads = [each for each in self._kept if m.matches(each, _READ)]
+        self._check_kept()
+        self._find_names(uploads)
+
+    def split(self, now: dict[cst.CSTNode, list[Any]]) -> tuple[str, list[Any]]:
+        """The function's code, and the statements that stand for the span."""
+        inside: list[Any] = []
+        read = []
+        for old in self._kept:
+            for new in now[old]:
+                if old in self._reads and m.matches(new, _READ):
+                    (assign,) = new.body
+                    read += [cst.parse_statement("{0} = {0}.item()".format(*flow([new]).writes))]
+                    new = new.with_deep_changes(assign, value=assign.value.func.value)
+                inside.append(m.replace(new, _OF_SELF, lambda node, _: self._renamed(node)))
+        results, given = ", ".join(self._outputs), ", ".join(self._inputs.values())
+        own = [", ".join(map(self._own, names)) for names in (self._inputs, self._outputs)]
+        lead = now[self.span[0]][0].leading_lines
+        inside[0] = inside[0].with_changes(leading_lines=())
+        inside += [cst.parse_statement(f"return {own[1]}")] * bool(results)
+        function = cst.parse_statement(f"@{_HELPER}\ndef {self.name}({own[0]}): pass\n")
+        call = cst.parse_statement(f"{results}{' = ' * bool(results)}{self.name}({given})")
+        early, late = (
+            [n for each in part for n in now[each]] for part in (self._early, self._late)
+        )
+        statements = [*early, call, *read, *late]
+        statements[0] = statements[0].with_changes(leading_lines=lead)
+        code = cst.Module([function.with_changes(body=cst.IndentedBlock(inside))]).code
+        return code, statements
+
+    def _can_follow(self, statement: cst.CSTNode) -> bool:
+        """Whether it is better, and as right, after all of the statements that are kept so far."""
+        text, own, later = self._source.text(statement), flow([statement]), flow(self._kept)
+        if _SCHEDULER.search(text) and statement not in self._needed:
+            return not any("step" in called(each) for each in self._kept)
+        if statement in self._needed or re.search(r"grad\b|param|weight|_\(", text):
+            return False
+        is_of_host = any(map(_OF_THE_HOST.fullmatch, called(statement)))
+        counts = m.matches(statement, m.SimpleStatementLine([m.AugAssign(m.Name())]))
+        counts |= "update" in called(statement) and not re.search("model|net|ema", text)  # a meter
+        clashes = {*own.reads, *own.writes} & {*later.writes} or {*own.writes} & {*later.reads}
+        return (is_of_host or counts) and not clashes
+
+    def _check_kept(self) -> None:
+        source, loops = self._source, cst.For | cst.While
+        loop = next((e for e in source.around(self.span[0]) if isinstance(e, loops)), None)
+        self._varying = set(flow([loop]).writes) if loop else set()
+        for at, each in enumerate(self._kept):
+            where = f"{source.name}:{source.lines(each)[0]}"
+            calls = [name for name in called(each) if _OF_THE_HOST.fullmatch(name)]
+            if each in self._reads and not {*flow([each]).writes} & self._names(at + 1):
+                continue
+            if calls or _SCHEDULER.search(source.text(each)):
+                raise Unfit(f"{where} needs the host in the middle of the step.")
+            branches: Any = m.findall(each, m.If() | m.While())
+            for branch in branches:
+                if self._varying & {*flow([branch.test]).reads} or flow([branch]).writes:
+                    raise Unfit(f"{where} may do something else from one step to the next.")
+
+    def _names(self, start: int) -> set[str]:
+        return {name for names in flow(self._kept[start:]) for name in names}
+
+    def _find_names(self, uploads: set[int]) -> None:
+        source, (reads, writes) = self._source, flow(self._kept)
+        functions = [e for e in source.around(self.span[0]) if isinstance(e, cst.FunctionDef)]
+        local = set(self._varying)
+        for home in functions:
+            params: Any = m.findall(home.params, m.Param())
+            inner: Any = m.findall(home.body, m.FunctionDef() | m.ImportAlias())
+            local |= {*flow([home]).writes, *(source.text(p.name) for p in (*params, *inner))}
+        self._inputs = {name: name for name in reads if name in local or "." in name}
+        for each in (each for each in self._kept if uploads & {*source.lines(each)}):
+            calls: Any = m.findall(each, _UPLOAD)  # Inside, these then have nothing to do.
+            moved = {c.func.value.value: source.text(c) for c in calls}
+            self._inputs |= {name: moved[name] for name in moved.keys() & self._inputs.keys()}
+        inside = {line for each in self._kept for line in source.lines(each)}
+        scope = source.lines(functions[0] if functions else source.module)
+        used = {
+            each.value
+            for each in source.nodes(cst.Name)
+            if (line := source.lines(each)[0]) in scope and line not in inside
+        }
+        is_global = any(m.findall(each, m.Global() | m.Nonlocal()) for each in functions)
+        self._outputs = [n for n in writes if is_global or "." in n or n in {*used, *reads}]
+        self._plain = {*reads, *writes}
+        taken = {each.value for each in source.nodes(cst.Name)}
+        self.name = next(each for each in (_NAME, "graphed_step", "step_") if each not in taken)
+
+    def _own(self, name: str) -> str:
+        """What the function calls it."""
+        short = name.removeprefix("self.")
+        return name.replace(".", "_") if short in self._plain else short
+
+    def _renamed(self, node: Any) -> cst.Name:
+        return cst.Name(self._own(f"self.{node.attr.value}"), lpar=node.lpar, rpar=node.rpar)

@@ -1,0 +1,56 @@
+"""Keep a small data set on the GPU."""
+
+from __future__ import annotations
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch.utils.data import DataLoader, Dataset, default_collate
+
+from nsysan.torch._nested import map_tensors
+
+_PROBED = 8  # samples, before each epoch
+_STACKS: WeakKeyDictionary[DataLoader[Any], _Stack | None] = WeakKeyDictionary()
+
+
+def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
+    """The batches of `loader`, in its own order, from a copy of its data set on `device`.
+
+    The data set is read once. Each call reads a few samples again: if they have changed, as under
+    random augmentation, this gives back `loader` itself from then on.
+    """
+    if loader not in _STACKS:
+        is_plain = loader.collate_fn is default_collate
+        _STACKS[loader] = _Stack(loader.dataset, device) if is_plain else None
+    stack = _STACKS[loader]
+    if stack is None or not stack.equals(loader.dataset):
+        _STACKS[loader] = None
+        return loader
+    order, draws = loader.batch_sampler, loader.generator
+    return DataLoader(stack, batch_sampler=order, collate_fn=lambda batch: batch, generator=draws)
+
+
+class _Stack(Dataset[Any]):
+    def __init__(self, dataset: Any, device: Any) -> None:
+        self._device, self._length = device, len(dataset)
+        whole = default_collate([dataset[index] for index in range(self._length)])
+        self._whole = map_tensors(whole, lambda tensor: tensor.to(device))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitems__(self, indices: list[int]) -> Any:
+        chosen = torch.as_tensor(indices).to(self._device, non_blocking=True)
+        return map_tensors(self._whole, lambda tensor: tensor[chosen])
+
+    def equals(self, dataset: Any) -> bool:
+        if len(dataset) != self._length:
+            return False
+        some = list(range(0, self._length, self._length // _PROBED + 1))
+        held, now = self.__getitems__(some), default_collate([dataset[index] for index in some])
+        try:
+            torch.testing.assert_close(held, now, rtol=0, atol=0, check_device=False)
+        except (AssertionError, TypeError):  # the second for what is no tensor, such as a name
+            return False
+        return True

@@ -1,0 +1,158 @@
+"""GraphedStep under all that a program may change after the capture; and on_device."""
+
+import copy
+import random
+from types import SimpleNamespace
+
+import pytest
+import torch
+from support import graphs
+from torch.utils.data import DataLoader, TensorDataset
+
+from nsysan.torch import GraphedStep, on_device
+
+DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+SMOOTHING = 0.0
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.LeakyReLU(0.1))
+        self.gain, self.steps = 1.0, 0
+
+    def forward(self, x):
+        return self.layers(x) * self.gain
+
+
+def loss_of(out):
+    return (out - SMOOTHING).square().mean()
+
+
+def trained(device, wrap, change, inside=lambda job: 1):
+    global SMOOTHING
+    SMOOTHING = 0.0
+    torch.manual_seed(0)
+    random.seed(0)
+    model = Net().to(device)
+    job = SimpleNamespace(model=model, rows=8, weights=[1.0], scale=1, calls=0)
+    job.optimizer = optimizer = torch.optim.Adam(model.parameters(), 0.05)
+
+    @wrap
+    def step(x, scale):
+        optimizer.zero_grad()
+        (loss := loss_of(model(x) + job.weights[0] * scale * inside(job))).backward()
+        optimizer.step()
+        return loss
+
+    seen = []
+    for n in range(40):
+        change(job, n)
+        loss = step(torch.randn(job.rows, 4).to(device), job.scale)
+        seen += [loss.detach(), model.layers[0].bias.grad.clone()]
+    return seen, optimizer.state_dict()["param_groups"], step
+
+
+def at_ten(change):
+    return lambda job, n: n == 10 and change(job)
+
+
+CHANGES = {
+    "the rate, in each step": lambda job, n: job.optimizer.param_groups[0].update(lr=0.05 * 0.9**n),
+    "a counter that it does not read": lambda job, n: setattr(job.model, "steps", n),
+    "a short batch": lambda job, n: setattr(job, "rows", 3 if n == 10 else 8),
+    "an argument": at_ten(lambda job: setattr(job, "scale", 3)),
+    "a global": at_ten(lambda job: globals().update(SMOOTHING=2.0)),
+    "an attribute": at_ten(lambda job: setattr(job.model, "gain", 3.0)),
+    "a layer's setting": at_ten(lambda job: setattr(job.model.layers[1], "negative_slope", 2.0)),
+    "a layer": at_ten(lambda job: job.model.layers.append(torch.nn.Tanh())),
+    "an item of a list": at_ten(lambda job: job.weights.__setitem__(0, -2.0)),
+    "a frozen weight": at_ten(lambda job: job.model.layers[0].weight.requires_grad_(False)),
+    "a weight's memory": at_ten(
+        lambda job: setattr(w := job.model.layers[0].weight, "data", w.data * 2)
+    ),
+    "a resume": at_ten(
+        lambda job: job.optimizer.load_state_dict(copy.deepcopy(job.optimizer.state_dict()))
+    ),
+}
+
+
+@DEVICES
+@pytest.mark.parametrize("change", CHANGES)
+def test_it_trains_as_the_plain_step_after_a_change_of(change, device, monkeypatch):
+    plain, settings, _ = trained(device, lambda step: step, CHANGES[change])
+    if device == "cpu":
+        graphs.emulate(monkeypatch)
+    graphed, saved, step = trained(device, GraphedStep, CHANGES[change])
+    torch.testing.assert_close(graphed, plain, rtol=1e-3, atol=1e-4)
+    assert saved == settings
+    assert step._graph and not step._misses and (device == "cuda" or graphs.Graph.replays > 20)
+
+
+def count(job):
+    job.calls += 1
+    return job.calls / 10
+
+
+@DEVICES
+@pytest.mark.parametrize("inside", [count, lambda job: random.random()])
+def test_python_that_has_an_effect_goes_on_running(inside, device, monkeypatch):
+    plain, *_ = trained(device, lambda step: step, lambda *_: None, inside)
+    if device == "cpu":
+        graphs.emulate(monkeypatch)
+    with pytest.warns(UserWarning, match="runs it as it is"):
+        graphed, *_ = trained(device, GraphedStep, lambda *_: None, inside)
+    torch.testing.assert_close(graphed, plain, rtol=1e-3, atol=1e-4)
+
+
+@DEVICES
+@pytest.mark.filterwarnings("ignore:The step's Python")
+@pytest.mark.parametrize("kind", ["in place", "a dict", "a leaf"])
+def test_what_it_does_to_its_arguments_reaches_the_caller(kind, device, monkeypatch):
+    if device == "cpu":
+        graphs.emulate(monkeypatch)
+    total = torch.zeros(1, device=device, requires_grad=kind == "a leaf")
+    totals = {"all": total}
+    step = GraphedStep(
+        {
+            "in place": lambda totals: totals["all"].add_(1),
+            "a dict": lambda totals: totals.update(all=totals["all"] + 1),
+            "a leaf": lambda totals: totals["all"].sum().backward(),
+        }[kind]
+    )
+    for _ in range(20):
+        step(totals)
+    assert (total.grad if kind == "a leaf" else totals["all"]) == 20
+    assert (step._graph is not None) == (kind == "in place")
+
+
+def epochs(wrap, change=lambda data, epoch: None):
+    torch.manual_seed(0)
+    data = TensorDataset(torch.randn(22, 3), torch.arange(22))
+    loader, batches = DataLoader(data, 4, shuffle=True), []
+    for epoch in range(3):
+        change(data, epoch)
+        batches += [[part.cpu() for part in batch] for batch in wrap(loader)]
+    return batches, torch.rand(1)
+
+
+@DEVICES
+def test_a_data_set_on_the_device_gives_the_loaders_own_batches(device, monkeypatch):
+    plain, read, original = epochs(lambda loader: loader), [], TensorDataset.__getitem__
+    monkeypatch.setattr(TensorDataset, "__getitem__", lambda *a: read.append(1) or original(*a))
+    torch.testing.assert_close(epochs(lambda it: on_device(it, device)), plain, rtol=0, atol=0)
+    assert len(read) == 22 + 3 * 8
+
+
+def test_a_data_set_that_is_changed_is_read_again():
+    def change(data, epoch):
+        data.tensors[0].mul_(1 + epoch)
+
+    held = epochs(lambda loader: on_device(loader, "cpu"), change)
+    torch.testing.assert_close(held, epochs(lambda loader: loader, change), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("sample", [lambda n: torch.rand(2), lambda n: (n, f"name {n}")])
+def test_samples_that_cannot_be_held_come_from_the_loader(sample):
+    data = type("Data", (), {"__len__": lambda _: 30, "__getitem__": lambda _, n: sample(n)})()
+    assert on_device(loader := DataLoader(data, 4), "cpu") is loader
