@@ -18,7 +18,7 @@ from nsysan._tune.source import Sources, keyword
 _HELPERS = "speedups"
 
 
-class Draft:
+class PatchDraft:
     def __init__(self, facts: Facts, sources: Sources) -> None:
         self.facts, self.sources = facts, sources
         #: The id of the fix that is being made.

@@ -17,7 +17,7 @@ from nsysan._capture.hook.messages import Order
 from nsysan._capture.hook.reached import TURNS
 from nsysan._tune import places
 from nsysan._tune.choice import Choice
-from nsysan._tune.draft import Draft, location
+from nsysan._tune.draft import PatchDraft, location
 from nsysan._tune.reshaping import attention, no_sync, step, sums
 from nsysan._tune.source import Sources, keyword, positional
 
@@ -43,7 +43,7 @@ class Patch:
         if choice.changes_numerics and not facts.losses_repeat:
             raise Unfit("Untouched runs differ in their losses, so the work could not be checked.")
         self._facts, self._sources, self._choice, self._wrong = facts, sources, choice, wrong
-        self._draft = Draft(facts, sources)
+        self._draft = PatchDraft(facts, sources)
         self.changes, self.diff = self._draft.changes, self._draft.diff
         self.guesses: set[Guess] = set()
         self.arguments: list[str] = []

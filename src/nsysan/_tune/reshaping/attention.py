@@ -10,7 +10,7 @@ import libcst as cst
 from libcst import matchers as m
 
 from nsysan._capture.hook.facts import Line
-from nsysan._tune.draft import Draft
+from nsysan._tune.draft import PatchDraft
 from nsysan._tune.reshaping.flow import as_ast, flow
 from nsysan._tune.source import SourceFile
 
@@ -40,7 +40,7 @@ class _Scores:
         return f"torch.nn.functional.scaled_dot_product_attention(\n{lines})"
 
 
-def make(draft: Draft) -> None:
+def make(draft: PatchDraft) -> None:
     files = draft.sources.holding((line.path for line in draft.facts.forwards), "oftmax")
     for source in files:
         lines = (number for path, number in draft.facts.forwards if path == source.path)
@@ -67,7 +67,7 @@ class _Reader:
         self._source, self._text = source, source.text(source.module)
         self._held: dict[str, _Scores] = {}
 
-    def rewrite(self, draft: Draft, function: cst.FunctionDef) -> None:
+    def rewrite(self, draft: PatchDraft, function: cst.FunctionDef) -> None:
         body: Sequence[Any] = function.body.body
         chain: list[cst.CSTNode] = []
         for at, statement in enumerate(body):
@@ -82,7 +82,7 @@ class _Reader:
                 self._held, chain = {}, []
 
     def _edit(
-        self, draft: Draft, chain: list[cst.CSTNode], node: cst.CSTNode, found: _Scores
+        self, draft: PatchDraft, chain: list[cst.CSTNode], node: cst.CSTNode, found: _Scores
     ) -> None:
         source = self._source
         line = Line(source.path, source.lines((chain or [node])[0])[0])

@@ -8,7 +8,7 @@ import libcst as cst
 from libcst import matchers
 
 from nsysan._analysis.fixes.fix import Unfit
-from nsysan._tune.draft import Draft
+from nsysan._tune.draft import PatchDraft
 from nsysan._tune.source import SourceFile, last_name
 
 
@@ -45,7 +45,7 @@ def called(node: cst.CSTNode) -> set[str]:
     return {last_name(each.func) for each in calls}
 
 
-def training_block(draft: Draft) -> tuple[SourceFile, Sequence[cst.CSTNode], set[int]]:
+def training_block(draft: PatchDraft) -> tuple[SourceFile, Sequence[cst.CSTNode], set[int]]:
     """The innermost block that holds all passes and updates; and their lines."""
     facts = draft.facts
     if len({region.start.path for region in facts.regions}) != 1:

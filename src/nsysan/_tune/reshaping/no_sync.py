@@ -8,13 +8,13 @@ from libcst import matchers as m
 
 from nsysan._analysis.fixes.fix import Unfit
 from nsysan._capture.hook.facts import Line
-from nsysan._tune.draft import Draft
+from nsysan._tune.draft import PatchDraft
 from nsysan._tune.reshaping.flow import called, flow, training_block
 
 _STEP = m.Call(m.Attribute(attr=m.Name("step")))
 
 
-def make(draft: Draft) -> None:
+def make(draft: PatchDraft) -> None:
     source, body, lines = training_block(draft)
     *passes, update = [each for each in body if lines & {*source.lines(each)}]
     is_branch = isinstance(update, cst.If) and not update.orelse

@@ -9,7 +9,7 @@ from libcst import matchers as m
 
 from nsysan._analysis.fixes.fix import Unfit
 from nsysan._capture.hook.facts import Line
-from nsysan._tune.draft import Draft
+from nsysan._tune.draft import PatchDraft
 from nsysan._tune.reshaping.flow import called, flow, training_block
 from nsysan._tune.source import SourceFile
 
@@ -28,7 +28,7 @@ _OF_SELF = m.Attribute(m.Name("self"))
 _UPLOAD = m.Call(m.Attribute(m.Name(), m.Name("to") | m.Name("cuda")))
 
 
-def make(draft: Draft) -> None:
+def make(draft: PatchDraft) -> None:
     source, body, lines = training_block(draft)
     if any(_HELPER in source.text(each) for each in source.nodes(cst.Decorator)):
         raise Unfit("The step is a graph already.")

@@ -6,7 +6,7 @@ import libcst as cst
 from libcst import matchers as m
 
 from nsysan._capture.hook.facts import Line
-from nsysan._tune.draft import Draft
+from nsysan._tune.draft import PatchDraft
 from nsysan._tune.reshaping.flow import flow
 from nsysan._tune.source import SourceFile
 
@@ -17,7 +17,7 @@ _NUMBERS = _NUMBER | m.Tuple([m.ZeroOrMore(m.Element(_NUMBER))])
 _UNSAFE = m.NameItem() | m.Param() | m.For() | m.FormattedStringExpression(equal=m.AssignEqual())
 
 
-def make(draft: Draft) -> None:
+def make(draft: PatchDraft) -> None:
     for line, is_float in draft.facts.reads:
         source = draft.sources[line.path]
         for each in source.nodes(cst.AugAssign):
@@ -26,7 +26,7 @@ def make(draft: Draft) -> None:
                 _keep(draft, source, each, is_float)
 
 
-def _keep(draft: Draft, source: SourceFile, total: cst.AugAssign, is_float: bool) -> None:
+def _keep(draft: PatchDraft, source: SourceFile, total: cst.AugAssign, is_float: bool) -> None:
     read: Any = total.value
     while is_float and m.matches(read, m.BinaryOperation(operator=m.Multiply() | m.Divide())):
         read = read.left
