@@ -6,7 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from nsysan._base.arrays import Array
-from nsysan._formats.nsys.database import Column, optional
+from nsysan._formats.nsys.database import Column, Expression, optional
 from nsysan._formats.nsys.export import CUPTI, Export
 from nsysan._model.events import OsCalls, Overheads, Spans, Wait
 from nsysan._model.names import is_full_queue, is_loading
@@ -19,6 +19,7 @@ _STACKS = [
     (Wait.GIL, 3, "PyEval_RestoreThread|PyEval_AcquireThread|take_gil|PyGILState_Ensure"),
 ]
 _INTERPRETER = re.compile(r"(^|/)(lib)?python[\d.]*t?(\.so[\d.]*)?$")
+_LOOK_UP, _NOTABLE_NS = "cuKernelGetName", 20_000
 _GIL_CALL = "pthread_cond_timedwait"
 _CUDAS_OWN_TYPES = (2, 6, 7)  # JIT, module loading, lazy function loading
 _COMMAND_BUFFER_FULL = 8
@@ -30,9 +31,22 @@ def read_calls(export: Export) -> tuple[Spans, Array]:
     if table is None:
         return Spans.empty(), np.zeros(0, np.int64)
     wanted = _span_columns(export, table) | {"id": (optional(table, "correlationId"), "int64")}
-    read = export.db.columns(table, wanted, export.in_span(table))
+    filters = [
+        each for each in (export.in_span(table), _telling(export, table)) if each is not None
+    ]
+    read = export.db.columns(table, wanted, sa.and_(*filters) if filters else None)
     correlation = read.pop("id")
     return Spans(**read), correlation
+
+
+def _telling(export: Export, calls: sa.TableClause) -> Expression | None:
+    """CUDA 13 looks up a kernel's name before each launch. That is two calls in five."""
+    if (strings := export.db.table("StringIds", "id", "value")) is None:
+        return None
+    found = export.db.rows(sa.select(strings.c.id).where(strings.c.value == _LOOK_UP).limit(1))
+    if not found or not isinstance(id_ := found[0][0], int):
+        return None
+    return sa.or_(calls.c.nameId.bool_op("IS NOT")(id_), calls.c.end - calls.c.start >= _NOTABLE_NS)
 
 
 def read_os_calls(export: Export) -> OsCalls:
