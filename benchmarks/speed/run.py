@@ -76,6 +76,11 @@ class Bench:
             self._analyze("three-steps")
         self._pytorch()
 
+    def headline(self) -> None:
+        for name in LARGE:
+            self._analyze(name)
+            self._first_run("diagnose", name)
+
     def _analyze(self, name: str) -> None:
         path = inputs.build(name, self.folder)
         self._time(targets.PEER, name, [self.nsys, "analyze", "-r", "gpu_gaps:gap=0", path])
@@ -137,12 +142,24 @@ def setting(bench: Bench, rounds: int, others: float) -> list[str]:
     return lines
 
 
-def tables(bench: Bench, rounds: int) -> dict[str, str]:
-    for name in [*inputs.INPUTS, *inputs.JSON_INPUTS]:
+def make_ready(bench: Bench, names: list[str]) -> None:
+    for name in names:
         with inputs.build(name, bench.folder).open("rb") as file:
             while file.read(2**24):  # else whichever runs first would wait for the disk
                 pass
     os.sync()  # else the first round shares the machine with the writing of its inputs
+
+
+def headline(bench: Bench, rounds: int) -> dict[str, str]:
+    make_ready(bench, LARGE)
+    for _ in range(rounds):
+        bench.headline()
+    costs = {key: typical(each) for key, each in bench.costs.items()}
+    return {"speed": "\n".join(targets.against_peer(costs, LARGE))}
+
+
+def tables(bench: Bench, rounds: int) -> dict[str, str]:
+    make_ready(bench, [*inputs.INPUTS, *inputs.JSON_INPUTS])
     began, before = time.perf_counter(), seconds_of_others()
     for _ in range(rounds):
         bench.round()
@@ -171,7 +188,9 @@ def rewrite(text: str, found: dict[str, str]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update docs/measurements.md")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write", action="store_true", help="update docs/measurements.md")
+    mode.add_argument("--quick", action="store_true", help="only diagnose, at 5 million kernels")
     parser.add_argument("--rounds", type=int, default=1, help="runs of each command (1)")
     parser.add_argument("--inputs", type=Path, help="keep the inputs here for next time (2.3 GB)")
     parser.add_argument("--nsys", help="the nsys to compare with")
@@ -189,7 +208,8 @@ def main() -> int:
         parser.error(f"{options.hta} is not a Python that has HolisticTraceAnalysis")
     with tempfile.TemporaryDirectory(prefix="nsysan-speed-") as scratch:
         (folder := options.inputs or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        found = tables(Bench(folder, Path(scratch), nsys, options.hta), options.rounds)
+        bench = Bench(folder, Path(scratch), nsys, options.hta)
+        found = (headline if options.quick else tables)(bench, options.rounds)
     print("\n\n".join(found.values()))
     if options.write:
         DOC.write_text(rewrite(DOC.read_text(encoding="utf-8"), found), encoding="utf-8")

@@ -9,7 +9,7 @@ PEER = "nsys analyze"
 FIRST_RUNS = {"gaps": 3, "diagnose": 3, "report": 1}  # times faster than the peer, at least
 # After a first `gaps`, which leaves the events in the cache.
 LATER_RUNS = {"gaps": 8, "overlap": 8, "steps": 8}
-PEAK_BYTES = 1.2e9
+PEAK_BYTES, REPORT_PEAK_BYTES = 1e9, 1.2e9
 JSON_LOAD, HTA = "`json.load`", "Holistic Trace Analysis"
 JSON_PEERS = {JSON_LOAD: 2, HTA: 5}  # a first `diagnose` is so many times faster, at least
 JSON_PEAK_BYTES = 0.6e9
@@ -44,10 +44,12 @@ def against_peer(costs: Costs, inputs: list[str]) -> Iterator[str]:
         peer = costs[PEER, name]
         yield _row(name, f"`{PEER}`", *_times(peer), "", "", _gigabytes(peer), "")
         for label, command, wanted in runs:
-            cost = costs[command, name]
+            if (cost := costs.get((command, name))) is None:
+                continue
+            most = REPORT_PEAK_BYTES if command == "report" else PEAK_BYTES
             ratio = peer.seconds / cost.seconds
             speed = f"{ratio:.1f}", _verdict(f"≥ {wanted}", ratio >= wanted)
-            small = _verdict(f"≤ {PEAK_BYTES / 1e9}", cost.peak_bytes <= PEAK_BYTES)
+            small = _verdict(f"≤ {most / 1e9}", cost.peak_bytes <= most)
             yield _row("", label, *_times(cost), *speed, _gigabytes(cost), small)
 
 

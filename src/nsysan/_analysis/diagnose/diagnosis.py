@@ -12,7 +12,6 @@ from nsysan._analysis.diagnose.calibration import (
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.diagnose.opportunities import but_clause, find_opportunities
 from nsysan._analysis.diagnose.plan import as_printed, in_plan_order, make_plan
-from nsysan._analysis.fixes.registry import FIXES
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.doubts import overrule
@@ -54,10 +53,11 @@ def diagnose(
         verdict, reason = "inconclusive", cold
     plan: list[PlanStep] = []
     ceiling, setup = _ceiling(scope), found.setups[scope.main_device]
+    planned = as_printed(setup)
     if forecaster and verdict not in NO_FINDING:
         model = forecaster()
         if isinstance(model, Forecaster) and ceiling and found.listed[0].fixes:
-            plan, ceiling = make_plan(model, found, ceiling)
+            plan, ceiling, planned = make_plan(model, found, ceiling)
         warnings += [] if plan else [Notice("no_plan", f"There is no plan. {_why(found, model)}")]
     findings = [in_plan_order(finding, plan) for finding in found.listed]
     if verdict == "inconclusive":  # what is in doubt is no ground for changing a program
@@ -68,7 +68,6 @@ def diagnose(
             for each in findings
         ]
     uses = find_uses(scope, scope.devices)
-    planned = as_printed(setup).plus(FIXES[row.fix] for row in plan)
     opportunities = find_opportunities(scope, uses, setup.program, forecaster, planned)
     ending = f". {reason}"
     if verdict == "healthy" and opportunities:

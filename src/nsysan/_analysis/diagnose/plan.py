@@ -20,13 +20,15 @@ _AS_GOOD = 0.95  # an easier fix wins if it reaches this much of the best one's 
 
 def make_plan(
     forecaster: Forecaster, found: Findings, ceiling: float
-) -> tuple[list[PlanStep], float]:
-    """And the `ceiling` on steps/s, which rises if a fix shortens kernels."""
+) -> tuple[list[PlanStep], float, WhatIf]:
+    """Also the `ceiling` on steps/s, which rises if a fix shortens kernels, and all the changes."""
     done, remedies = as_printed(forecaster.setup), found.remedies
     rows: list[PlanStep] = []
     while fixes := _next_fixes(forecaster, done, remedies, [] if rows else found.listed[0].fixes):
         for fix in fixes:
             done, remedy = done.plus([fix]), remedies[fix]
+            if remedy.background_ns:
+                done = replace(done, background_ns=remedy.background_ns / forecaster.recorded_steps)
             if fix.shortens_kernels:
                 before, after = map(forecaster.outcome, (done.minus(fix), done))
                 ceiling *= before.kernel_ns / after.kernel_ns
@@ -41,7 +43,7 @@ def make_plan(
                     fix.id, remedy.title, expected, low, high, bottleneck, remedy.advice, assumes
                 )
             )
-    return rows, ceiling
+    return rows, ceiling, done
 
 
 def as_printed(setup: JobSetup) -> WhatIf:

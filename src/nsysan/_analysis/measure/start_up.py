@@ -8,7 +8,7 @@ import numpy as np
 from nsysan._analysis.measure.budget import Activity
 from nsysan._analysis.measure.launches import launch_times
 from nsysan._base.arrays import Array, gather
-from nsysan._base.intervals import LATEST, Intervals, intersect, join, union
+from nsysan._base.intervals import LATEST, Intervals, join, union
 from nsysan._model.causes import Cause
 from nsysan._model.events import Events, OpKind
 from nsysan._model.names import FREE_CALL
@@ -30,25 +30,24 @@ class StartUp:
 def find_start_up(events: Events, activity: Activity, start: int, end: int) -> StartUp | None:
     """None if the program was warm by `start`, or its start-up costs too little to matter."""
     ops = events.ops[activity.rows]
-    kernels = ops[(ops.kind <= OpKind.COLLECTIVE) & (ops.end > start) & (ops.start < end)]
-    if not len(kernels):
+    is_kernel = (ops.kind <= OpKind.COLLECTIVE) & (ops.end > start) & (ops.start < end)
+    if not len(rows := np.flatnonzero(is_kernel).astype(np.int32)):
         return None
-    first_use = np.full(len(events.strings), len(kernels))
-    np.minimum.at(first_use, kernels.name, np.arange(len(kernels)))
-    new = kernels[np.sort(first_use[first_use < len(kernels)])]
-    loads, allocations = set_up_calls(events, start, int(kernels.start[-1]))
+    first_use = np.full(len(events.strings), len(ops), np.int32)
+    np.minimum.at(first_use, ops.name[is_kernel], rows)
+    new, starts = ops[first_use[first_use < len(ops)]], ops.start[is_kernel]
+    loads, allocations = set_up_calls(events, start, int(starts[-1]))
     launches = events.calls[new.call[new.call >= 0]]  # a kernel is loaded by its first
-    lost = activity.compute.complement(start, end)
-    set_up_ns = intersect(lost, join(loads, allocations, union(launches.start, launches.end))).total
+    set_up = join(loads, allocations, union(launches.start, launches.end)).clip(start, end)
+    set_up_ns = set_up.total - int(activity.compute.within(set_up.start, set_up.end).sum())
     began = min(each.start.min(initial=LATEST) for each in (loads, allocations))
     whole_program = not events.capture.ranged and began < start <= activity.first
     if not whole_program and set_up_ns < _COLD * (end - start):
         return None
     times = np.append(launch_times(events, new), loads.end)
-    steady_from = _steady_from(
-        activity.compute, np.sort(times.clip(start, end)), kernels.start, end
-    )
-    if lost.clip(start, steady_from or end).total < VERDICT_SHARE * (end - start):
+    steady_from = _steady_from(activity.compute, np.sort(times.clip(start, end)), starts, end)
+    cold = activity.budget(start, steady_from or end)
+    if cold.total_ns - cold.compute_ns < VERDICT_SHARE * (end - start):
         return None
     return StartUp(set_up_ns, steady_from)
 

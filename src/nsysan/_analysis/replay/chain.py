@@ -3,8 +3,7 @@
 Each row is some host time, then a launch or a wait. A fix edits rows; it never adds or drops one.
 """
 
-from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 
 import numpy as np
@@ -80,7 +79,8 @@ class Chain:
     tensor_cores: TensorCores | None
 
     def copy(self) -> "Chain":
-        return deepcopy(self)
+        rows = Rows(*(getattr(self.rows, column.name).copy() for column in fields(Rows)))
+        return replace(self, rows=rows, after=self.after.copy(), drained=self.drained.copy())
 
     def where(self, *kinds: RowKind) -> Array:
         return np.array([kind in kinds for kind in RowKind]).take(self.rows.kind)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from nsysan._analysis.measure.launches import Launcher, launch_times
+from nsysan._analysis.measure.launches import Launcher, in_chunks, launch_times
 from nsysan._analysis.measure.steps.marked import HostSteps, families, on_one_thread
 from nsysan._analysis.measure.steps.unmarked import Repetition, by_kernels
 from nsysan._base.intervals import Intervals, outermost
@@ -38,9 +38,12 @@ def _is_start_up(events: Events, launcher: Launcher, found: Repetition) -> bool:
         return False
     if not found.steps.sure and len(found.steps.names) < _MIN_LAYERS:
         return True
-    ops = events.ops[launcher.streams[events.ops.stream] & (events.ops.kind <= OpKind.GRAPH)]
-    length, later = ops.end - ops.start, launch_times(events, ops) >= found.steps.end
-    return bool(length[later].sum() > _WORK_FOLLOWS * length.sum())
+    whole = later = 0
+    for ops in in_chunks(events.ops, launcher):
+        length = (ops.end - ops.start) * (ops.kind <= OpKind.GRAPH)
+        whole += int(length.sum())
+        later += int(length[launch_times(events, ops) >= found.steps.end].sum())
+    return later > _WORK_FOLLOWS * whole
 
 
 def _follows_embedding(events: Events, steps: HostSteps) -> bool:
