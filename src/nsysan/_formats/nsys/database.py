@@ -114,38 +114,31 @@ class Database:
         tasks = self._plan(table, query.order_by(ROWID))
         kinds = {name: kind for name, (_, kind) in wanted.items()}
         types = [np.int32 if isinstance(k, Coder | Strings) else k for k in kinds.values()]
-        # Without a filter, each task knows its place and writes straight to it.
-        capacity = tasks[-1][0].stop if tasks and where is None else 0
-        out = [np.empty(capacity + spare, dtype) for dtype in types]
+        # With a filter the number of rows is not known, and the columns grow in place.
+        capacity = sum(count for count, _ in tasks) if where is None else 0
+        out, size = [np.empty(capacity + spare, dtype) for dtype in types], 0
 
-        def run(task: tuple[range, sa.Select[Any]]) -> tuple[slice, list[list[Array]]]:
-            first = at = task[0].start
-            kept = []
+        def run(task: tuple[int, sa.Select[Any]]) -> list[list[Array]]:
+            batches, left = [], task[0]
             for batch in self._batches(task[1], table.name, kinds):
-                rows = slice(at, at := at + len(batch[0]))
-                if at > task[0].stop:
+                if (left := left - len(batch[0])) < 0:
                     raise self.damaged(f"the rows of {table.name} are out of order")
-                if where is None:
-                    for column, values in zip(out, batch, strict=True):
-                        column[rows] = values
-                else:
-                    kept.append([v.astype(t) for v, t in zip(batch, types, strict=True)])
-            progress.advance(len(task[0]))
-            return slice(first, at), kept
+                batches.append(batch)
+            progress.advance(task[0])
+            return batches
 
-        if self.size < _ADBC_FROM_BYTES:
-            done = list(map(run, tasks))
-        else:
-            pool = ThreadPoolExecutor(_THREADS)
-            try:
-                done = list(pool.map(run, tasks))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        if where is None:
-            out = [_close_up(column, [filled for filled, _ in done], spare) for column in out]
-        else:
-            batches = [batch for _, kept in done for batch in kept]
-            out = [np.concatenate([*(b.pop(0) for b in batches), column]) for column in out]
+        pool = ThreadPoolExecutor(_THREADS)
+        try:
+            for batches in (map if self.size < _ADBC_FROM_BYTES else pool.map)(run, tasks):
+                first, size = size, size + sum(len(batch[0]) for batch in batches)
+                for column, parts in zip(out, zip(*batches, strict=True), strict=False):
+                    if size > len(column):
+                        column.resize(size, refcheck=False)
+                    np.concatenate(parts, out=column[first:size], casting="unsafe")
+        finally:
+            pool.shutdown(cancel_futures=True)
+        for column in out:
+            column.resize(size + spare, refcheck=False)
         return dict(zip(wanted, out, strict=True))
 
     def damaged(self, reason: str) -> NsysanError:
@@ -155,14 +148,14 @@ class Database:
 
     def _plan(
         self, table: sa.TableClause, query: sa.Select[Any]
-    ) -> list[tuple[range, sa.Select[Any]]]:
-        """Split a query by row id. Each part fills its own rows of the output."""
+    ) -> list[tuple[int, sa.Select[Any]]]:
+        """Split a query by row id. Each part comes with the most rows that it can give."""
         span = self.row_span(table)
         if span.stop - span.start > self.size // 8:  # too sparse to index by
             ((count,),) = self.rows(sa.select(sa.func.count()).select_from(table))
-            return [(range(count), query)]
-        parts = [range(len(span))[at : at + _TASK_ROWS] for at in range(0, len(span), _TASK_ROWS)]
-        return [(part, query.where(ROWID.between(span[part[0]], span[part[-1]]))) for part in parts]
+            return [(count, query)]
+        parts = [span[at : at + _TASK_ROWS] for at in range(0, len(span), _TASK_ROWS)]
+        return [(len(part), query.where(ROWID.between(part[0], part[-1]))) for part in parts]
 
     def _batches(
         self, query: sa.Select[Any], table: str, kinds: Mapping[str, object]
@@ -212,13 +205,3 @@ class Database:
 def optional(table: sa.TableClause, name: str, default: int = NULL) -> Expression:
     """A column that older exports lack."""
     return table.c[name] if name in table.c else sa.literal(default)
-
-
-def _close_up(column: Array, filled: list[slice], spare: int) -> Array:
-    size = 0
-    for part in filled:
-        if part.start != size:
-            column[size : size + part.stop - part.start] = column[part]
-        size += part.stop - part.start
-    kept = column[: size + spare]
-    return kept.copy() if 2 * len(kept) < len(column) else kept
