@@ -282,3 +282,11 @@ def test_stacks_of_a_loaders_workers(trace):
     events = trace.events()
     ((frame, count),) = events.worker_samples.items()
     assert ([f.function for f in events.stack(frame)], count) == (["decode", "__getitem__"], 30)
+
+
+@pytest.mark.usefixtures("each_driver")
+def test_only_slow_look_ups_of_a_kernels_name_are_read(trace):
+    trace.call("cuKernelGetName", 0, 200).call("cuKernelGetName", 1000, 90_000)
+    events = trace.kernel(100_000, 110_000, launch=(95_000, 99_000)).events()
+    assert events.calls.start.tolist() == [1000, 95_000]
+    assert events.ops.call.tolist() == [1]

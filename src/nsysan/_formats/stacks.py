@@ -24,6 +24,7 @@ _HOOK = re.compile(r"_nsysan_(hook/|launch)")
 _PACKAGE = re.compile(
     r"torch(vision|audio|data)?|triton|numpy|scipy|pandas|PIL|cv2|sklearn|tqdm|transformers"
     r"|accelerate|datasets|timm|(pytorch_)?lightning(_fabric)?|deepspeed|jax|tensorflow|keras"
+    r"|torchmetrics|diffusers|peft|wandb|lightning_utilities"
 )
 _TRACED = re.compile(r"(.*)\((\d{1,9})\): (.*)", re.DOTALL)
 _BUILT_IN = re.compile(r"<built-in (?:method|function) (\w+)")

@@ -12,6 +12,7 @@ from nsysan._analysis.diagnose.calibration import (
 from nsysan._analysis.diagnose.findings import Findings
 from nsysan._analysis.diagnose.opportunities import but_clause, find_opportunities
 from nsysan._analysis.diagnose.plan import as_printed, in_plan_order, make_plan
+from nsysan._analysis.diagnose.slow_kernels import with_slow_kernels
 from nsysan._analysis.ledger.ownership import Owner
 from nsysan._analysis.measure.blind_spots import scope_notices
 from nsysan._analysis.measure.doubts import overrule
@@ -69,6 +70,7 @@ def diagnose(
         ]
     uses = find_uses(scope, scope.devices)
     opportunities = find_opportunities(scope, uses, setup.program, forecaster, planned)
+    opportunities = with_slow_kernels(opportunities, found)
     ending = f". {reason}"
     if verdict == "healthy" and opportunities:
         ending = f", {but_clause(opportunities)}"
