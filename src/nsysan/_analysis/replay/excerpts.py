@@ -13,7 +13,7 @@ from nsysan._model.events import NONE, Events, OpKind, Table
 MOST_OPERATIONS = 40_000
 _MOST_STEPS = 400
 _FEWEST_STEPS = 3
-_MANY_RUNS, _SHORTER = 4, 4
+_MANY_RUNS, _ENOUGH_OPERATIONS = 4, 10_000
 _CLOSE_ENOUGH = 0.005
 SLOW_CALL_NS = 20_000
 
@@ -39,7 +39,9 @@ def choose_excerpts(events: Events, series: StepSeries, period: int | None) -> l
     per_step = np.count_nonzero((starts >= first) & (starts < last)) / len(series)
     count = int(np.clip(MOST_OPERATIONS // max(per_step, 1), _FEWEST_STEPS, _MOST_STEPS))
     if len(lengths) > _MANY_RUNS * count:  # among so many, a shorter run is typical too
-        count = min(count, max(count // _SHORTER, period or 0, _FEWEST_STEPS))
+        count = min(
+            count, max(int(_ENOUGH_OPERATIONS / max(per_step, 1)), period or 0, _FEWEST_STEPS)
+        )
     count, whole = min(count, len(lengths)), len(lengths)
     if period:
         count, whole = (n - n % period or n for n in (count, whole))
