@@ -35,6 +35,12 @@ def test_the_parts_of_what_changed_add_up_to_the_step_and_hold_the_rest(recorded
     assert re.search(r"\n  idle .*\n    of which input_pipeline ", cli("compare", *paths).out)
 
 
+def test_the_headlines_share_is_found_among_the_kinds_under_it(recorded, cli):
+    said = " ".join(cli("diagnose", recorded("gpt-fp32")).out.split())
+    assert "but 85% of that is float32 matrix products" in said and "70% matrix products" in said
+    assert "without tensor cores is 70% under matrix products + 15% under attention." in said
+
+
 def test_a_stragglers_cost_is_set_beside_all_that_the_others_wait(recorded):
     job = nsysan.ranks(recorded("rank0"), recorded("rank1"), jobs=1)
     said = re.findall(r"([\d.]+) (m|µ)s", phrases.straggler_cost(job))

@@ -12,9 +12,18 @@ from report.viewer import everything_in, frames
 import nsysan
 from nsysan._session import report as _reporting
 
+SAMPLES = sorted((Path(__file__).parents[2] / "reports").glob("*.html"))
+
 
 def kinds(visits):
     return {key for visit in visits for key in visit} & {"find", "start", "at", "rank", "measure"}
+
+
+@pytest.mark.parametrize("file", SAMPLES, ids=lambda file: file.name)
+def test_every_link_of_the_sample_reports(file, view):
+    page = view(file)
+    visits, astray = follow_all(page)
+    assert astray == [] and len(visits) > 400 and kinds(visits) == {"find", "start", "at"}
 
 
 def test_every_link_of_a_ranks_page(recorded, cli, view, tmp_path):

@@ -78,3 +78,27 @@ def test_holds_no_argument_home_or_secret(tmp_path, monkeypatch):
     assert [word for word in ("hunter2", "alice", "hf_0", "set.csv") if word in text] == ["set.csv"]
     # What was redacted would not apply, so only the command can be copied.
     assert text.count('class="copy"') == 1 and "so apply the file" in text
+
+
+def test_shows_the_arguments_the_break_even_the_checks_and_folds_a_new_file(view, tmp_path):
+    first, bundle, *_ = RESULT.rungs
+    result = replace(
+        RESULT,
+        rungs=[first, replace(bundle, peak_memory_bytes=12 * 10**9, parts={"compile": 1.2})],
+        arguments=["--workers", "8"],
+        start_up_s=42,
+        pays_after_steps=112,
+        unreached=["train.py:80-91"],
+        diff=DIFF + "--- /dev/null\n+++ b/speedups.py\n@@ -0,0 +1 @@\n+import torch\n",
+    )
+    write_tuning_report(result, tmp_path / "page.html")
+    page = view(tmp_path / "page.html")
+    assert page.copied(".arguments") == "--workers 8\n"
+    assert "pays after 112 steps" in page.text(".speed") and "42 s" in page.text(".break-even")
+    assert "peak memory 12.0 GB" in page.text(".tuned") and "+20.0%" in page.text(".shares")
+    assert RESULT.check in page.text(".checks") and "train.py:80-91" in page.text(".checks")
+    assert "import torch" not in page.text(".patch") and "apply the file" not in page.text(".patch")
+    page.click(".added summary")
+    page.page.reload()
+    page.wait()
+    assert "+import torch" in page.text(".added")

@@ -15,12 +15,33 @@ from nsysan._results.diagnosis import Diagnosis
 from nsysan._results.measures import Compute, Kernel, describe_kinds, describe_tensor_cores, shares
 
 _KINDS = 4
+_TRIFLE = 0.005  # of compute
 
 
-def compute_line(compute: list[Compute]) -> str:
+def compute_line(result: Diagnosis) -> str:
+    compute = result.compute
     if [kind for kind, _ in shares(compute, "kind")] == ["graph"]:
         return "All in CUDA graphs, whose kernels only --nsys-arg=--cuda-graph-trace=node records."
-    return f"{describe_kinds(compute, _KINDS)}. {describe_tensor_cores(compute)}"
+    line = f"{describe_kinds(compute, _KINDS)}. {describe_tensor_cores(compute)}"
+    if result.verdict == "healthy" and result.opportunities:  # whose share is in the headline
+        top = max(result.opportunities, key=lambda o: o.compute_speedup.expected or 1 + o.share)
+        line += f" {among_kinds(top, compute)}"
+    return line.strip()
+
+
+def among_kinds(opportunity: Opportunity, compute: list[Compute]) -> str:
+    """Where its share lies among the kinds of kernel. Nothing, if it is just one of them."""
+    whole = dict(shares(compute, "kind"))
+    parts = sorted(opportunity.kinds.items(), key=lambda each: -each[1])
+    parts = [(kind, share) for kind, share in parts if share >= _TRIFLE]
+    if not parts or percent(whole.get(parts[0][0], 0)) == percent(opportunity.share):
+        return ""
+    said = f"The {percent(opportunity.share)} in {opportunity.subject}"
+    if len(parts) == 1:
+        return f"{said} is counted under {KIND_WORDS[parts[0][0]]}."
+    named = [f"{percent(share)} under {KIND_WORDS[kind]}" for kind, share in parts[:_KINDS]]
+    rest = sum(share for _, share in parts[_KINDS:])
+    return f"{said} is {' + '.join(named + [f'{percent(rest)} elsewhere'] * bool(rest))}."
 
 
 def kind_rows(compute: list[Compute], steps: int | None) -> list[tuple[float, list[str]]]:

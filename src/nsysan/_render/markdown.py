@@ -39,7 +39,7 @@ def diagnosis(result: Diagnosis) -> str:
         blocks += ["#### Plan", _ladder("each on top of the last", plan)]
         blocks += [_advice(row.advice) for row in plan if row.advice]
     if result.compute:
-        blocks.append(f"**Kernels:** {_text(kernel_phrases.compute_line(result.compute))}")
+        blocks.append(f"**Kernels:** {_text(kernel_phrases.compute_line(result))}")
     blocks += _opportunities(kernel_phrases.beyond_plan(result))
     if result.verdict in NO_FINDING and result.top_kernels:
         steps, each = result.devices[0].step_count, " a step" * bool(result.devices[0].step_count)

@@ -15,7 +15,7 @@ from nsysan._results.ranks import Ranks
 from nsysan._results.tuning import Tuning
 
 _NEW_FILE = re.compile(
-    r"^(?:diff --git .*\nnew file .*\n)?--- /dev/null\n\+\+\+ (?:b/)?(.*)\n@@.*\n(?:\+.*\n)*",
+    r"^(?:diff --git .*\nnew file .*\n)?--- /dev/null\n\+\+\+ (?:b/)?(.*)\n@@.*\n((?:\+.*\n)*)",
     re.MULTILINE,
 )
 
@@ -44,7 +44,7 @@ def render(
 
 def _patch_parts(diff: str) -> tuple[str, list[tuple[str, str]]]:
     """The edits to the user's files; and each file that is added, which is long, by its name."""
-    added = [(found[1], found[0]) for found in _NEW_FILE.finditer(diff)]
+    added = [(found[1], found[2]) for found in _NEW_FILE.finditer(diff)]
     return _NEW_FILE.sub("", diff), added
 
 

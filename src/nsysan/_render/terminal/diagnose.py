@@ -16,7 +16,7 @@ def show(result: Diagnosis) -> None:
     for device in result.devices:
         parts.device_heading(console, device, several)
         parts.budget(console, device, phrases.budget_notes(device))
-    kernels.compute(console, result.compute)
+    kernels.compute(console, result)
     groups, small = phrases.grouped(result.findings)
     for number, group in enumerate(groups, 1):
         _findings(console, f"{number}. {phrases.heading(group, several)}", group)

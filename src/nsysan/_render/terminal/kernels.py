@@ -9,7 +9,8 @@ from nsysan._render import ladder
 from nsysan._render.console import printable
 from nsysan._render.terminal import parts
 from nsysan._results.advice import Opportunity
-from nsysan._results.measures import Compute, Kernels
+from nsysan._results.diagnosis import Diagnosis
+from nsysan._results.measures import Kernels
 
 _BESIDE_NAME = 40  # columns
 
@@ -59,10 +60,10 @@ def show(result: Kernels, top: int) -> None:
         console.print("\nTo see a graph's kernels, record with --nsys-arg=--cuda-graph-trace=node.")
 
 
-def compute(console: Console, rows: list[Compute]) -> None:
-    if rows:
+def compute(console: Console, result: Diagnosis) -> None:
+    if result.compute:
         console.print()
-        parts.hanging(console, "  Kernels: ", words.compute_line(rows))
+        parts.hanging(console, "  Kernels: ", words.compute_line(result))
 
 
 def opportunities(console: Console, found: list[Opportunity]) -> None:

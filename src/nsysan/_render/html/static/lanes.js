@@ -3,6 +3,7 @@
 const NESTING = ["ranges", "projected"];
 const ROW_HEIGHTS = { kernels: 26, copies: 20, idle: 26, python: 20, calls: 20, os: 20 };
 const [ROW_HEIGHT, GROUP_HEIGHT, LANE_GAP] = [18, 28, 4];
+const CROWD_HEIGHT = 11; // over a lane of calls, for the labels that they share
 
 const unpacked = new Map();
 
@@ -20,6 +21,7 @@ function spread(data) {
     group.top = y;
     y += GROUP_HEIGHT;
     for (const lane of group.lanes) {
+      if (lane.kind === "calls") y += CROWD_HEIGHT;
       lane.top = y;
       lane.height = ROW_HEIGHTS[lane.kind] ?? ROW_HEIGHT;
       for (const row of rowsOf(lane, data)) {

@@ -77,7 +77,7 @@ class Painting {
       const text = choices.find(fits) ?? cutToFit(name, room - 8);
       this.label(text, (first + last) / 2 + shift, top + height / 2, row.tone[i]);
     }
-    if (row.lane.kind === "calls" && !matches) this.labelCrowds(data, row, labelled, top + height / 2);
+    if (row.lane.kind === "calls" && !matches) this.labelCrowds(data, row, labelled, top - 7);
     columns.addBins(data.edges, row.cover, matches ? 0.2 : 1);
     this.columns(columns, place);
   }
@@ -134,8 +134,6 @@ class Painting {
     });
     const ink = (tone) => (tone.startsWith("#") ? color("ink") : color(`on-${tone}`) || color("on-light"));
     const { x, y, text, inks } = this.labels;
-    const halo = [-2, 0, 2].flatMap((x) => [-2, 0, 2].map((y) => `${x}px ${y}px 1px ${card}`)).join();
-    const textfont = { color: inks.map(ink), shadow: inks.map((tone) => (tone === "crowd" ? halo : "none")) };
-    return [...filled, { x, y, text, mode: "text", hoverinfo: "skip", textfont }];
+    return [...filled, { x, y, text, mode: "text", hoverinfo: "skip", textfont: { color: inks.map(ink) } }];
   }
 }
