@@ -72,6 +72,9 @@ class Machine:
             named=named - ids(choice), planned=named, ceiling=self.ceiling, predict=lambda *_: 1.0
         )
 
+    def reroute(self, choice, fix):
+        return False
+
     def most_workers(self):
         return 16
 
@@ -274,6 +277,17 @@ def test_a_rung_that_fails_the_rehearsal_goes_and_the_others_stay(tmp_path):
     finishing.rehearse(search := tuned(machine, ["mixed_precision,channels_last,compile"]))
     assert kept(search) == [[], ["mixed_precision"], ["compile"]]
     assert outcome.rungs(search)[1].reason == "It fails when run to the end. It crashed."
+
+
+def test_a_fix_whose_option_fails_the_rehearsal_takes_its_next_route(tmp_path):
+    machine = fed(Machine(tmp_path, lambda choice: (50 if ids(choice) else 100, 0), named=set()))
+    rerouted = []
+    machine.rehearse = lambda choice: None if rerouted else "What it saves has other types."
+    machine.reroute = lambda choice, fix: not rerouted.append(fix)
+    timed = len((search := tuned(machine, ["mixed_precision"])).trials.timed)
+    finishing.rehearse(search)
+    assert kept(search) == [[], rerouted] == [[], ["mixed_precision"]]
+    assert len(machine.timed) > timed
 
 
 def test_gains_too_small_to_keep_are_tried_together(tmp_path):

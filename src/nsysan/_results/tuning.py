@@ -6,6 +6,7 @@ from typing import Any
 from nsysan._model.events import Notice
 from nsysan._results.base import Tabular
 from nsysan._results.diagnosis import Finding
+from nsysan._results.work import Saving
 
 ISOLATIONS = {
     "overlay": "Each run wrote to a throwaway overlay of the file system.",
@@ -74,6 +75,8 @@ class Tuning(Tabular):
     pays_after_steps: int | None = None  # by when that is won back
     #: The speed with the kept fixes over that without, with validation and sampling counted in.
     whole_gain: float | None = None
+    #: Changes of the recipe, such as less padding, that would gain more. They are never patched.
+    recipe: list[Saving] = field(default_factory=list)
 
     _TABLE = "rungs", Rung
 

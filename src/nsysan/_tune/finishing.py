@@ -85,15 +85,16 @@ def _innocent(search: Search, change: dict[str, int]) -> dict[str, int]:
     todo = [list(change.items())]
     while todo:
         items = todo.pop()
-        if not search.trials.rehearse(choice := search.best.plus(passed | dict(items))):
+        if not (fault := search.trials.rehearse(choice := search.best.plus(passed | dict(items)))):
             passed |= dict(items)
         elif len(items) > 1:
             todo += [items[len(items) // 2 :], items[: len(items) // 2]]
+        elif search.trials.reroute(choice, id_ := items[0][0]):
+            search.forget(id_)
+            todo.append(items)
         elif len(change) > 1:
-            reason = f"It fails when run to the end. {search.trials.rehearse(choice)}"
-            search.attempts.append(
-                Attempt(choice, Choice().plus(dict(items)), reason=reason, failed=True)
-            )
+            reason, added = f"It fails when run to the end. {fault}", Choice().plus(dict(items))
+            search.attempts.append(Attempt(choice, added, reason=reason, failed=True))
     return passed
 
 

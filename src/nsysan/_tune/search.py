@@ -85,12 +85,21 @@ class Search:
             self._time_best()
 
     def try_together(self, change: dict[str, int]) -> None:
-        """If that fails, each half by itself."""
+        """If that fails, in two parts: the edits that fail most often and the rest, or halves."""
         items = list(change.items())
         attempt = self._try(change, bundled=len(items) > 1) if items else None
         if attempt and attempt.failed and len(items) > 1:
-            for half in (items[: len(items) // 2], items[len(items) // 2 :]):
-                self.try_together(dict(half))
+            items.sort(key=lambda item: FIXES[item[0]].reshapes)
+            plain = sum(not FIXES[id_].reshapes for id_ in change)
+            cut = plain if 0 < plain < len(items) else len(items) // 2
+            for part in (items[:cut], items[cut:]):
+                self.try_together(dict(part))
+
+    def forget(self, fix: str) -> None:
+        """It is now made in another way."""
+        self.attempts = [each for each in self.attempts if fix not in each.choice.values]
+        for choice in [each for each in self.runs if fix in each.values]:
+            del self.runs[choice]
 
     def keep(self, choice: Choice) -> None:
         self.best, self.obstacles = choice, {}

@@ -164,6 +164,18 @@ class Trials:
         unsteady = self.record(Choice(), 2).faults(untouched) if faults.keys() - {"end"} else {}
         return next((fault for aspect, fault in faults.items() if aspect not in unsteady), None)
 
+    def reroute(self, choice: Choice, fix: str) -> bool:
+        """Have the fix take its next route, if it took an option and has another."""
+        guesses = {each for each in self.patch(choice).guesses if each[0] == fix}
+        self._wrong |= guesses
+        try:
+            self.patch(choice)
+        except Unfit:
+            return False
+        if guesses:
+            self._records = {k: v for k, v in self._records.items() if fix not in k[0].values}
+        return bool(guesses)
+
     def record(self, choice: Choice, number: int = 1) -> RunRecord:
         """It may pass the budget, as no patch is written without it."""
         if (choice, number) not in self._records:

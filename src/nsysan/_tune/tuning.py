@@ -101,6 +101,7 @@ def tune(
         start_up_s=start_up_s,
         pays_after_steps=pays_after_steps,
         whole_gain=whole_gain,
+        recipe=[each for each in current.diagnosis.work.savings if each.recipe] if current else [],
     )
     profiles = dict.fromkeys([search.first_profile, current] if search.first_profile else [])
     return Tuned(result, stem, root, [each.session for each in profiles if each])

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 from nsysan.torch._nested import map_tensors
 
 _PROBED = 8  # samples, before each epoch
-_STACKS: WeakKeyDictionary[DataLoader[Any], _Stack | None] = WeakKeyDictionary()
+_HELD: WeakKeyDictionary[DataLoader[Any], Any] = WeakKeyDictionary()
 
 
 def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
@@ -20,15 +20,18 @@ def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
     The data set is read once. Each call reads a few samples again: if they have changed, as under
     random augmentation, this gives back `loader` itself from then on.
     """
-    if loader not in _STACKS:
-        is_plain = loader.collate_fn is default_collate
-        _STACKS[loader] = _Stack(loader.dataset, device) if is_plain else None
-    stack = _STACKS[loader]
-    if stack is None or not stack.equals(loader.dataset):
-        _STACKS[loader] = None
-        return loader
-    order, draws = loader.batch_sampler, loader.generator
-    return DataLoader(stack, batch_sampler=order, collate_fn=lambda batch: batch, generator=draws)
+    if loader not in _HELD and loader.collate_fn is default_collate:
+        _HELD[loader] = DataLoader(
+            _Stack(loader.dataset, device),
+            batch_sampler=loader.batch_sampler,
+            collate_fn=lambda batch: batch,
+            generator=loader.generator,
+        )
+    held: DataLoader[Any] | None = _HELD.get(loader)
+    if held is not None and _HELD[loader].dataset.equals(loader.dataset):
+        return held
+    _HELD[loader] = None
+    return loader
 
 
 class _Stack(Dataset[Any]):

@@ -106,6 +106,11 @@ class Fix(Modelled):
         return not all(isinstance(route, Words) for route in self.routes)
 
     @property
+    def reshapes(self) -> bool:
+        edits = (edit for route in self.routes if isinstance(route, Edits) for edit in route.edits)
+        return any(isinstance(edit, ways.Reshape) for edit in edits)
+
+    @property
     def permit(self) -> str | None:
         """What --allow must name."""
         return (self.includes or self.id) if self.numerics else None

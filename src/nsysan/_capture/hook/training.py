@@ -103,6 +103,8 @@ class _Training:
 
         def after(_: object) -> None:
             for listeners, subject in self._captured.get(id(args[0]), ()):
+                if listeners is self._hook.on_backward:
+                    self._hook.steps.backward()
                 self._tell(listeners, subject)
             self._hook.steps.update(id(args[0]))
 

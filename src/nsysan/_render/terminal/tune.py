@@ -49,6 +49,8 @@ def show(result: Tuning) -> None:
         predicted = f" Predicted: {figure(each.predicted)} steps/s." if each.predicted else ""
         untried.setdefault(each.reason + predicted, []).append(each.fix)
     _section(console, "Not tried", [(", ".join(fixes), why) for why, fixes in untried.items()])
+    recipe = [(each.title, f"{each.evidence} {each.text} {each.recipe}") for each in result.recipe]
+    _section(console, "Yours to decide, as it changes the recipe", recipe)
     _remaining(console, result)
 
 

@@ -44,7 +44,9 @@ class Trial:
         if self._order.checked:
             self._check.listen()
         self._feeding.time_workers()
-        if not self._order.trains:
+        # Not without need: torch.compile would compile again once the listener stands aside.
+        may_train = self._order.trains is None and sources.trains(hook.places, has_optimizer=False)
+        if not (self._order.trains or may_train):
             self._calls.listen()
         if self._order.checked and self._order.trains is False:
             self._calls.on_call.append(self._outputs.note)
