@@ -36,8 +36,7 @@ def test_one_cold_pass_is_called_start_up_and_gets_no_advice(program):
     found = program.trace.open().diagnose()
     assert found.verdict == "inconclusive"
     assert "shows start-up" in found.summary
-    assert found.findings
-    assert not any(finding.advice for finding in found.findings)
+    assert [(each.id, each.advice) for each in found.findings] == [("blocking_h2d_copy", [])]
 
 
 def test_a_chosen_window_is_judged_as_it_is(program):
@@ -46,9 +45,10 @@ def test_a_chosen_window_is_judged_as_it_is(program):
     assert program.trace.open().diagnose(window="gpu").verdict == "blocking_io"
 
 
-def test_a_pass_that_is_mostly_copies_is_still_blamed_on_them(program):
+@pytest.mark.parametrize("megabytes", [30, 1000])
+def test_a_pass_that_keeps_the_gpu_busy_is_still_blamed_on_its_copies(program, megabytes):
     program.cuda("cudaMalloc_v3020", 100)
-    program.upload(1000)
+    program.upload(megabytes)
     program.compute(10)
     assert program.trace.open().diagnose().verdict == "blocking_h2d_copy"
 

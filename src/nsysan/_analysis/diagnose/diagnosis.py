@@ -27,11 +27,10 @@ from nsysan._results.diagnosis import NO_FINDING, DeviceDiagnosis, Diagnosis, Fi
 
 _TOP_KERNELS = 10
 _DEFAULT_PREFETCH = 2
-# Where moving data takes most of a cold pass, it would take most of a warm one.
+# A cold pass that keeps the GPU busy would lose as much to these if it were warm.
 _ALSO_WHEN_WARM = [
     each.id for each in (Owner.UNOVERLAPPED_COPY, Owner.BLOCKING_H2D_COPY, Owner.BLOCKING_D2H_COPY)
 ]
-_MOST = 0.5
 
 
 def diagnose(
@@ -61,6 +60,8 @@ def diagnose(
             plan, ceiling, planned = make_plan(model, found, ceiling)
         warnings += [] if plan else [Notice("no_plan", f"There is no plan. {_why(found, model)}")]
     findings = [in_plan_order(finding, plan) for finding in found.listed]
+    if cold:  # the others would call one-time work churn, input or a checkpoint
+        findings = [each for each in findings if each.id in _ALSO_WHEN_WARM]
     if verdict == "inconclusive":  # what is in doubt is no ground for changing a program
         findings = [
             replace(each, advice=[], fixes=[])
@@ -145,7 +146,8 @@ def _only_start_up(scope: Scope, findings: list[Finding], verdict: str) -> str |
     start_up, window = scope.start_up, scope.window
     if start_up is None or window.kind == "range" or verdict == "healthy":
         return None
-    if findings and findings[0].id in _ALSO_WHEN_WARM and findings[0].share > _MOST:
+    budget = scope.budget(scope.main_device)
+    if findings and findings[0].id in _ALSO_WHEN_WARM and 2 * budget.idle_ns < budget.total_ns:
         return None
     share = start_up.set_up_ns / (window.end_ns - window.start_ns)
     set_up = f" Loading code, making handles and first allocations take {percent(share)} of it."
