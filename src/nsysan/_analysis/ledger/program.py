@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ _TRAINING = re.compile(
     r"|(?-i:Adam|Sgd|SGD)|transpose\(jvp",
     re.I,
 )
+_BACKWARD = re.compile("^backward$")
 _COMPILED = re.compile(r"triton_(poi|red|per|tem)_|Torch-Compiled Region")
 _GENERATING = re.compile(
     r"transformers/generation/|^(\w+\.)?generate(\(\)|_tokens?|_text)?[ _#\d]*$"
@@ -74,9 +76,19 @@ def find_program(events: Events) -> ProgramKind:
         training=training,
         facts=facts,
         compiled=any(map(_COMPILED.match, texts)),
-        generates=any(map(_GENERATING.search, files))
-        or (not training and (any(map(_GENERATING.search, named)) or _decodes(events, texts))),
+        generates=_time_in(events, _GENERATING) > _time_in(events, _BACKWARD)
+        if training
+        else any(map(_GENERATING.search, named)) or _decodes(events, texts),
     )
+
+
+def _time_in(events: Events, place: re.Pattern[str]) -> int:
+    """Reinforcement learning mostly generates; other training may now and then."""
+    inside, fits = [False] * (len(events.frames) + 1), cache(place.search)  # the last serves NONE
+    for at, frame in enumerate(events.frames):
+        inside[at] = inside[frame.caller] or bool(fits(frame.function) or fits(frame.file))
+    samples = events.samples[np.array(inside)[events.samples.frame]]
+    return int((samples.end - samples.start).sum())
 
 
 def _decodes(events: Events, texts: set[str]) -> bool:

@@ -54,11 +54,16 @@ def _early_reductions(t: Signs) -> Intervals:
 
 def _late_reductions(t: Signs) -> Intervals:
     """There is a backward pass, and no gradient is reduced in it."""
-    if not t.communicates or not _in_backward(t, t.ops[:: len(t.ops) // 10_000 + 1]).any():
+    if not t.communicates or _in_backward(t, t.named_ops(_REDUCES)).any():
         return NEVER
-    if _in_backward(t, t.named_ops(_REDUCES)).any():
-        return NEVER
-    return t.each_step(t.kernels("ccl.*AllReduce"), 4)
+    some = t.ops[:: len(t.ops) // 100_000 + 1]
+    backward = some[_in_backward(t, some)]
+    reductions = t.named_ops("ccl.*AllReduce")
+    launched, updates = launch_times(t.events, reductions), t.ranges(OPTIMIZER_RANGE.pattern).end
+    passes = launch_times(t.events, backward)
+    # Those that follow the update are of values to log.
+    reductions = reductions[_last_before(passes, launched) > _last_before(updates, launched)]
+    return t.each_step(union(reductions.start, reductions.end), 4)
 
 
 def _small_collectives(t: Signs) -> Intervals:

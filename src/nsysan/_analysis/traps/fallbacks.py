@@ -48,7 +48,7 @@ TRAPS = (
     ),
     Trap(
         "attention_with_mask",
-        "16-bit attention on the memory-efficient kernel, since flash attention takes no mask",
+        "16-bit attention on the memory-efficient kernel, as happens where it is given a mask",
         "Do without the attention mask",
         "If it is only causal, pass `is_causal=True` and no `attn_mask`. For padding, pack the "
         "sequences and use a variable-length kernel; for other patterns, a compiled "

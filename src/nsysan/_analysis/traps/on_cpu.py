@@ -39,7 +39,7 @@ def _paging(t: Signs) -> Intervals:
         return NEVER
     ops = t.ops[t.ops.kind == OpKind.KERNEL]
     ops = ops[moves.within(ops.start, ops.end) > _PAGING * (ops.end - ops.start)]
-    return t.again(union(ops.start, ops.end))
+    return t.each_step(union(ops.start, ops.end))
 
 
 TRAPS = (

@@ -40,6 +40,8 @@ def find_sightings(attribution: Attribution, device: int, traits: set[str]) -> l
         frames = signs.under(trap.frames or "(?!)")
         if trap.owns and trap.frames:
             during = join(during, signs.frames(trap.frames))
+        elif not signs.again(signs.instants(frames != NONE)):  # an import, or a model that loads
+            frames[:] = NONE
         if (seen := signs.instants(frames != NONE).clip(*signs.span)) or during.clip(*signs.span):
             inside = during.contains(drains.start) | (seen.within(drains.start, drains.end) > 0)
             found.append(Sighting(trap, during, np.append(inside, False), frames))

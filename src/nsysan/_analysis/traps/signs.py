@@ -232,12 +232,13 @@ class Signs:
     # How often
 
     def again(self, time: Intervals) -> Intervals:
-        """That time if it keeps coming back, which start-up does not."""
+        """That time of the host if it keeps coming back, which start-up does not."""
         time = time.clip(*self.span)
         if self.steps and len(self.steps) >= _SEVERAL:
-            struck = np.count_nonzero(time.within(self.steps.edges[1:-1], self.steps.edges[2:]))
-            # One stall can straddle the edge between two steps.
-            return time if struck > 2 or np.count_nonzero(self._by_step(time)[1:]) >= 2 else NEVER
+            edges = self.steps.host_edges
+            struck = np.flatnonzero(time.within(edges[1:-1], edges[2:]))
+            apart = min(2, len(self.steps) - 2)  # one stall can straddle the edge of two steps
+            return time if len(struck) and np.ptp(struck) >= apart else NEVER
         late = np.count_nonzero(
             self.position(time.start) > self.position(np.array(self.span)).mean()
         )

@@ -12,16 +12,13 @@ _UNCHECKED = "Give it `validate_args=False`."
 _FUSE = "Use a fused optimizer"
 _SYNC = "remove_sync"
 _RESUMES = re.compile(r"torch_dynamo_resume_in_\w*_at_(\d+)$")
-_MANY_REGIONS = 5
 
 
 def _graph_breaks(t: Signs) -> Intervals:
     """What follows a break is a function of its own, which runs inside the region before it."""
     regions = t.named_ranges("^Torch-Compiled Region")
     regions = regions[np.argsort(regions.start, kind="stable")]
-    # "3/1" is the second compilation of function 3.
-    functions = {t.events.strings[name].split("/")[0] for name in np.unique(regions.name).tolist()}
-    broken = regions[~outermost(regions.start, regions.end) | (len(functions) >= _MANY_REGIONS)]
+    broken = regions[~outermost(regions.start, regions.end)]
     synced = t.syncs_in("^Torch-Compiled Region") if len(regions) else NEVER
     resumed = {(f.file, m[1]) for f in t.events.frames if (m := _RESUMES.match(f.function))}
     at_breaks = t.syncs_at(lambda site: (site.file, str(site.line)) in resumed)

@@ -25,7 +25,7 @@ class Trap:
     findings: tuple[str, ...]
     #: When it holds. A sync in that time brings along the stall that follows it.
     shows: Callable[[Signs], Intervals] | None = None
-    #: It also holds under any Python frame whose "file:function" this matches.
+    #: It also holds under any Python frame whose "file:function" this matches, if that recurs.
     frames: str | None = None
     #: Traits that the program must have.
     only: tuple[str, ...] = ()
