@@ -53,7 +53,9 @@ def test_the_librarys_line_is_read_beside_the_users(recorded):
 
 def test_every_kind_of_range_and_place_is_read(recorded):
     events = registry.read(recorded("marks-v1-stalls"))
-    assert set(events.ranges.role.tolist()) >= {role for role in Role if role >= Role.STEP}
+    # This recording is older than the probe, whose ranges test_probe.py reads.
+    stored = {r for r in Role if r >= Role.STEP and not Role.MODULE_FORWARD <= r <= Role.DECODE}
+    assert set(events.ranges.role.tolist()) >= stored
     file = "tests/capture/programs/train.py"
     assert set(events.sites) >= {
         Site(file, 29, None, num_workers=2, pin_memory=False, prefetch_factor=2, batch_size=4),

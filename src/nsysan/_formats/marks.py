@@ -96,7 +96,11 @@ class MarkReader:
         """Decide which ranges are steps, and drop those that say nothing about the program."""
         role = ranges.role
         has_steps = np.isin(pids, pids[role == Role.STEP])
-        role[(role == _WARMUP) & ~has_steps] = Role.STEP
+        stand_ins = (role == _WARMUP) & ~has_steps
+        probed = ranges.start[(role >= Role.MODULE_FORWARD) & (role <= Role.DECODE)]
+        if len(probed) and (later := stand_ins & (ranges.start > probed.max())).any():
+            stand_ins = later  # The probe slowed those before.
+        role[stand_ins] = Role.STEP
         for pid in self._last_steps.keys() - set(pids[role == _AFTER_LOOP].tolist()):
             # The loop was left inside its last step, whose range also holds the wind-down.
             steps = np.flatnonzero((pids == pid) & (role == Role.STEP))

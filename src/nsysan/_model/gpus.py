@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nsysan._model.events import Device
+from nsysan._model.kernels import Precision
 
 # Name, compute capability, and dense TFLOP/s: float32, and 16 bits with float32 sums.
 # TF32 has half the 16-bit rate. The first row of a capability stands for its unlisted GPUs.
@@ -22,6 +23,34 @@ _RATES = (
     (r"\bG?B[123]00\b", (10, 0), 75, 2250),
     (r"RTX PRO", (12, 0), 126, 504),
     (r"RTX 50[5-9]0", (12, 0), 105, 210),
+)
+# Each model's own dense TFLOP/s: float32, TF32, 16 bits and float8, the last two with float32 sums.
+_PEAKS = (
+    (r"\bMIG\b|Laptop|Mobile", 0, 0, 0, 0),
+    (r"\bV100-SXM", 15.7, 0, 125, 0),
+    (r"\bV100-PCIE", 14, 0, 112, 0),
+    (r"\bT4$", 8.1, 0, 65, 0),
+    (r"\bA[18]00\b", 19.5, 156, 312, 0),
+    (r"\bA30$", 10.3, 82, 165, 0),
+    (r"\bA40$", 37.4, 74.8, 149.7, 0),
+    (r"\bA10$", 31.2, 62.5, 125, 0),
+    (r"RTX A6000$", 38.7, 77.4, 154.8, 0),
+    (r"RTX 3090$", 35.6, 35.6, 71, 0),
+    (r"\bL4$", 30.3, 60, 121, 242),
+    (r"\bL40$", 90.5, 90.5, 181, 362),
+    (r"\bL40S$", 91.6, 183, 362, 733),
+    (r"RTX 4090$", 82.6, 82.6, 165.2, 330.3),
+    (r"\bH[18]00 PCIe", 51, 378, 756, 1513),
+    (r"\bH[128]00 NVL", 60, 417.5, 835.5, 1670.5),
+    (r"\b(G?H[12]00|H800)\b", 67, 494.5, 989, 1979),
+    (r"\bH20$", 44, 74, 148, 296),
+    (r"\bGB200\b", 80, 1250, 2500, 5000),
+    (r"\bB200\b", 75, 1125, 2250, 4500),
+    (r"RTX 5090$", 104.8, 104.8, 209.5, 419),
+)
+_HALVES = (Precision.FLOAT16, Precision.BFLOAT16, Precision.BITS16)
+_COLUMNS = {Precision.FLOAT32: 0, Precision.TF32: 1, Precision.FLOAT8: 3} | dict.fromkeys(
+    _HALVES, 2
 )
 _WITHOUT_TENSOR_CORES = re.compile(r"GTX|\bMX\d|\bT\d{3,4}\b|\b[PKM]\d{1,4}\b|AMD|Radeon")
 _DOUBLED_LANES = 1.35  # these float32 units share their ports, and reach that much less of the peak
@@ -58,6 +87,11 @@ def find_tensor_cores(device: Device, kernels: Iterable[str]) -> TensorCores | N
     if capability or any(map(_AMPERE_OR_LATER.search, kernels)):
         return TensorCores(True, (1.35, 4, 8), "a guess, since the GPU's rates are not known")
     return None
+
+
+def peak_flops(name: str, precision: Precision) -> float | None:
+    rates = next((row[1:] for row in _PEAKS if re.search(row[0], name)), None)
+    return (rates[_COLUMNS[precision]] * 1e12 or None) if rates and precision in _COLUMNS else None
 
 
 def _lead(capability: tuple[int, int], plain: float, tensor: float) -> float:

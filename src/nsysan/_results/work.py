@@ -36,7 +36,7 @@ class ModuleTime:
     """Kernel time in one step, with that of the modules inside."""
 
     name: str  # `*` stands for each of a row of blocks
-    count: int
+    count: int | None
     forward_ns: int
     backward_ns: int
     recompute_ns: int
@@ -55,7 +55,7 @@ class ParameterTime:
 
 @dataclass(frozen=True)
 class Generation:
-    """The mean of one step's prompts."""
+    """For a usual prompt, or batch of prompts."""
 
     first_token_ns: int
     next_token_ns: int
@@ -72,7 +72,6 @@ class Saving:
     title: str
     evidence: str
     text: str
-    code: str | None
     recipe: str | None  # how it changes the recipe, if it does
     gain: Estimate  # samples/s with it over samples/s without
 

@@ -90,10 +90,12 @@ class Session:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         from nsysan._analysis.diagnose.diagnosis import diagnose
+        from nsysan._analysis.diagnose.work.useful import with_work
         from nsysan._analysis.ranks.diagnosis import with_ranks
 
         with stage("Planning the fixes"):
             alone = diagnose(self.findings, lambda: self.forecaster)
+            alone = with_work(alone, self.findings, lambda: self.forecaster)
             return with_ranks(alone, self.ranks) if self.ranks else alone
 
     def summary(self) -> RunSummary:

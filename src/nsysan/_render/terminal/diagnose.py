@@ -1,11 +1,14 @@
+from math import prod
+
 from rich.console import Console
 from rich.text import Text
 
 from nsysan._base.units import duration, percent
-from nsysan._render import ladder, phrases
+from nsysan._render import ladder, phrases, work_phrases
 from nsysan._render.kernel_phrases import beyond_plan, launches
 from nsysan._render.terminal import kernels, parts
 from nsysan._results.diagnosis import NO_FINDING, Diagnosis, Finding
+from nsysan._results.work import Saving
 
 _KERNELS = 8
 
@@ -17,6 +20,17 @@ def show(result: Diagnosis) -> None:
         parts.device_heading(console, device, several)
         parts.budget(console, device, phrases.budget_notes(device))
     kernels.compute(console, result)
+    for lead, line in (
+        ("  Memory:  ", work_phrases.memory_line(result.memory)),
+        ("  Work:    ", work_phrases.work_line(result.work)),
+    ):
+        if line:
+            parts.hanging(console, lead, line)
+    savings, rate = result.work.savings, result.trace.steps_per_s
+    gain = prod(each.gain.expected or 1 for each in savings)
+    first = not (result.plan and rate) or gain * rate > result.plan[-1].steps_per_s
+    if first:
+        _savings(console, savings)
     groups, small = phrases.grouped(result.findings)
     for number, group in enumerate(groups, 1):
         _findings(console, f"{number}. {phrases.heading(group, several)}", group)
@@ -25,8 +39,14 @@ def show(result: Diagnosis) -> None:
         parts.hanging(console, "", small)
     if result.plan:
         _plan(console, [row for row in ladder.of_plan(result) if row.look != "measured"])
+    if not first:
+        _savings(console, savings)
     kernels.opportunities(console, beyond_plan(result))
-    if result.verdict in NO_FINDING and result.top_kernels and not result.opportunities:
+    if (
+        result.verdict in NO_FINDING
+        and result.top_kernels
+        and not (result.opportunities or savings)
+    ):
         _kernels(console, result)
 
 
@@ -41,6 +61,18 @@ def _findings(console: Console, heading: str, group: list[Finding]) -> None:
     for position, each in enumerate(advice):
         parts.hanging(console, "   Or:  " if position else "   Fix: ", each.text)
         parts.code(console, 10, each.code)
+
+
+def _savings(console: Console, savings: list[Saving]) -> None:
+    for position, each in enumerate(savings):
+        console.print()
+        heading = (
+            f"{'Then: ' * bool(position)}{each.title} → {work_phrases.gain(each)} the samples/s"
+        )
+        parts.hanging(console, "", heading, "bold")
+        parts.hanging(console, "   - ", each.evidence)
+        parts.hanging(console, "   Try: ", each.text)
+        parts.hanging(console, "   ", work_phrases.recipe(each))
 
 
 def _plan(console: Console, plan: list[ladder.Row]) -> None:

@@ -20,10 +20,10 @@ class Trained(NamedTuple):
 
 @dataclass
 class TokenCount:
-    positions: float = 0
+    positions: float
     #: Without padding; and if each batch were only as wide as its longest row.
-    tokens: float | None = 0
-    trimmed: float | None = 0
+    tokens: float | None = None
+    trimmed: float | None = None
 
 
 @dataclass
@@ -46,9 +46,9 @@ class Probe:
     lines: list[Held] | None = None
     over_step: list[int] | None = None
     batch: int | None = None
-    #: The mean of the warm-up's steps, and the positions of the one whose FLOPs were counted.
-    text: TokenCount | None = None
-    counted_positions: float | None = None
+    text: TokenCount | None = None  # the mean of the warm-up's steps
+    #: That mean over the step whose FLOPs were counted, which may have had long batches.
+    usual_size: float = 1.0
     flops: int | None = None  # without those recomputed
     recomputed: int | None = None
     attention: bool = False  # some of them are a fused attention's
