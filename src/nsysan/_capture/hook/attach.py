@@ -71,6 +71,10 @@ def _patch(hook: Hook, module: ModuleType) -> None:
             obey(hook, order)
     elif module.__name__ == "torch._dynamo":
         dynamo.hide_hook(module)
+        if _capture:
+            _capture.work.compiler_loaded()
+    elif _capture and module.__name__ == "transformers.generation.utils":
+        _capture.work.generator_loaded(module)
     elif _capture and module.__name__ == "nvtx":
         program.patch_nvtx(hook, module)
     elif _capture and module.__name__ == "safetensors.torch":

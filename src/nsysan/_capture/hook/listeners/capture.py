@@ -17,9 +17,11 @@ from ..steps import StepListener
 from ..switch import ProfilerGone
 from ..torch_profiler import Annotations, TorchMembership
 from .facts import FactFinder
+from .work import CENSUS_STEP, WorkFinder
 
 # Starting afresh takes nsys about a second, in which loader workers fill their queues and a slow
-# loader looks fast. So it is done some steps ahead, yet after the first two, which are huge.
+# loader looks fast. So it is done some steps ahead, yet after the first two, which are huge,
+# and the census, which needs PyTorch's profiler for itself.
 _LEAD_STEPS, _FIRST_STEPS = 8, 2
 # How long --stop-after-capture waits for training to begin, if the source hints at it or does not.
 _LIKELY_S, _UNLIKELY_S = 60, 5
@@ -52,6 +54,7 @@ class CaptureControl(StepListener):
         self.on_marking: Callable[[bool], None] = lambda marking: None
         self.in_loop, hook.marking = False, True
         self._facts = FactFinder(hook)
+        self.work = WorkFinder(hook, 0 if settings.whole else settings.warmup)
         hook.count_steps(self, self._failed)
         hook.on_iterator.append(workers.note_iterator)
         hook.on_batch.append(lambda loader, _: self.length.fetched(loader.queue))
@@ -61,6 +64,7 @@ class CaptureControl(StepListener):
         self._close_range()
         if self._claim == ranges.PROGRAM:
             return
+        self.work.restart()
         if self.hook.steps.provisional and not self._joined:
             self._claim = ranges.BATCHES
         elif self._claim == ranges.BATCHES:
@@ -84,7 +88,9 @@ class CaptureControl(StepListener):
 
     def end(self, n: int) -> None:
         self._close_range()
-        if self.is_last(n):
+        if n < self._settings.warmup:
+            self.work.end()
+        elif self.is_last(n):
             self._finish(n + 1 - self._settings.warmup)
         if self._halt and not self.hook.marking:
             self._halt.between_steps()
@@ -96,6 +102,9 @@ class CaptureControl(StepListener):
         return n < _FIRST_STEPS and not (self._joined and self._claim == ranges.UPDATES)
 
     def exit(self, complete: int, *, cut: bool) -> None:
+        if holders := self.work.out_of_memory():
+            self.note("out_of_memory", holders)
+        self.work.stop()
         if self.hook.marking:
             self._sum_up()
         if not self._counting:
@@ -125,6 +134,7 @@ class CaptureControl(StepListener):
             return
         self._close_range()
         self._claim, self._counting, self.in_loop = ranges.PROGRAM, False, True
+        self.work.stop()
         self._join()
         self._set_marking(self._joined)
         with self._shared.edit() as state:
@@ -151,6 +161,7 @@ class CaptureControl(StepListener):
     def abandon(self) -> None:
         """Do not let a broken hook record the rest of a long job."""
         self._close_range()
+        self.work.stop()
         self._counting = False
         self._set_marking(False)
         if self._joined and not (self._claim == ranges.PROGRAM and self._sees_own_steps):
@@ -176,11 +187,14 @@ class CaptureControl(StepListener):
             self._lead = source != "ranges" and not sources.starts_profiler(self._places)
             if not self._lead:
                 self.membership.pause(self._claim)
-        early = min(warmup, max(_FIRST_STEPS, warmup - _LEAD_STEPS))
+        early = min(warmup, max(CENSUS_STEP + 1, warmup - _LEAD_STEPS))
         if n == (early if self._lead else warmup) and not self._joined:
             self._synchronize()  # Work launched before the capture would look like idle time.
             self._shared.say(f"The job pauses while the profiler gets ready for step {warmup}.")
             self._counting = self._join()
+        if not self._counting:
+            self.work.stop()
+        self.work.begin(n, recorded=self._joined)
         if n == warmup and self._joined:
             with self._shared.edit() as state:
                 state.captured = True
@@ -200,7 +214,7 @@ class CaptureControl(StepListener):
         self._counting = False
         self._set_marking(False)
         self._synchronize()
-        self._sum_up()
+        self._sum_up(settings.warmup + count)
         self._shared.say(_STOPPING)
         if not self.membership.await_others(self._claim):
             return
@@ -222,7 +236,8 @@ class CaptureControl(StepListener):
         self._shared.say(f"Captured {count} step{'s' * (count != 1)}. {then}")
         self.membership.finish(self._claim, seal=seal, stop_in=patience if stop else None)
 
-    def _sum_up(self) -> None:
+    def _sum_up(self, n: int | None = None) -> None:
+        self.work.sum_up(n)
         workers.mark_samples(self._shared.folder, self._marks, self._places)
         self._marks.mark(event("facts", **self._facts.for_mark()))
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..places import LIBRARY, TORCH, USER, Places
+from ..places import LIBRARY, USER, Places
 from ..runtime import Hook
 from .record import Held, Probe
 
@@ -94,7 +94,7 @@ def by_line(blocks: Iterable[Block], places: Places) -> list[Held]:
             lines.setdefault(owner, f"{places.shown(frame['filename'])}:{frame['line']}")
             if owner == USER:
                 break
-        if location := lines.get(USER) or lines.get(LIBRARY) or lines.get(TORCH):
+        if location := lines.get(USER) or lines.get(LIBRARY):
             sizes[location, lines.get(LIBRARY) if USER in lines else None] += block["size"]
     return [Held(*line, size) for line, size in sizes.most_common(_LINES)]
 
