@@ -240,3 +240,18 @@ def test_what_a_trace_does_not_hold_is_null(trace, cli, probe):
 def test_another_process_lends_no_figures(trace):
     trace.mark(f"probe {json.dumps(LORA)}", 5, pid=7, **HOOK)
     assert diagnose(trace, None).memory.peak_bytes is None
+
+
+def test_page_shows_names_as_text_and_without_a_home(trace, cli, tmp_path):
+    lines = [["/home/kim/job/<i>.py:3", None, GB]]
+    cli(
+        "report",
+        job(trace, LORA | {"lines": lines}, warm_up=layers).write(),
+        "-o",
+        tmp_path / "a.html",
+    )
+    page = (tmp_path / "a.html").read_text()
+    assert "<code>&lt;i&gt;.py:3</code>" in page
+    assert "/home/kim" not in page
+    for said in ("Turn off activation checkpointing", ">blocks.*<", "20% of 989 TFLOP/s"):
+        assert said in page

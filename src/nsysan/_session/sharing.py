@@ -16,9 +16,10 @@ def redacted(events: Events) -> Events:
     is_label = np.zeros(len(events.strings), bool)
     is_label[ranges.name[ranges.role < Role.STEP]] = True
     notices = tuple(replace(n, message=code(n.message)) for n in events.capture.notices)
+    probes = tuple((pid, code(mark)) for pid, mark in events.capture.probes)
     return replace(
         events,
-        capture=replace(events.capture, notices=notices),
+        capture=replace(events.capture, notices=notices, probes=probes),
         strings=[
             prose(text) if label else code(text)
             for text, label in zip(events.strings, is_label.tolist(), strict=True)

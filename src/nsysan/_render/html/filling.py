@@ -11,7 +11,7 @@ from markupsafe import Markup
 from nsysan._base import units
 from nsysan._base.files import PAGE_SIGNATURE
 from nsysan._model.causes import Cause
-from nsysan._render import changes, kernel_phrases, ladder, phrases
+from nsysan._render import changes, kernel_phrases, ladder, phrases, work_phrases
 from nsysan._render.console import printable
 from nsysan._render.html import content, payload, ranks, words
 from nsysan._render.html.payload import shorten
@@ -50,6 +50,7 @@ def fill(template: str, redact: Callable[[str], str], **values: object) -> str:
     environment.globals |= {
         "phrases": phrases,
         "kernel_phrases": kernel_phrases,
+        "work_phrases": work_phrases,
         "words": words,
         "ladder": ladder,
         "changes": changes,
