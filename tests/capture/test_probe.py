@@ -135,6 +135,12 @@ def test_generation_marks_its_passes_in_a_step_of_their_own(run):
     assert found["probe"]["gradients"] is None
 
 
+def test_program_without_steps_has_its_first_five_prompts_marked(ask):
+    found = ask("no steps")
+    assert found["result"] == ask("no steps", False)["result"]
+    assert [text for _, text in found["marks"]] == ["prefill", *["decode"] * 3] * 5
+
+
 def test_ddp_reduces_each_gradient_once_and_keeps_the_models_names(run):
     probe = run("ranks")["probe"]
     assert (probe["collective_elements"], probe["gradient_width"]) == (ELEMENTS, 4)

@@ -17,7 +17,7 @@ import torch._dynamo
 from allocator import Allocator
 from models import make, train
 from torch import nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 from nsysan._capture.hook import dynamo, loaders, marks, training
 from nsysan._capture.hook.listeners import work
@@ -179,14 +179,16 @@ def tables():
     return {"losses": train(model, torch.randint(1000, (5, 3)), torch.ones(5).long(), 7)}
 
 
-def generates():
+def generates(loader=DataLoader):
     from transformers import LlamaConfig, LlamaForCausalLM
 
+    for listener in Listener.all:
+        listener.work.generator_loaded(sys.modules["transformers.generation.utils"])
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=50, num_hidden_layers=1, **sizes)).eval()
     prompts = [{"input_ids": torch.arange(3, 9), "attention_mask": torch.ones(6).long()}] * 14
     options = {"min_new_tokens": 4, "max_new_tokens": 4, "do_sample": True, "pad_token_id": 0}
-    return {"made": [model.generate(**each, **options).tolist() for each in DataLoader(prompts, 2)]}
+    return {"made": [model.generate(**each, **options).tolist() for each in loader(prompts, 2)]}
 
 
 def whole_step():
@@ -227,6 +229,7 @@ CASES = {
     "resnet compiled": partial(plain, "resnet", 2, os.environ.get("BACKEND", "aot_eager")),
     "checkpoint": partial(plain, "gpt", reentrant=False),
     "reentrant": partial(plain, "gpt", reentrant=True),
+    "no steps": partial(generates, lambda rows, size: [default_collate(rows[:size])] * 7),
     "memory": on_gpu,
     "memory autocast": partial(on_gpu, 2, half=True),
     "memory checkpoint": partial(on_gpu, reentrant=False),
@@ -242,7 +245,10 @@ CASES = {
 class Listener(StepListener):
     """What `CaptureControl` does for the probe, with a list in place of a profiler."""
 
+    all = ()
+
     def __init__(self):
+        Listener.all = (self,)
         self.hook = hook = Hook(torch, Places(os.path.dirname(__file__)))
         self.texts, self.n = [], 0
         hook.marks = SimpleNamespace(mark=self.mark, start=self.mark, end=id)
@@ -299,6 +305,9 @@ def run(case, probed):
     result["random"] = torch.rand(1).item()
     if not listener:
         return {"result": result}
+    if listener.n == 0:
+        listener.patched = patched()
+        listener.work.sum_up(None)
     probe = json.loads(listener.texts.pop()[1].partition(" ")[2])
     return {"result": result, "probe": probe, "marks": listener.texts, "left": listener.patched}
 

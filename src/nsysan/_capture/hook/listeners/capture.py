@@ -185,7 +185,7 @@ class CaptureControl(StepListener):
             # Early steps would count as captured if the program marks them. If it may start the
             # profiler, stopping now makes that start quick.
             self._lead = source != "ranges" and not sources.starts_profiler(self._places)
-            if not self._lead:
+            if not self._lead or isinstance(self.membership, TorchMembership):
                 self.membership.pause(self._claim)
         early = min(warmup, max(CENSUS_STEP + 1, warmup - _LEAD_STEPS))
         if n == (early if self._lead else warmup) and not self._joined:

@@ -58,8 +58,8 @@ class WorkFinder:
         self._readings: dict[int, allocator.Reading] = {}
         self._before: dict[int, allocator.Block] | None = None
         #: The batches of text of each whole step, and of this one; the loaders that feed them.
-        self._texts: list[list[tokens.Rows]] = []
-        self._text: list[tokens.Rows] = []
+        self._texts: list[list[tokens.TextBatch]] = []
+        self._text: list[tokens.TextBatch] = []
         self._feeding: set[int] = set()
         self._next: list[tuple[type[Watch], type | None]] = []
         self._stopped, self._census = self._census_step < 1, None

@@ -30,7 +30,7 @@ class Census(Watch):
         self.gradients: set[tuple[int, int]] = set()
         self._latest: set[tuple[int, int]] = set()  # of those, the ones that were applied
         #: What the first model that takes tokens was given, and that model's id and class.
-        self.batches: list[tokens.Rows] = []
+        self.batches: list[tokens.TextBatch] = []
         self.reader: tuple[int, type] | None = None
         self._lookups = Counter[int]()
         self._updated: dict[int, int] = {}  # elements, by parameter

@@ -8,7 +8,7 @@ from typing import Any
 from ..marks import Event, RangeId, event
 from ..runtime import After, Hook
 from . import tokens
-from .watch import Watch
+from .watch import Watch, failure
 
 _SEEN = "nsysan"
 _PROMPTS = 5
@@ -42,10 +42,13 @@ class _Marking(Watch):
 
     def _switch(self) -> None:
         ended, self._range, marks = self._range, None, self.hook.marks
-        if ended is not None:
-            marks.end(ended)
-        for mark in self._stack[-1:]:
-            self._range = marks.start(mark)
+        try:  # Autograd calls this with no wrapper between.
+            if ended is not None:
+                marks.end(ended)
+            for mark in self._stack[-1:]:
+                self._range = marks.start(mark)
+        except Exception as error:
+            self.spoiled = failure(error)
 
 
 class Passes(_Marking):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .record import TokenCount
 
 
-class Rows(NamedTuple):
+class TextBatch(NamedTuple):
     """One batch. Without a mask, its tokens and its longest row are unknown."""
 
     rows: int
@@ -25,19 +25,21 @@ def find_ids(torch: Any, args: Any, named: Mapping[str, Any]) -> Any:
     return ids if is_ids and not ids.is_nested and ids.dim() == 2 and ids.numel() else None
 
 
-def count(torch: Any, ids: Any, named: Mapping[str, Any], pad: int | None = None) -> Rows:
+def count(torch: Any, ids: Any, named: Mapping[str, Any], pad: int | None = None) -> TextBatch:
     mask: Any = named.get("attention_mask")
+    if torch._C._len_torch_dispatch_stack():  # The program would see these operators.
+        return TextBatch(*ids.shape)
     if type(mask) is not torch.Tensor or mask.shape != ids.shape:
         if pad is None:
-            return Rows(*ids.shape)
+            return TextBatch(*ids.shape)
         mask = ids != pad
     lengths = torch.count_nonzero(mask, 1)
     # Unlike `int`, `index` is not marked as a wait of the program's.
     tokens, longest = operator.index(lengths.sum()), operator.index(lengths.max())
-    return Rows(ids.size(0), ids.size(1), tokens, longest)
+    return TextBatch(ids.size(0), ids.size(1), tokens, longest)
 
 
-def each_step(batches: list[Rows], steps: int, generated: int) -> TokenCount:
+def each_step(batches: list[TextBatch], steps: int, generated: int) -> TokenCount:
     found = TokenCount(sum(each.rows * each.width for each in batches) / steps + generated)
     if all(each.tokens is not None for each in batches):
         found.tokens = sum(each.tokens or 0 for each in batches) / steps + generated
@@ -45,7 +47,7 @@ def each_step(batches: list[Rows], steps: int, generated: int) -> TokenCount:
     return found
 
 
-def usual_size(fetched: list[Rows], probed: list[Rows]) -> float:
+def usual_size(fetched: list[TextBatch], probed: list[TextBatch]) -> float:
     """The mean size of all batches over that of the probed ones, if they are of one kind."""
     if not (fetched and probed and {e.rows for e in probed} <= {e.rows for e in fetched}):
         return 1.0
