@@ -85,6 +85,15 @@ def test_padded_job_with_checkpoints_is_told_of_both_before_anything_else(trace,
     assert len(out.splitlines()) <= 32
 
 
+def test_small_saving_does_not_displace_kernels_that_would_gain_more(trace):
+    text = {"positions": 1000, "tokens": 750, "trimmed": 800}
+    result = diagnose(
+        trace, {"text": text}, lambda loop: launch(loop, 396, "ampere_sgemm_128x64_nn")
+    )
+    assert [each.id for each in result.work.savings] == ["less_padding"]
+    assert ("float32" in result.summary, "padding" in result.summary) == (True, False)
+
+
 def test_gains_follow_from_the_work_that_is_left_out(trace):
     padding, checkpoints = diagnose(trace, LORA, warm_up=layers).work.savings
     assert padding.gain.expected == pytest.approx(400 / (4 + 396 * 14000 / 32768), rel=0.01)

@@ -41,6 +41,18 @@ models.train(*models.make("gpt", 16)[:3])
 """
 
 
+def with_kernels(trace, marks):
+    """The hook's own marks, with a kernel launched as each range begins."""
+    for kind, fields, start, end, _ in marks:
+        text = f"{kind} {json.dumps(fields)}"
+        if end is None:
+            trace.mark(text, start, domain="nsysan.v1")
+        elif kind != "record":
+            trace.range(text, start, end, domain="nsysan.v1")
+            trace.kernel(start + 20, start + 100, launch=(start + 1, start + 10))
+    return trace
+
+
 @pytest.fixture(scope="module")
 def ask():
     command, pipe = [sys.executable, HERE / "cases.py"], subprocess.PIPE
@@ -200,7 +212,7 @@ def test_jobs_own_history_of_allocations_is_left_on(run, name):
 
 
 @pytest.mark.parametrize("profiler", ["nsys", "torch"])
-def test_profile_probes_a_llama_in_its_warm_up_alone(start, profiler, tmp_path):
+def test_profile_probes_a_llama_in_its_warm_up_alone(start, profiler, tmp_path, trace):
     counts = ("--warmup", "5", "--steps", "3", "--profiler", profiler)
     run = start(*PYTHON, *counts, "job.py", files={"job.py": LLAMA})
     alone = subprocess.run(
@@ -221,6 +233,11 @@ def test_profile_probes_a_llama_in_its_warm_up_alone(start, profiler, tmp_path):
         scrub(run.folder / "job.sqlite", tmp_path / "shared.sqlite")
         kept = [m for m in read_marks(tmp_path / "shared.sqlite") if m.kind != "stack"]
         assert kept == [m for m in run.marks() if m.kind != "stack"]
+        work = with_kernels(trace, kept).open().diagnose().work
+        assert (work.padding_share, work.flops_per_step) == (0.8, probe["flops"])
+        (mlp,) = (m for m in work.modules if m.name == "LlamaForCausalLM.model.layers.*.mlp")
+        assert mlp.count == 2
+        assert min(mlp.forward_ns, mlp.recompute_ns, mlp.backward_ns) > 0
 
 
 def test_profile_says_which_lines_held_the_memory_that_ran_out(profile):

@@ -1,6 +1,7 @@
 """Results that judge and foretell: the diagnosis and the prediction."""
 
 from dataclasses import asdict, dataclass, field
+from math import prod
 from typing import Any
 
 from nsysan._base.units import figure
@@ -85,6 +86,13 @@ class Diagnosis(Result):
     unprofiled_steps_per_s: float | None = None  # from `profile --calibrate`
     memory: MemoryUse = field(default_factory=MemoryUse)
     work: UsefulWork = field(default_factory=UsefulWork)
+
+    def _less_work_leads(self) -> bool:
+        """Whether the savings gain more than the plan does, and more than faster kernels do."""
+        rate = self.trace.steps_per_s
+        planned = self.plan[-1].steps_per_s / rate if self.plan and rate else 1
+        faster = prod(each.gain or 1 for each in self.opportunities)
+        return prod(each.gain.expected or 1 for each in self.work.savings) > max(planned, faster)
 
     def _rows(self) -> list[dict[str, Any]]:
         return [

@@ -1,5 +1,3 @@
-from math import prod
-
 from rich.console import Console
 from rich.text import Text
 
@@ -26,9 +24,7 @@ def show(result: Diagnosis) -> None:
     ):
         if line:
             parts.hanging(console, lead, line)
-    savings, rate = result.work.savings, result.trace.steps_per_s
-    gain = prod(each.gain.expected or 1 for each in savings)
-    first = not (result.plan and rate) or gain * rate > result.plan[-1].steps_per_s
+    savings, first = result.work.savings, result._less_work_leads()
     if first:
         _savings(console, savings)
     groups, small = phrases.grouped(result.findings)

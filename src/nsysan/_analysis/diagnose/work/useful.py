@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from math import prod
 
 from nsysan._analysis.diagnose.calibration import both_speeds
 from nsysan._analysis.diagnose.findings import Findings
@@ -41,17 +40,16 @@ def with_work(
     if diagnosis.verdict == "inconclusive" or not scope.steps:
         return diagnosis
     savings = find_savings(diagnosis, probe, found, forecaster)
-    wastes = [(saving, waste) for saving, waste in savings if waste]
-    summary, waste = diagnosis.summary, ", and ".join(waste for _, waste in wastes)
-    planned = diagnosis.plan[-1].steps_per_s / scope.steps.rate if diagnosis.plan else 1
-    if wastes and diagnosis.verdict == "healthy":
-        budget = scope.budget(scope.main_device)
-        summary = f"The GPU computes {percent(budget.compute_ns / budget.total_ns)} of the time, "
-        summary += f"but {waste}.{both_speeds(scope, found.profiler_ns[scope.main_device])}"
-    elif prod(saving.gain.expected or 1 for saving, _ in wastes) > max(planned, 1):
-        summary = f"{waste[0].upper()}{waste[1:]}. {summary}"
     work = replace(diagnosis.work, savings=[saving for saving, _ in savings])
-    return replace(diagnosis, summary=summary, work=work)
+    diagnosis, waste = replace(diagnosis, work=work), ", and ".join(w for _, w in savings if w)
+    if not (waste and diagnosis._less_work_leads()):
+        return diagnosis
+    if diagnosis.verdict != "healthy":
+        return replace(diagnosis, summary=f"{waste[0].upper()}{waste[1:]}. {diagnosis.summary}")
+    budget = scope.budget(scope.main_device)
+    busy = f"The GPU computes {percent(budget.compute_ns / budget.total_ns)} of the time"
+    speeds = both_speeds(scope, found.profiler_ns[scope.main_device])
+    return replace(diagnosis, summary=f"{busy}, but {waste}.{speeds}")
 
 
 def _find_work(scope: Scope, probe: Probe) -> UsefulWork:
