@@ -73,14 +73,14 @@ def test_half_precision_passes_the_check_of_outputs_and_other_weights_do_not(run
     order = trials.patch(choice := Choice().plus({"mixed_precision": 1})).order(trials._base)
     ((path, text),) = order.sources.items()
     assert "scores = scores.float()" in text and trials.time(choice).outputs
-    other = replace(order, sources={path: text.replace("model(x)", "model(x) * 1.2")})
+    other = replace(order, sources={path: text.replace(".eval()", "; model.weight.data *= 1.2")})
     assert "Its outputs are" in trials.check.fault(runner.time(other, 300), numerics=True)
 
 
 GENERATE = """\
 import sys, torch
 from transformers import GPT2Config, GPT2LMHeadModel
-model = GPT2LMHeadModel(GPT2Config(50, n_embd=8, n_layer=1, n_head=2, eos_token_id=None)).eval()
+model = GPT2LMHeadModel(GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=2)).eval()
 for _ in range(999):
     model.generate(torch.randint(50, (2, 4)), max_new_tokens=5, do_sample="sample" in sys.argv)
 """

@@ -2,11 +2,14 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from nsysan._capture.hook.steps import StepCounter, StepListener
 from nsysan._capture.hook.training import _Training
 
 
-def test_a_capture_is_no_step_and_each_replay_is_one():
+@pytest.mark.parametrize("updates", [1, 0])
+def test_a_capture_is_no_step_and_each_replay_is_one(updates):
     heard, capturing = [], [True]
     hook = SimpleNamespace(
         torch=SimpleNamespace(cuda=SimpleNamespace(is_current_stream_capturing=lambda: capturing)),
@@ -21,10 +24,12 @@ def test_a_capture_is_no_step_and_each_replay_is_one():
     training, graph, frame = _Training(hook), object(), object()
     training.begin_graph((graph,), {})
     training.backward(("loss",), {})(None)
-    training.before_step(frame, ("optimizer",), {})
-    training.after_step(frame, "optimizer")
+    if updates:
+        training.before_step(frame, ("optimizer",), {})
+        training.after_step(frame, "optimizer")
     capturing.clear()
     assert (heard, hook.steps.backwards, hook.steps.updates) == ([], 0, 0)
     for _ in range(3):
         training.replay((graph,), {})(None)
-    assert (heard, hook.steps.backwards, hook.steps.updates) == ([("loss",), "optimizer"] * 3, 3, 3)
+    assert heard == [("loss",), *["optimizer"] * updates] * 3
+    assert (hook.steps.backwards, hook.steps.updates) == (3, 3 * updates)

@@ -8,6 +8,7 @@ from textwrap import dedent, indent
 
 import pytest
 import torch
+from support import graphs
 
 from nsysan._analysis.fixes.fix import Unfit
 from nsysan._capture.hook.facts import Facts, Line, ModelFacts, Region, Upload
@@ -153,10 +154,20 @@ UPDATE = "optimizer.step(); optimizer.zero_grad()\n"
 EVERY_OTHER = "if n % 2:\n    optimizer.step()\n    optimizer.zero_grad()\n"
 
 
+def test_passes_that_accumulate_are_replayed_and_train_the_same(capsys, monkeypatch):
+    text = loop(PASSES + EVERY_OTHER).replace("(data)", "(data * 5)") + "print(model.bias.tolist())"
+    plain = printed(text, capsys)
+    graphs.emulate(monkeypatch)
+    text = patched(text, "cuda_graph")
+    assert printed(text, capsys) == plain
+    assert "zero_grad(set_to_none=False)" in text and graphs.Graph.replays > 15
+
+
 @pytest.mark.parametrize(
     ("body", "why"),
     [
-        (PASSES + EVERY_OTHER, "from one step to the next"),
+        (PASSES + "if n > 9: model.weight.data.mul_(2); " + UPDATE, "from one step to the next"),
+        (PASSES + "other.step(); other.zero_grad(); " + EVERY_OTHER, "others in only some"),
         (PASSES + "if loss.isnan(): continue; " + UPDATE, "left early"),
         (PASSES + "print(model.weight.grad.norm()); " + UPDATE, "needs the host"),
         (PASSES + "scheduler.step(); " + UPDATE, "needs the host"),

@@ -126,6 +126,35 @@ def test_what_it_does_to_its_arguments_reaches_the_caller(kind, device, monkeypa
     assert (step._graph is not None) == (kind == "in place")
 
 
+@DEVICES
+@pytest.mark.filterwarnings("ignore:What the step reads")
+@pytest.mark.parametrize("clears", ["outside", "outside, in place", "inside"])
+def test_an_optimizer_outside_it_gets_the_gradients(clears, device, monkeypatch):
+    def run(wrap):
+        torch.manual_seed(0)
+        optimizer = torch.optim.SGD((model := Net().to(device)).parameters(), 0.1)
+
+        @wrap
+        def passes(x):
+            if clears == "inside":
+                model.zero_grad()
+            loss_of(model(x)).backward()
+
+        for n in range(30):
+            passes(torch.randn(3 if n == 12 else 8, 4).to(device))
+            optimizer.step()
+            if clears != "inside":
+                optimizer.zero_grad(set_to_none=clears == "outside")
+        return model.layers[0].weight, passes
+
+    plain, _ = run(lambda passes: passes)
+    if device == "cpu":
+        graphs.emulate(monkeypatch)
+    graphed, passes = run(GraphedStep)
+    torch.testing.assert_close(graphed, plain)
+    assert (passes._graph is None) == (clears == "outside")
+
+
 def epochs(wrap, change=lambda data, epoch: None):
     torch.manual_seed(0)
     data = TensorDataset(torch.randn(22, 3), torch.arange(22))

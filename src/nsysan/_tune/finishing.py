@@ -103,14 +103,14 @@ def _kept(search: Search) -> list[Attempt]:
 
 
 def _is_vouched_for(search: Search, fix: Fix) -> bool:
-    """By the first profile; of one that changes numerics, only where a trial would compile anew."""
+    """By the first profile's plan; or by its advice, where a trial would compile anew."""
     profile, fixes = search.first_profile, search.best.fixes
     if any(fix.id in each.needs for each in fixes):
         return True
-    if profile and not fix.numerics:
-        return fix.id in profile.planned
+    if profile and profile.planned & {fix.id, *fix.replaces}:
+        return True
     compiles = any(each.slow_start for each in fixes if each is not fix)
-    return bool(profile and compiles and fix.id in profile.named)
+    return bool(profile and compiles and fix.changes_graphs and fix.id in profile.named)
 
 
 def _as_one_rung(search: Search, choice: Choice) -> None:

@@ -85,7 +85,9 @@ class GraphedStep:
             return map_tensors(self._outputs, torch.clone)
 
     def _follow_changes(self) -> None:
-        same = self._settings.hold() and (not self._surroundings or self._surroundings.hold())
+        same, around = self._settings.hold(), self._surroundings
+        if same and around:  # An optimizer outside the step needs the gradients that it writes.
+            same = around.hold() and (self._settings.has_optimizer or around.keep_gradients())
         self._changes = 0 if same else self._changes + 1
         if self._changes or self._misses > _UNSETTLED:
             self._graph, self._calls, self._misses = None, 0, 0
@@ -125,8 +127,7 @@ class GraphedStep:
         main.wait_stream(side)
         if before:
             self._effects = 0 if before.were_left_alone() else self._effects + 1
-            objects = map_tensors(arguments, lambda _: torch.empty(0))
-            self._surroundings = Surroundings(self._step, objects)
+            self._look(arguments)
         if self._effects == _UNSETTLED:
             warnings.warn(
                 "The step's Python changes something or draws random numbers, which a graph would "
@@ -134,6 +135,10 @@ class GraphedStep:
                 stacklevel=3,
             )
         return outputs
+
+    def _look(self, arguments: tuple[Any, ...]) -> None:
+        objects = map_tensors(arguments, lambda _: torch.empty(0))
+        self._surroundings = Surroundings(self._step, objects)
 
     def _capture(self, arguments: tuple[Any, ...]) -> None:
         def hold(tensor: torch.Tensor) -> torch.Tensor:
@@ -148,4 +153,5 @@ class GraphedStep:
         with self._settings.capturable(), capture:
             self._outputs = self._call(held)
         self._graph, self._gradients = graph, [(w, w.grad) for w in self._settings.weights]
+        self._look(arguments)
         self._written = [n for n, each in enumerate(self._inputs) if each._version != versions[n]]

@@ -18,6 +18,10 @@ class Settings:
         self._rates: dict[int, torch.Tensor] = {}  # as the graph reads them, by their groups' ids
 
     @property
+    def has_optimizer(self) -> bool:
+        return bool(self._seen)
+
+    @property
     def weights(self) -> list[torch.Tensor]:
         return [each for group in self._groups for each in group["params"]]
 

@@ -33,6 +33,7 @@ class Surroundings:
                     todo += self._parts(value)
             todo = [part for holder in self._holders for part in self._attributes(*holder)]
         self._state, self._draws = self._read(), _host_draws()
+        self._gradients = [(each, each.grad) for each in self._tensors if each.is_leaf]
 
     def hold(self) -> bool:
         return (
@@ -40,6 +41,9 @@ class Surroundings:
             and all(_same(cell.cell_contents, value) for cell, value in self._cells)
             and self._read() == self._state
         )
+
+    def keep_gradients(self) -> bool:
+        return all(weight.grad is gradient for weight, gradient in self._gradients)
 
     def were_left_alone(self) -> bool:
         return self.hold() and _host_draws() == self._draws

@@ -98,15 +98,17 @@ class _Training:
     def replay(self, args: tuple[Any, ...], _: object) -> After | None:
         """Once an update has been captured in a CUDA graph, replays are the updates."""
         self._hook.steps.gradients_changed()
-        if not self._graphed or not self._hook.on_loop_thread():
+        captured = () if self._in_backward else self._captured.get(id(args[0]), ())
+        if not (self._graphed or captured) or not self._hook.on_loop_thread():
             return None
 
         def after(_: object) -> None:
-            for listeners, subject in self._captured.get(id(args[0]), ()):
+            for listeners, subject in captured:
                 if listeners is self._hook.on_backward:
                     self._hook.steps.backward()
                 self._tell(listeners, subject)
-            self._hook.steps.update(id(args[0]))
+            if self._graphed:
+                self._hook.steps.update(id(args[0]))
 
         return after
 

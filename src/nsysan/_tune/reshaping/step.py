@@ -42,6 +42,8 @@ def make(draft: PatchDraft) -> None:
         rewrite.insert_before(top, function)
         return statements
 
+    for call in step.clearings:
+        draft.set(source.path, call, {"set_to_none": False})
     draft.need_helper(source.path, _HELPER)
     rewrite.regroup(step.span, regroup)
 
@@ -58,10 +60,19 @@ class _Step:
             or "zero_grad" in called(each)
             or re.search(r"scaler\.update\(", source.text(each))
         ]
-        self.span = body[body.index(self._needed[0]) : body.index(self._needed[-1]) + 1]
-        calls = set().union(*map(called, self.span))
-        if not calls >= {"zero_grad", "step"}:
+        if not set().union(*map(called, self._needed)) >= {"zero_grad", "step"}:
             raise Unfit("No one block of the program clears the gradients and updates the weights.")
+        loop = next((e for e in source.around(body[0]) if isinstance(e, cst.For | cst.While)), None)
+        self._varying = set(flow([loop]).writes) if loop else set()
+        #: Where gradients accumulate, the graph holds the passes alone, and adds to them in place.
+        self.clearings: list[cst.Call] = []
+        *passes, last = self._needed
+        if passes and isinstance(last, cst.If) and self._varies(last):
+            if {"zero_grad", "step"} & set().union(*map(called, passes)):
+                raise Unfit("It updates some weights in each step, and others in only some.")
+            calls: Any = m.findall(last, m.Call(m.Attribute(attr=m.Name("zero_grad"))))
+            self._needed, self.clearings = passes, calls
+        self.span = body[body.index(self._needed[0]) : body.index(self._needed[-1]) + 1]
         if any(m.findall(each, _JUMPS) for each in self.span):
             raise Unfit("The step may be left early, which a graph cannot do.")
         self._early = []  # uploads that only follow a zero_grad()
@@ -118,9 +129,7 @@ class _Step:
         return (is_of_host or counts) and not clashes
 
     def _check_kept(self) -> None:
-        source, loops = self._source, cst.For | cst.While
-        loop = next((e for e in source.around(self.span[0]) if isinstance(e, loops)), None)
-        self._varying = set(flow([loop]).writes) if loop else set()
+        source = self._source
         for at, each in enumerate(self._kept):
             where = f"{source.name}:{source.lines(each)[0]}"
             calls = [name for name in called(each) if _OF_THE_HOST.fullmatch(name)]
@@ -130,8 +139,11 @@ class _Step:
                 raise Unfit(f"{where} needs the host in the middle of the step.")
             branches: Any = m.findall(each, m.If() | m.While())
             for branch in branches:
-                if self._varying & {*flow([branch.test]).reads} or flow([branch]).writes:
+                if self._varies(branch) or flow([branch]).writes:
                     raise Unfit(f"{where} may do something else from one step to the next.")
+
+    def _varies(self, branch: cst.If | cst.While) -> bool:
+        return bool(self._varying & {*flow([branch.test]).reads})
 
     def _names(self, start: int) -> set[str]:
         return {name for names in flow(self._kept[start:]) for name in names}
