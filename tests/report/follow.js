@@ -29,7 +29,7 @@ async () => {
       home: runs.indexOf(home) + 1,
       landed: runs.findIndex((run) => !run.hidden) + 1,
       label: shown(".of-run")?.textContent,
-      focused: focus === link ? "link" : focus.closest("[data-place]")?.dataset.place,
+      focused: focus.closest("[data-place]")?.dataset.place,
       inSight: focus.contains(document.elementFromPoint(x + 9, Math.min(top + 9, y + height - 1))),
       text: focus.textContent.slice(0, 300),
       chosen: focus.dataset.flame,

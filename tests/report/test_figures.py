@@ -44,7 +44,7 @@ def test_the_headlines_share_is_found_among_the_kinds_under_it(recorded, cli):
 def test_a_stragglers_cost_is_set_beside_all_that_the_others_wait(recorded):
     job = nsysan.ranks(recorded("rank0"), recorded("rank1"), jobs=1)
     said = re.findall(r"([\d.]+) (m|µ)s", phrases.straggler_cost(job))
-    other, own, cost = (float(n) * (MS if unit == "m" else US) for n, unit in said)
+    other, own, cost = (float(n) * (MS if unit == "m" else US) for n, unit in said[:3])
     assert cost == pytest.approx(job.straggler.cost_per_step_ns, rel=0.01)
     assert other - own == pytest.approx(cost, rel=0.03)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import median
 from typing import TYPE_CHECKING
 
 from nsysan._base.units import duration, figure, instant, percent, plural, size
@@ -151,5 +152,25 @@ def straggler_cost(job: Ranks) -> str:
     who = "The others communicate or wait" if others[1:] else "The other communicates or waits"
     return (
         f"{who} {span}{' a step' * stepped}, and {job.straggler.name} itself {duration(own)}. "
-        f"Only the difference, typically {duration(cost)}, is put down to it."
+        f"Only the difference, typically {duration(cost)}, is its own doing"
+        f"{_made_of(job, cost) if stepped else ''}."
     )
+
+
+def _made_of(job: Ranks, cost: int) -> str:
+    """What the straggler spends that time on, where it is more than one thing."""
+    assert job.straggler
+    times = {
+        r.name: [
+            ns / (r.step_count or 1)
+            for ns in (r.idle_ns + r.communication_ns - r.waiting_ns, r.compute_ns, r.copy_ns)
+        ]
+        for r in job.ranks
+    }
+    own = times.pop(job.straggler.name)
+    usual = map(median, zip(*times.values(), strict=True))
+    extra = zip(("idle", "computing", "copying"), own, usual, strict=True)
+    said = [
+        f"{duration(a - b)} more {what}" for what, a, b in extra if a - b > VERDICT_SHARE * cost
+    ]
+    return f": {' and '.join(said)}" if said[1:] else ""
