@@ -198,6 +198,14 @@ def test_a_library_that_runs_the_loop_is_given_its_option(call, via, option):
     assert patched(text % "", "mixed_precision", via=[via], regions=[]) == text % option
 
 
+def test_a_hazard_does_not_hold_against_the_programs_own_option():
+    facts = {"switches": ["--channels-last"], "uses": ["flat_weights"]}
+    own = draft("opt = Adam()", "channels_last", **facts)
+    assert own.arguments == ["--channels-last"]
+    with pytest.raises(Unfit, match="save_file"):
+        draft("opt = Adam()", "channels_last", wrong=own.guesses, **facts)
+
+
 def test_a_compile_of_the_programs_own_gets_graphs_unless_it_has_a_mode():
     text = "net = torch.compile(net%s)"
     assert patched(text % "", "model_graphs", compiled=True) == text % ', mode="reduce-overhead"'

@@ -83,15 +83,18 @@ class Patch:
         return bool(loops)
 
     def _make(self, fix: Fix, program: ProgramKind) -> None:
-        if reason := why_not([*fix.obstacles, *fix.hazards], self._facts):
+        if reason := why_not(fix.obstacles, self._facts):
             raise Unfit(reason)
-        edits, before = fix.edits(program), len(self.changes)
+        edits, before, is_own = fix.edits(program), len(self.changes), False
         for each in filter(routes.is_of_loader, edits):
             self.loader_settings |= with_count(each.values, self._count)
         for route in fix.fitting(program):
             if isinstance(route, routes.Flag | routes.Option) and self._guess(route):
-                edits = fix.beyond_flag(program) if isinstance(route, routes.Flag) else ()
+                is_own = isinstance(route, routes.Flag)
+                edits = fix.beyond_flag(program) if is_own else ()
                 break
+        if not is_own and (reason := why_not(fix.hazards, self._facts)):
+            raise Unfit(reason)
         for edit in edits:
             self._edit(edit)
         if len(self.changes) == before:

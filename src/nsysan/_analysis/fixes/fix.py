@@ -74,6 +74,7 @@ class Fix(Modelled):
     #: Which amounts of `compare/seen.py` show, by falling, that it was made.
     seen: tuple[str, ...] = ("idle",)
     #: What makes it unsafe in a program. tune then leaves it, and advice says so and has no code.
+    #: Under an option of the program's own, its author has seen to that.
     hazards: tuple[Obstacle, ...] = ()
 
     # The rest is for tune.
@@ -130,12 +131,13 @@ class Fix(Modelled):
 
     def advise(self, program: ProgramKind, count: int | None = None) -> Remedy:
         """It has neither detail nor code if no route fits."""
-        detail, code = "", None
+        detail, code, hazards = "", None, self.hazards
         for route in self.fitting(program):
             match route:
                 case Flag() if arguments := route.arguments(program.facts, count):
                     detail = f"Run it with its own `{' '.join(arguments)}`."
                     code = "\n".join(map(ways.example, self.beyond_flag(program))) or None
+                    hazards = ()
                 case Option():
                     given = ways.spelled(ways.with_count(route.values, count))
                     detail = f"Give {route.call[0]} `{given}`."
@@ -147,6 +149,6 @@ class Fix(Modelled):
                 case _:
                     continue
             break
-        if hazard := why_not(self.hazards, program.facts):
+        if hazard := why_not(hazards, program.facts):
             detail, code = hazard, None
         return Remedy(self.title, detail, code, self if self.edit else None)
