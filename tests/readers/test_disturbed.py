@@ -3,6 +3,8 @@
 NSYSAN_FUZZ=N runs N seeds, and NSYSAN_FUZZ_FROM the first of them.
 """
 
+import gzip
+import json
 import random
 import shutil
 import sqlite3
@@ -20,6 +22,7 @@ KERNELS, CALLS, RANGES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNT
 GPU = [KERNELS, *(f"CUPTI_ACTIVITY_KIND_{kind}" for kind in ("MEMCPY", "MEMSET", "GRAPH_TRACE"))]
 HOST = [CALLS, RANGES, "OSRT_API"]
 GROUPS = [[KERNELS], GPU, GPU[1:], [CALLS], [RANGES], [*GPU, CALLS], HOST, GPU + HOST]
+TABLE_OF = {"kernel": KERNELS, "gpu_memcpy": GPU[1], "gpu_memset": GPU[2], "cuda_runtime": CALLS}
 
 
 def shift(rng, first, last):
@@ -62,6 +65,27 @@ def test_a_disturbed_recording_never_ends_in_a_traceback(recorded, tmp_path, see
         with closing(sqlite3.connect(path)) as db:
             left = [db.execute(f"SELECT * FROM {each}").fetchone() for each in tables(db, GPU)]
         assert not any(left), "It was refused, though it has GPU work."
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 5])
+def test_nor_does_a_disturbed_pytorch_trace(recorded, tmp_path, seed):
+    name = ["baseline.pt.trace", "workers.pt.trace", "marks-v1-loader.pt.trace"][seed % 3]
+    document = json.loads(gzip.decompress(recorded(name).read_bytes()))
+    events = [each for each in document["traceEvents"] if each["ph"] == "X"]
+    with closing(sqlite3.connect(times := tmp_path / "times")) as db, db:
+        for table in [*TABLE_OF.values(), RANGES]:
+            db.execute(f"CREATE TABLE {table} (start, end, event)")
+        for at, each in enumerate(events):
+            table, time = TABLE_OF.get(each.get("cat"), RANGES), round(each["ts"] * 1000)
+            db.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", (time, time, at))
+    disturb(times, random.Random(seed))
+    with closing(sqlite3.connect(times)) as db:
+        left = [
+            row for each in tables(db, GPU + HOST) for row in db.execute(f"SELECT * FROM {each}")
+        ]
+    kept = [events[at] | {"ts": start / 1000} for start, _, at in left]
+    (path := tmp_path / "trace.json").write_text(json.dumps(document | {"traceEvents": kept}))
+    assert analyse(path) or not any(each.get("cat") == "kernel" for each in kept)
 
 
 def test_a_replay_copes_with_kernels_that_end_before_their_launch(trace):
