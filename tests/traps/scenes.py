@@ -633,6 +633,7 @@ def growing_cache(loop, n, hit):
 
 by_grid("attention_few_blocks", FLASH)
 by_grid("scan_few_blocks", "void at::native::tensor_kernel_scan_outer_dim<float, std::plus>(T)")
+by_grid("batch_norm_few_blocks", "void at::native::batch_norm_backward_kernel<float>(T)")
 by_grid("few_blocks", "my_reduction")
 
 

@@ -86,6 +86,16 @@ TRAPS = (
         lambda t: _few_blocks(t, "tensor_kernel_scan|gatherTopK|[sS]ort"),
     ),
     Trap(
+        "batch_norm_few_blocks",
+        "batch norm with one block for each channel, which are too few to fill the GPU",
+        "Put the channels last",
+        "With `model.to(memory_format=torch.channels_last)` its kernels share out the positions "
+        "too. A larger batch adds no blocks.",
+        (KERNELS,),
+        lambda t: _few_blocks(t, "batch_norm_(backward|collect_statistics)_kernel|bn_[fb]w_.*1C11"),
+        numerics="Rounding changes.",
+    ),
+    Trap(
         "few_blocks",
         "kernels whose grid has too few blocks to fill the GPU, so that most of its "
         "multiprocessors (SMs) are idle",
