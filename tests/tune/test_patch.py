@@ -198,6 +198,12 @@ def test_a_library_that_runs_the_loop_is_given_its_option(call, via, option):
     assert patched(text % "", "mixed_precision", via=[via], regions=[]) == text % option
 
 
+def test_only_the_metrics_that_check_their_arguments_are_told_not_to():
+    text = "import torchmetrics as t\nt.MetricCollection([t.Accuracy(**task%s), t.MeanMetric()])"
+    after = patched(text % "", "remove_sync", checked_metrics=["MulticlassAccuracy"])
+    assert after == text % ", validate_args=False"
+
+
 def test_a_hazard_does_not_hold_against_the_programs_own_option():
     facts = {"switches": ["--channels-last"], "uses": ["flat_weights"]}
     own = draft("opt = Adam()", "channels_last", **facts)

@@ -41,14 +41,16 @@ class PatchDraft:
     def by_hand(self, where: str, text: str) -> None:
         self.changes.append(KeptEdit(self.fix, where, text, False))
 
-    def set(self, path: str, call: cst.Call, values: Mapping[str, object]) -> None:
+    def set(
+        self, path: str, call: cst.Call, values: Mapping[str, object], *, merge: bool = True
+    ) -> None:
         source = self.sources[path]
         given = {name: source.text(each) for name in values if (each := keyword(call, name))}
         values = {n: v for n, v in values.items() if given.get(n) != spelled({n: v})[len(n) + 1 :]}
         if values:
             instead = "".join(f", in place of {given[name]}" for name in values if name in given)
             line = Line(path, source.lines(call)[0])
-            self.at(line, f"{spelled(values)}{instead}.").set_keywords(call, values)
+            self.at(line, f"{spelled(values)}{instead}.").set_keywords(call, values, merge=merge)
 
     def need_helper(self, path: str, name: str) -> None:
         """It comes in a new file beside `path`."""

@@ -194,7 +194,8 @@ class Patch:
             where = location(Line(path, self._sources[path].lines(call)[0]))
             raise Unfit(f"The call at {where} sets its own `{given[0]}`.")
         also = {key: value for key, value in edit.if_given.items() if keyword(call, key)}
-        self._draft.set(path, call, {**edit.values, **also})
+        # A mapping seldom holds a library's rare option, and a trial would crash on it.
+        self._draft.set(path, call, {**edit.values, **also}, merge=isinstance(edit.target, Callee))
 
     def _insert(self, edit: routes.Insert) -> None:
         facts = self._facts

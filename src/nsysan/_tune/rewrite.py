@@ -33,8 +33,9 @@ class Rewrite(cst.CSTTransformer):
         self._removed: set[cst.CSTNode] = set()
         self._regrouped: dict[cst.CSTNode, tuple[Sequence[cst.CSTNode], Regroup]] = {}
 
-    def set_keywords(self, call: cst.Call, values: Mapping[str, object]) -> None:
-        self._changes[call] += [partial(_with_keyword, *item) for item in values.items()]
+    def set_keywords(self, call: cst.Call, values: Mapping[str, object], *, merge: bool) -> None:
+        """`merge`: into a `**mapping` of the call, which may hold these names too."""
+        self._changes[call] += [partial(_with_keyword, *item, merge) for item in values.items()]
 
     def replace(self, node: cst.CSTNode, code: str) -> None:
         """`{}` stands for the node."""
@@ -115,12 +116,11 @@ class Rewrite(cst.CSTTransformer):
         return updated_node.with_changes(body=[each for group in groups.values() for each in group])
 
 
-def _with_keyword(name: str, value: object, call: cst.Call) -> cst.CSTNode:
+def _with_keyword(name: str, value: object, merge: bool, call: cst.Call) -> cst.CSTNode:
     new, args = cst.parse_expression(literal(value)), list(call.args)
     if (given := keyword(call, name)) is not None:
         return call.with_deep_changes(next(a for a in args if a.value is given), value=new)
-    if spread := [each for each in args if each.star == "**"]:
-        # The mapping may hold this name too, and a call must not get one twice.
+    if spread := [each for each in args if each.star == "**" and merge]:
         mapping = spread[-1].value
         items = mapping.elements if isinstance(mapping, cst.Dict) else None
         item = cst.DictElement(cst.SimpleString(literal(name)), new)
