@@ -56,8 +56,10 @@ def _drop_strays(events: Events) -> None:
     """A wild clock value in a range or an OS call costs that event, not the trace."""
     dropped = 0
     for name, spans in events.host_tables().items():
+        if spans is events.calls:
+            continue
         stray = (spans.start < -MAX_SPAN_NS) | (np.maximum(spans.start, spans.end) > MAX_SPAN_NS)
-        if stray.any() and spans is not events.calls:
+        if stray.any():
             dropped += int(stray.sum())
             setattr(events, name, spans[~stray])
     if dropped:
