@@ -84,7 +84,16 @@ def run(ask):
 
 @pytest.mark.parametrize(
     "name",
-    ["gpt", "gpt autocast", "gpt compiled", "checkpoint", "reentrant", "resnet", "resnet compiled"],
+    [
+        "gpt",
+        "gpt autocast",
+        "gpt compiled",
+        "checkpoint",
+        "reentrant",
+        "convolves",
+        "resnet",
+        "resnet compiled",
+    ],
 )
 def test_flops_are_those_of_the_closed_form(run, name):
     found = run(name)

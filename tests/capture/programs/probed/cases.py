@@ -179,6 +179,14 @@ def tables():
     return {"losses": train(model, torch.randint(1000, (5, 3)), torch.ones(5).long(), 7)}
 
 
+def convolves():
+    """Strided, transposed and grouped. The first needs no gradient for its input."""
+    layers = nn.Conv2d(3, 8, 3, 2), nn.ConvTranspose2d(8, 8, 2, 2), nn.Conv2d(8, 8, 3, groups=8)
+    model = nn.Sequential(*layers, nn.Flatten())
+    losses = train(model, torch.randn(2, 3, 15, 15), torch.ones(2).long(), 7)
+    return {"losses": losses, "flops": 4 * (2 * 7**2 * 216 + 3 * 7**2 * 256 + 3 * 12**2 * 72)}
+
+
 def generates(loader=DataLoader):
     from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -236,7 +244,7 @@ CASES = {
     "leak": partial(on_gpu, 1, leak=True),
     "history before": partial(on_gpu, 1, own_history="before"),
     "history during": partial(on_gpu, 1, own_history=1),
-    **{each.__name__: each for each in (padded, tables, generates, whole_step, ranks)},
+    **{each.__name__: each for each in (padded, tables, convolves, generates, whole_step, ranks)},
     **{act.__name__: partial(during, act) for act in (*ACTS, recurs, sparse, compiles_call)},
     "lingers": lambda: setattr(work, "_PATIENCE_S", 0.5) or during(lingers),
 }

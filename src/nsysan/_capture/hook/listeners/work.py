@@ -238,9 +238,10 @@ class WorkFinder:
     def _fetched_tokens(self) -> None:
         """They tell more than one step's, unless only the model knows which are padding."""
         probe, census = self._probe, self._census
-        if fetched := [batch for step in self._texts for batch in step]:
+        steps = self._texts[1:]  # The first also fetches what a prefetcher holds ready.
+        if fetched := [batch for step in steps for batch in step]:
             generated = census.decoding.tokens if census else 0
-            text = tokens.each_step(fetched, len(self._texts), generated)
+            text = tokens.each_step(fetched, len(steps), generated)
             if text.tokens is not None or not (probe.text and probe.text.tokens):
                 probe.text = text
             if census and not generated:
@@ -270,7 +271,7 @@ class WorkFinder:
         blocks = self._history.snapshot(reading.device)[0].values()
         lines, lead = allocator.by_line(blocks, self._hook.places), "These lines held most"
         if not self._history.on and self._probe.lines:
-            lines, lead = self._probe.lines, f"At the peak of step {self._census_step}, these did"
+            lines, lead = self._probe.lines, f"{lead} at the peak of step {self._census_step}"
         held = "; ".join(
             f"{_size(each.bytes)} at {each.location}" + (f" (via {each.via})" if each.via else "")
             for each in lines[:5]
