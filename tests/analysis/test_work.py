@@ -78,7 +78,7 @@ def test_padded_job_with_checkpoints_is_told_of_both_before_anything_else(trace,
     code, out, _ = cli("diagnose", job(trace, LORA, warm_up=layers).write())
     words = " ".join(out.split())
     assert code == 0
-    assert "but 79% of the tokens are padding, and checkpointing repeats 25% of the work." in words
+    assert "but 79% of the tokens are padding, and checkpointing takes 25% of kernel time." in words
     assert "5.00 GB at its peak, of 150 GB" in words
     assert words.index("Pad each batch") < words.index("Turn off activation checkpointing")
     assert "`gradient_checkpointing_enable()`" in words

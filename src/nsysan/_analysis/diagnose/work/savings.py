@@ -141,7 +141,7 @@ def _checkpointing(job: _Job) -> _Waste | None:
         title = f"Checkpoint only {percent(1 - max(fits, 0))} of the blocks"
         text = "Call the others without `checkpoint`."
     saving = Saving("no_checkpointing", title, evidence, text, None, _UNKNOWN)
-    return _Waste(share * fits, f"checkpointing repeats {percent(share)} of the work", saving)
+    return _Waste(share * fits, f"checkpointing takes {percent(share)} of kernel time", saving)
 
 
 def _dense_tables(job: _Job) -> _Waste | None:
@@ -160,7 +160,9 @@ def _dense_tables(job: _Job) -> _Waste | None:
         _UNKNOWN,
     )
     share = ns / job.compute_ns
-    return _Waste(share, f"{percent(share)} of the work updates unused rows of embeddings", saving)
+    return _Waste(
+        share, f"{percent(share)} of kernel time updates unused rows of embeddings", saving
+    )
 
 
 def _larger(job: _Job, model: Forecaster, speedup: float, most: int) -> Saving | None:
