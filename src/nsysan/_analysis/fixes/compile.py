@@ -63,7 +63,7 @@ FIX: KernelFix = KernelFix(
         Edits(
             "Compile the model once, before the loop. The first step then takes a minute or so, as "
             "may a new input shape. Checkpoint keys stay as they are. A bare container, such as "
-            "nn.Sequential, first needs `torch._dynamo.config.wrap_top_frame = True`.",
+            "nn.Sequential, needs `torch._dynamo.config.wrap_top_frame = True` under PyTorch 2.11.",
             (STOCK_MODELS, Insert("{model}.compile()")),
         ),
     ),
