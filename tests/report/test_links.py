@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from analysis.test_work import LORA, job, layers
 from report.jobs import MS, US, flickering, session
 from report.links import follow_all
 from report.test_tuning import RESULT
@@ -85,3 +86,18 @@ def test_a_large_trace_keeps_one_of_all_that_its_tables_list(trace, view, tmp_pa
     assert page.shown(".aggregated").count() == 1 and astray == []
     assert {"rare", "seldom"} <= {visit["says"] for visit in visits}
     assert "in a helper <small>not on the timeline" in everything_in(tmp_path / "page.html")
+
+
+def test_memory_layers_and_less_work_are_reached_from_the_first_screen(trace, cli, view, tmp_path):
+    path = job(trace, LORA, warm_up=layers).write()
+    nsysan.report(path, output=tmp_path / "page.html")
+    page = view(tmp_path / "page.html")
+    assert "5.00 GB at its peak" in page.text(".budget") and "tokens/s" in page.text(".speed")
+    visits, astray = follow_all(page)
+    assert astray == [] and {"memory", "work", "layers", "savings"} <= {
+        v["focused"] for v in visits
+    }
+    (padding,) = [visit for visit in visits if visit["says"].startswith("Pad each batch")]
+    assert padding["focused"].startswith("fix-")
+    said = cli("diagnose", path, "--markdown").out
+    assert "**Memory:** 5.00 GB" in said and "#### Pad each batch" in said

@@ -77,6 +77,15 @@ def of_opportunities(found: list[Opportunity]) -> Iterator[Row]:
         yield Row(each.title, "predicted", speed.expected, each.gain, span, note, instead, each.id)
 
 
+def of_savings(diagnosis: Diagnosis) -> Iterator[Row]:
+    """From the speed now. With a larger batch, a step stands for as many samples as today's."""
+    rate = max(diagnosis.trace.steps_per_s or 0, diagnosis.unprofiled_steps_per_s or 0)
+    for each in diagnosis.work.savings:
+        gain, note = each.gain.expected or 1, "changes the recipe" * bool(each.recipe)
+        span, rate = (rate * (each.gain.low or gain), rate * (each.gain.high or gain)), rate * gain
+        yield Row(each.title, "predicted", rate, gain, span, note, opens=each.id)
+
+
 def of_tuning(result: Tuning) -> Iterator[Row]:
     for rung in result.rungs:
         spread = f", {rate_range(rung.low, rung.high)}" if rung.low and rung.high else ""

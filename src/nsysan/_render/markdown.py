@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from nsysan._base.units import duration, percent
 from nsysan._model.events import Notice
-from nsysan._render import changes, kernel_phrases, ladder, phrases
+from nsysan._render import changes, kernel_phrases, ladder, phrases, work_phrases
 from nsysan._render.console import printable
 from nsysan._results.advice import Advice, Opportunity
 from nsysan._results.comparison import Comparison
@@ -30,6 +30,7 @@ def diagnosis(result: Diagnosis) -> str:
         ]
         header = [f"GPU {device.device}", "a step" if device.step_count else "time", "share", ""]
         blocks.append(_table(header, rows))
+    blocks += _savings(result) if result._less_work_leads() else []
     groups, small = phrases.grouped(result.findings)
     for number, group in enumerate(groups, 1):
         blocks += _findings(f"{number}. {phrases.heading(group, len(result.devices) > 1)}", group)
@@ -40,6 +41,12 @@ def diagnosis(result: Diagnosis) -> str:
         blocks += [_advice(row.advice) for row in plan if row.advice]
     if result.compute:
         blocks.append(f"**Kernels:** {_text(kernel_phrases.compute_line(result))}")
+    measured = {
+        "Memory": work_phrases.memory_line(result.memory),
+        "Work": work_phrases.work_line(result.work),
+    }
+    blocks += [f"**{name}:** {_text(line)}" for name, line in measured.items() if line]
+    blocks += [] if result._less_work_leads() else _savings(result)
     blocks += _opportunities(kernel_phrases.beyond_plan(result))
     if result.verdict in NO_FINDING and result.top_kernels:
         steps, each = result.devices[0].step_count, " a step" * bool(result.devices[0].step_count)
@@ -75,6 +82,17 @@ def _findings(heading: str, group: list[Finding]) -> list[str]:
         "\n".join(f"- {_text(line)}" for line in lines),
         *map(_advice, advice),
     ]
+
+
+def _savings(result: Diagnosis) -> list[str]:
+    blocks = []
+    for each in result.work.savings:
+        blocks += [
+            f"#### {_text(each.title)}: {work_phrases.gain(each)} the samples/s",
+            f"- {_text(each.evidence)}",
+            f"**Try:** {_text(each.text)} {_text(work_phrases.recipe(each))}",
+        ]
+    return blocks
 
 
 def _opportunities(found: list[Opportunity]) -> list[str]:

@@ -29,7 +29,7 @@ def work_line(work: UsefulWork) -> str | None:
     if work.padding_share:
         said.append(f"{percent(work.padding_share)} padding")
     if work.recompute_share:
-        said.append(f"{percent(work.recompute_share)} recomputed")
+        said.append(f"{percent(work.recompute_share)} of FLOPs recomputed")
     if work.flops_per_step:
         said.append(f"{flops(work.flops_per_step)} a step")
     if work.mfu:

@@ -7,6 +7,7 @@ from nsysan._analysis.fixes.registry import FIXES
 from nsysan._model.causes import Cause
 from nsysan._results.base import Budget
 from nsysan._results.comparison import Run
+from nsysan._results.diagnosis import Diagnosis
 from nsysan._results.ranks import Rank, Ranks
 
 
@@ -31,13 +32,6 @@ _NO_FINDING = {
 LABELS = {tone: meaning.label for tone, meaning in TONES.items()}
 WORKING = ("compute", "communication", "copy")
 
-SECTIONS = {
-    "timeline": "Timeline",
-    "kernels": "Kernels",
-    "causes": "Lost time",
-    "ranges": "Ranges",
-    "gaps": "Gaps",
-}
 STEP_SOURCES = {
     "hook": "marked by nsysan profile",
     "ranges": "found from repeating ranges",
@@ -50,6 +44,13 @@ CLOCKS = {
     "steps": "The ranks' clocks were aligned by their steps.",
     "unaligned": "The ranks' clocks could not be aligned.",
 }
+
+
+def sections(diagnosis: Diagnosis) -> dict[str, str]:
+    """The places that a run's contents lead to."""
+    own = {"memory": diagnosis.memory.peak_bytes, "layers": diagnosis.work.modules}
+    found = {"timeline": "Timeline"} | {at: at.capitalize() for at in own if own[at]}
+    return found | {"kernels": "Kernels", "causes": "Lost time", "ranges": "Ranges", "gaps": "Gaps"}
 
 
 def verdict(id_: str) -> str:

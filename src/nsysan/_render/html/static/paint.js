@@ -11,7 +11,8 @@ const ruler = Object.assign(document.createElement("canvas").getContext("2d"), {
 function cutToFit(text, room) {
   const width = ruler.measureText(text).width;
   if (width <= room) return text;
-  const kept = Math.floor((text.length * room) / width) - 2;
+  let kept = Math.floor((text.length * room) / width) - 2;
+  while (kept >= 3 && ruler.measureText(`${text.slice(0, kept)}…`).width > room) kept--;
   return kept >= 3 ? `${text.slice(0, kept)}…` : "";
 }
 
