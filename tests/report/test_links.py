@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from analysis.test_work import LORA, job, layers
+from analysis.test_work import LORA, job, launch, layers
 from report.jobs import MS, US, flickering, session
 from report.links import follow_all
 from report.test_tuning import RESULT
@@ -101,3 +101,12 @@ def test_memory_layers_and_less_work_are_reached_from_the_first_screen(trace, cl
     assert padding["focused"].startswith("fix-")
     said = cli("diagnose", path, "--markdown").out
     assert "**Memory:** 5.00 GB" in said and "#### Pad each batch" in said
+
+
+def test_a_trap_in_the_plans_card_leads_to_its_advice(trace, tmp_path):
+    slow = "cutlass_75_tensorop_bf16_s1688gemm_bf16_128x128_tn_align1"
+    path = job(trace, None, lambda loop: (launch(loop, 200), launch(loop, 196, slow))).write()
+    (trap,) = [each for each in nsysan.open(path).diagnose().opportunities if not each.advice.fix]
+    nsysan.report(path, output=tmp_path / "page.html")
+    text = everything_in(tmp_path / "page.html")
+    assert f'data-at="fix-{trap.id}"' in text and f'data-place="fix-{trap.id}"' in text

@@ -79,11 +79,12 @@ def of_opportunities(found: list[Opportunity]) -> Iterator[Row]:
 
 def of_savings(diagnosis: Diagnosis) -> Iterator[Row]:
     """From the speed now. With a larger batch, a step stands for as many samples as today's."""
-    rate = max(diagnosis.trace.steps_per_s or 0, diagnosis.unprofiled_steps_per_s or 0)
+    rate = low = high = max(diagnosis.trace.steps_per_s or 0, diagnosis.unprofiled_steps_per_s or 0)
     for each in diagnosis.work.savings:
         gain, note = each.gain.expected or 1, "changes the recipe" * bool(each.recipe)
-        span, rate = (rate * (each.gain.low or gain), rate * (each.gain.high or gain)), rate * gain
-        yield Row(each.title, "predicted", rate, gain, span, note, opens=each.id)
+        rate *= gain
+        low, high = low * (each.gain.low or gain), high * (each.gain.high or gain)
+        yield Row(each.title, "predicted", rate, gain, (low, high), note, opens=each.id)
 
 
 def of_tuning(result: Tuning) -> Iterator[Row]:

@@ -67,7 +67,11 @@ def told(group: list[Finding]) -> tuple[str, list[str], list[str], list[Advice]]
 
 
 def window(of: Window) -> str:
-    kind = {"steps": "the steps", "gpu": "first to last GPU operation", "range": "as given"}
+    kind = {
+        "steps": "the steps",
+        "gpu": "first to last GPU operation",
+        "range": "a part of the trace",
+    }
     text = f"Window: {kind[of.kind]}, {instant(of.start_ns)} to {instant(of.end_ns)}"
     if of.steps_left_out:
         text += f"; start-up and {plural(of.steps_left_out, 'slow first step')} left out"
@@ -88,7 +92,9 @@ def direction(group: CopyGroup) -> str:
 
 
 def bandwidth(group: CopyGroup) -> str:
-    return f"{figure(group.bytes_per_s / 1e9)} GB/s" if group.bytes_per_s else UNKNOWN
+    if not (speed := group.bytes_per_s):
+        return UNKNOWN
+    return f"{figure(speed / 1e9)} GB/s" if speed >= 1e8 else f"{size(speed)}/s"
 
 
 def hidden(hidden_ns: int, total_ns: int) -> str:
