@@ -4,6 +4,7 @@ import copy
 import random
 from types import SimpleNamespace
 
+import numpy
 import pytest
 import torch
 from support import graphs
@@ -173,12 +174,29 @@ def test_a_data_set_on_the_device_gives_the_loaders_own_batches(device, monkeypa
     assert len(read) == 22 + 3 * 8
 
 
-def test_a_data_set_that_is_changed_is_read_again():
+@pytest.mark.parametrize("rows", [slice(None), 1])
+def test_a_data_set_that_is_changed_is_read_again(rows):
     def change(data, epoch):
-        data.tensors[0].mul_(1 + epoch)
+        data.tensors[0][rows] *= 1 + epoch
 
     held = epochs(lambda loader: on_device(loader, "cpu"), change)
     torch.testing.assert_close(held, epochs(lambda loader: loader, change), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("labels", [list(range(300)), numpy.arange(300)])
+def test_one_new_label_is_noticed(labels):
+    class Data:
+        def __len__(self):
+            return len(self.labels)
+
+        def __getitem__(self, index):
+            return self.labels[index]
+
+    (data := Data()).labels = labels
+    loader = DataLoader(torch.utils.data.Subset(data, range(300)), 4)
+    assert on_device(loader, "cpu") is on_device(loader, "cpu") is not loader
+    labels[1] = 7
+    assert on_device(loader, "cpu") is loader
 
 
 @pytest.mark.parametrize("sample", [lambda n: torch.rand(2), lambda n: (n, f"name {n}")])

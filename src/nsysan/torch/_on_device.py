@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,14 +12,15 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 from nsysan.torch._nested import map_tensors
 
 _PROBED = 8  # samples, before each epoch
+_DEPTH, _MOST_BYTES = 4, 1 << 25  # of an array, beyond which only some of its rows are summed
 _HELD: WeakKeyDictionary[DataLoader[Any], Any] = WeakKeyDictionary()
 
 
 def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
     """The batches of `loader`, in its own order, from a copy of its data set on `device`.
 
-    The data set is read once. Each call reads a few samples again: if they have changed, as under
-    random augmentation, this gives back `loader` itself from then on.
+    The data set is read once. Each call looks at its attributes and reads a few samples again: if
+    either have changed, as under random augmentation, this gives `loader` itself from then on.
     """
     if loader not in _HELD and loader.collate_fn is default_collate:
         _HELD[loader] = DataLoader(
@@ -39,6 +41,7 @@ class _Stack(Dataset[Any]):
         self._device, self._length = device, len(dataset)
         whole = default_collate([dataset[index] for index in range(self._length)])
         self._whole = map_tensors(whole, lambda tensor: tensor.to(device))
+        self._state = _state(dataset)
 
     def __len__(self) -> int:
         return self._length
@@ -48,7 +51,7 @@ class _Stack(Dataset[Any]):
         return map_tensors(self._whole, lambda tensor: tensor[chosen])
 
     def equals(self, dataset: Any) -> bool:
-        if len(dataset) != self._length:
+        if len(dataset) != self._length or _state(dataset) != self._state:
             return False
         some = list(range(0, self._length, self._length // _PROBED + 1))
         held, now = self.__getitems__(some), default_collate([dataset[index] for index in some])
@@ -57,3 +60,16 @@ class _Stack(Dataset[Any]):
         except (AssertionError, TypeError):  # the second for what is no tensor, such as a name
             return False
         return True
+
+
+def _state(value: Any, depth: int = _DEPTH) -> object:
+    """Enough to notice one new label."""
+    if isinstance(value, torch.Tensor):
+        return value.data_ptr(), value._version
+    if type(value).__name__ == "ndarray" and value.ndim:
+        return zlib.crc32(value[:: value.nbytes // _MOST_BYTES + 1].tobytes())
+    parts = value if isinstance(value, (dict, list, tuple)) else getattr(value, "__dict__", None)
+    if not (parts and depth):
+        return value if isinstance(value, (int, float, str)) else id(value)
+    items = list(parts.values() if isinstance(parts, dict) else parts)
+    return [*map(id, items)] if len(items) > 100 else [_state(each, depth - 1) for each in items]
