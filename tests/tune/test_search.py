@@ -126,6 +126,16 @@ def test_gains_that_only_come_together_are_found_and_what_adds_nothing_goes(tmp_
     assert idle == {"mixed_precision", "channels_last"}
 
 
+def test_workers_that_lose_keep_no_other_fix_from_its_trial(tmp_path):
+    def step(choice):
+        return 60 if "tf32" in ids(choice) else 90, 80 if choice.count else 10
+
+    machine = fed(Machine(tmp_path, step, set()))
+    time, machine.most_workers = machine.time, lambda: 1
+    machine.time = lambda choice: replace(time(choice), supply=choice.count and 100)
+    assert kept(tuned(machine, ["tf32"])) == [[], ["tf32"]]
+
+
 def test_small_losses_do_not_add_up_as_fixes_are_dropped(tmp_path):
     def step(choice):
         return (50 if "pinned_async_copy" in ids(choice) else 100) / 1.015 ** len(ids(choice)), 0

@@ -156,12 +156,9 @@ class Search:
     def _bundle(self, *, slow_start: bool) -> dict[str, int]:
         """Some gains only come together: a faster step needs a faster loader, and the reverse."""
         job, likely = self.standing, [fix.id for fix in self.allowed if fix.likely]
-        failed = {
-            id_
-            for each in self.attempts
-            if each.failed and not each.bundled
-            for id_ in each.added.values
-        }
+        alone = (each for each in self.attempts if not (each.bundled or each.kept))
+        lost = (e for e in alone if e.failed or (e.added.count and (e.gain or 0) < 1))
+        failed = {id_ for each in lost for id_ in each.added.values}
         ahead = replace(job, named={*job.named, *likely}, pending=())
         choice = self.best
         for fix in self.allowed:
@@ -220,7 +217,10 @@ class Search:
             attempt.predicted = self.profile.predict(attempt.choice) if self.profile else None
             self._take_turns(attempt)
             run = self.runs[attempt.choice][-1]
-            if not attempt.kept and run.supply and run.waiting > job.run.waiting + _HUNGRIER:
+            # New workers may themselves be what it waits for.
+            is_model = not any(FIXES[id_].relieves == "loader" for id_ in change)
+            is_hungrier = run.supply and run.waiting > job.run.waiting + _HUNGRIER
+            if is_model and is_hungrier and not attempt.kept:
                 self._underfed = self.best
         except (RunFailed, Unfit) as failure:
             attempt.failed = True
