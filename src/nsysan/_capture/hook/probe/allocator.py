@@ -39,11 +39,6 @@ def read(torch: Any) -> Reading | None:
     return found if found.peak else None
 
 
-def peak(torch: Any) -> int | None:
-    reading = read(torch)
-    return reading.peak if reading else None
-
-
 class History:
     """The allocator's record of who asked for each block. The program's own use comes first."""
 
