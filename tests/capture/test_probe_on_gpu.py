@@ -12,13 +12,6 @@ pytestmark = pytest.mark.gpu
 MODELS = PROGRAMS / "probed" / "models.py"
 OPTIONS = ("--python", sys.executable, "--steps", "4")
 JOBS = [("gpt", "8"), ("resnet", "32"), ("mlp", "4096")]
-# Leaves 12 GB, so that a job soon finds the limit.
-BALLAST = """
-import sys, torch
-held = torch.empty(max(torch.cuda.mem_get_info()[0] - 12 * 10**9, 1), dtype=torch.int8, device=0)
-print(flush=True)
-sys.stdin.read()
-"""
 
 
 @pytest.fixture
@@ -29,14 +22,6 @@ def diagnose(start):
         return nsysan.open(run.folder / f"{script.stem}.sqlite").diagnose(), run.out
 
     return diagnose
-
-
-@pytest.fixture
-def small_gpu():
-    pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", BALLAST], stdin=pipe, stdout=pipe) as ballast:
-        assert ballast.stdout.readline()
-        yield
 
 
 @pytest.mark.parametrize("job", [*JOBS, *((*job, "compile") for job in JOBS[:2])])
@@ -53,18 +38,18 @@ def test_peak_and_flops(diagnose, job):
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_largest_batch_runs_and_is_within_a_fifth_of_the_true_one(small_gpu, diagnose, job):
+def test_largest_batch_runs_and_is_within_a_fifth_of_the_true_one(diagnose, job):
     def alone(batch):
-        command = [sys.executable, MODELS, job[0], str(batch)]
+        command = [sys.executable, MODELS, job[0], str(batch), "small"]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
-    largest = diagnose(MODELS, *job)[0].memory.largest_batch
+    largest = diagnose(MODELS, *job, "small")[0].memory.largest_batch
     assert alone(largest).returncode == 0
     assert "OutOfMemoryError" in alone(int(largest / 0.8) + 1).stderr
 
 
-def test_running_out_of_memory_names_the_models_lines(small_gpu, profile):
-    run = profile(*OPTIONS, MODELS, "--", "gpt", "2048")
+def test_running_out_of_memory_names_the_models_lines(profile):
+    run = profile(*OPTIONS, MODELS, "--", "gpt", "2048", "small")
     assert "GB at models.py:" in " ".join(run.err.split())
 
 

@@ -11,7 +11,7 @@ import torch
 from support import graphs
 
 from nsysan._analysis.fixes.fix import Unfit
-from nsysan._capture.hook.facts import Facts, Line, ModelFacts, Region, Upload
+from nsysan._capture.hook.facts import Facts, Line, ModelFacts, OptimizerFacts, Region, Upload
 from nsysan._tune import helpers
 from nsysan._tune.choice import Choice
 from nsysan._tune.patch import Patch
@@ -42,6 +42,7 @@ def patched(text, *fixes, **more):
         ],
         forwards=lines("def forward"),
         models=[ModelFacts("model", None)],
+        optimizers=[OptimizerFacts("Adam", True)] * ("optimizer.step(" in text),
         **{"cuda": True, "ampere": True, "has_losses": True} | more,
     )
     diff, _ = Patch(facts, Sources(), Choice().plus(dict.fromkeys(fixes, 1))).diff()
@@ -163,9 +164,55 @@ def test_passes_that_accumulate_are_replayed_and_train_the_same(capsys, monkeypa
     assert "zero_grad(set_to_none=False)" in text and graphs.Graph.replays > 15
 
 
+BY_HAND = """
+def train(recurs):
+    if recurs:
+        state = torch.zeros(1)
+    for x, _ in data[:5] * 6:
+        model.zero_grad()
+        noise = torch.tensor([random.gauss(0, 1)])
+        if recurs:
+            state = state.detach() + 1
+            out = model(x + noise) * state
+        else:
+            out = model(x + noise)
+        loss = out.square().mean()
+        loss.backward()
+        for weight in model.parameters():
+            weight.data.add_(weight.grad, alpha=-1e-4)
+        print(loss.item())
+import random
+random.seed(0)
+train(True), train(False)
+"""
+WHOLE = """
+x = data[0][0]
+for n in range(30):
+    optimizer.zero_grad()
+    loss = model(x).square().mean()
+    loss.backward()
+    optimizer.step()
+    print(round(loss.item(), 4))
+"""
+
+
+@pytest.mark.parametrize("text", [BY_HAND, WHOLE], ids=["by hand", "on all of the data"])
+def test_steps_of_other_forms_are_replayed_and_train_the_same(text, capsys, monkeypatch):
+    plain = printed(SET_UP + text, capsys)
+    graphs.emulate(monkeypatch)
+    assert printed(patched(SET_UP + text, "cuda_graph"), capsys) == plain
+    assert graphs.Graph.replays > 20
+
+
+def test_what_a_model_makes_from_an_upload_stays_behind_the_update():
+    text = loop(PASSES + "optimizer.step(); z = other(y.to(device)); " + PASSES + UPDATE)
+    assert "optimizer.step()\n    z = other(" in patched(text, "cuda_graph").partition("\nfor ")[0]
+
+
 @pytest.mark.parametrize(
     ("body", "why"),
     [
+        (PASSES + "if clips: norm = clip(model); " + UPDATE + "shown = norm", "to the next"),
         (PASSES + "if n > 9: model.weight.data.mul_(2); " + UPDATE, "from one step to the next"),
         (PASSES + "other.step(); other.zero_grad(); " + EVERY_OTHER, "others in only some"),
         (PASSES + "if loss.isnan(): continue; " + UPDATE, "left early"),

@@ -31,7 +31,7 @@ FEEDING = {"loader_workers", "pinned_async_copy", "copy_stream"}
 class Machine:
     """Stands in for Trials. `step` gives the ms of work and of waiting for a batch."""
 
-    ceiling = None
+    ceiling, is_late = None, False
 
     def __init__(self, folder, step, named=FEEDING, noise=lambda run: 1, budget=50):
         (folder / "train.py").write_text(SCRIPT)
@@ -124,6 +124,21 @@ def test_gains_that_only_come_together_are_found_and_what_adds_nothing_goes(tmp_
     assert rungs[1].parts == pytest.approx(dict.fromkeys(needed, 4))
     idle = {rung.fixes[0] for rung in rungs if "adds nothing" in rung.reason}
     assert idle == {"mixed_precision", "channels_last"}
+
+
+@pytest.mark.parametrize(("predicted", "tried"), [(26, False), (30, True)])
+def test_a_search_that_is_late_tries_only_what_promises_much(tmp_path, predicted, tried):
+    machine = Machine(tmp_path, lambda choice: (40 if ids(choice) else 100, 0), set())
+    machine.is_late = True
+    machine.profile = lambda *_: SimpleNamespace(
+        named={"copy_stream"} if len(machine.timed) > 1 else set(),
+        planned=set(),
+        ceiling=None,
+        predict=lambda _: predicted,
+    )
+    search = tuned(machine, ["tf32"])
+    assert ids(search.best) == {"pinned_async_copy", "tf32"}
+    assert any("copy_stream" in ids(each) for each in machine.timed) == tried
 
 
 def test_workers_that_lose_keep_no_other_fix_from_its_trial(tmp_path):

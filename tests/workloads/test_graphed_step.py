@@ -174,6 +174,19 @@ def test_a_data_set_on_the_device_gives_the_loaders_own_batches(device, monkeypa
     assert len(read) == 22 + 3 * 8
 
 
+def test_a_sampler_of_the_programs_own_is_not_read_ahead():
+    seen = []
+
+    class Hardest(torch.utils.data.Sampler):
+        def __iter__(self):
+            return (len(seen) for _ in range(5))
+
+    loader = DataLoader(TensorDataset(torch.arange(9)), sampler=Hardest())
+    for (batch,) in on_device(loader, "cpu"):
+        seen.append(int(batch))
+    assert seen == [0, 1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("rows", [slice(None), 1])
 def test_a_data_set_that_is_changed_is_read_again(rows):
     def change(data, epoch):

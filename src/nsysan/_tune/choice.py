@@ -30,6 +30,10 @@ class Choice:
     def changes_numerics(self) -> bool:
         return any(fix.numerics for fix in self.fixes)
 
+    @property
+    def starts_slowly(self) -> bool:
+        return any(fix.slow_start for fix in self.fixes)
+
     def plus(self, values: Mapping[str, int]) -> "Choice":
         both = {**self.values, **values}
         gone = {each for id_ in both for each in (FIXES[id_].includes, *FIXES[id_].replaces)}

@@ -14,7 +14,7 @@ _NEEDED = 1.1  # One run is enough to show so much.
 
 
 def trim(search: Search) -> None:
-    """Run without each fix that came in a bundle, the boldest first."""
+    """Run without each fix that came in a bundle, the boldest first, while there is time."""
     bundled = {fix for each in _kept(search) if each.bundled for fix in each.added.fixes}
     parts: dict[str, float] = {}
     # Each against the fastest, so that small losses cannot add up.
@@ -22,6 +22,8 @@ def trim(search: Search) -> None:
     for fix in reversed(search.best.fixes):
         if fix not in bundled or _is_vouched_for(search, fix) or len(search.best.items) == 1:
             continue
+        if search.trials.is_late:
+            return
         whole, lean = search.best, search.best.minus(fix.id)
         with suppress(RunFailed, Unfit):
             while len(runs := search.runs[lean]) < 2 and (
@@ -44,7 +46,7 @@ def trim(search: Search) -> None:
 def count_pauses(search: Search) -> float | None:
     """The gain with validation and sampling, which may be slower in a compiled model."""
     trials, kept = search.trials, _kept(search)
-    at = next((n for n, e in enumerate(kept) if any(f.slow_start for f in e.added.fixes)), None)
+    at = next((n for n, e in enumerate(kept) if e.added.starts_slowly), None)
     if at is None or not trials.facts.trains or "evaluates" not in trials.facts.uses:
         return None
     try:  # The first pass of a compiled model compiles.
@@ -109,7 +111,7 @@ def _is_vouched_for(search: Search, fix: Fix) -> bool:
         return True
     if profile and profile.planned & {fix.id, *fix.replaces}:
         return True
-    compiles = any(each.slow_start for each in fixes if each is not fix)
+    compiles = search.best.minus(fix.id).starts_slowly
     return bool(profile and compiles and fix.changes_graphs and fix.id in profile.named)
 
 

@@ -194,8 +194,9 @@ class Patch:
             where = location(Line(path, self._sources[path].lines(call)[0]))
             raise Unfit(f"The call at {where} sets its own `{given[0]}`.")
         also = {key: value for key, value in edit.if_given.items() if keyword(call, key)}
+        values = {**edit.values, **edit.measured(self._facts), **also}
         # A mapping seldom holds a library's rare option, and a trial would crash on it.
-        self._draft.set(path, call, {**edit.values, **also}, merge=isinstance(edit.target, Callee))
+        self._draft.set(path, call, values, merge=isinstance(edit.target, Callee))
 
     def _insert(self, edit: routes.Insert) -> None:
         facts = self._facts

@@ -18,7 +18,7 @@ from nsysan._tune.runs import RunFailed
 from nsysan._tune.trials import Trials
 
 _ROUNDS, _TURNS, _RAISES = 3, 4, 2
-_HOPELESS = 0.6
+_HOPELESS, _WORTH_WAITING = 0.6, 1.1
 _HUNGRIER = 0.15  # of the time, spent on fetching
 
 
@@ -77,7 +77,8 @@ class Search:
                 if not (change := next((c for c in changes if c.keys() not in done), None)):
                     break
                 done.append(set(change))
-                self._try(change)
+                if not self.trials.is_late or self._is_worth_the_wait(change):
+                    self._try(change)
             if self.best == before:
                 break
             self.look()  # the bottleneck has moved
@@ -171,6 +172,12 @@ class Search:
         if slow_start and not any(FIXES[id_].slow_start for id_ in new):
             return {}
         return {id_: new[id_] for id_ in choice.values if id_ in new}
+
+    def _is_worth_the_wait(self, change: dict[str, int]) -> bool:
+        """Unless the profile expects little of it, or all of it was in a trial that lost."""
+        if predicted := self.profile and self.profile.predict(self.best.plus(change)):
+            return predicted >= _WORTH_WAITING * self.rate(self.best)
+        return not self.best.items or not change.keys() <= self.tried
 
     def _spent(self) -> set[tuple[str, int]]:
         """A profile cannot show all that a fix gains, so each gets one trial, and more if named."""

@@ -27,6 +27,7 @@ from nsysan._tune.runs import RunFailed, Runner, TimedOut
 from nsysan._tune.source import Sources
 
 MOST_RUNS = 50
+_AIM_S = {False: 180, True: 420}  # by whether a run compiles
 _FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.5, 0.5  # the least that is timed, and skipped
 _PAUSES_S = 15
 # Of the GPU's memory, with batches of one shape and of many.
@@ -53,7 +54,8 @@ class Trials:
         say: Callable[[str], None],
     ) -> None:
         self._runner, self._nsys, self._say = runner, nsys, say
-        self._deadline = time.monotonic() + budget_s
+        self._began = time.monotonic()
+        self._deadline = self._began + budget_s
         self._window = self._base = Order(command=command)
         self.sources = Sources()
         self._right: set[Guess] = set()
@@ -61,6 +63,7 @@ class Trials:
         self._untouched: list[Report] = []
         self._undropped: dict[Choice, Report] = {}
         self._untouched_s = self._latest_s = 0.0  # how long the slowest and the latest run took
+        self._longest_s, self._has_compiled = 0.0, False
         self._records: dict[tuple[Choice, int], RunRecord] = {}
         self.count = 0
         self.warnings: list[Notice] = []
@@ -107,6 +110,14 @@ class Trials:
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0)
 
+    @property
+    def is_late(self) -> bool:
+        """Whether one more run would leave too little for a last profile and the rehearsal."""
+        # The rehearsal compiles anew, and a profile takes about as long as two runs.
+        needed = 2 * self._longest_s + self._untouched_s + 2 * self._latest_s
+        aim = _AIM_S[self._has_compiled or self.facts.compiled]
+        return time.monotonic() + needed > min(self._began + aim, self._deadline)
+
     def patch(self, choice: Choice) -> Patch:
         return Patch(self.facts, self.sources, choice, self._wrong)
 
@@ -114,6 +125,7 @@ class Trials:
         """Raises RunFailed if the run fails, or does other work than the untouched job."""
         patch = self.patch(choice)
         guesses = patch.guesses - self._right
+        self._has_compiled |= choice.starts_slowly
         try:
             report = self._run(choice.title(), patch.order(self._window), self._patience(choice))
             self._judge(report, choice, patch.loader_settings if guesses else {})
@@ -252,6 +264,8 @@ class Trials:
         self._latest_s = time.monotonic() - began
         if math.isinf(patience):
             self._untouched_s = max(self._untouched_s, self._latest_s)
+        else:
+            self._longest_s = max(self._longest_s, self._latest_s)
         self._tell(label, f"{figure(report.rate)} steps/s" if order.seconds else "done", began)
         return report
 
@@ -270,7 +284,7 @@ class Trials:
 
     def _patience(self, choice: Choice) -> float:
         queue_s = 6 * (choice.count or 0) / self._untouched[-1].rate
-        compiles = any(fix.slow_start for fix in choice.fixes) or self.facts.compiled
+        compiles = choice.starts_slowly or self.facts.compiled
         return _PATIENCE * (self._untouched_s + queue_s) + _SLACK_S + _COMPILE_S * compiles
 
     def _tell(self, label: str, outcome: str, began: float) -> None:

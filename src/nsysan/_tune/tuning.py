@@ -149,4 +149,4 @@ def _climb(search: Search) -> tuple[str | None, float | None]:
     except Unsteady as failure:
         search.trials.warnings.append(Notice("unsteady_job", str(failure)))
         return "failed", None
-    return None, whole_gain if any(fix.slow_start for fix in search.best.fixes) else None
+    return None, whole_gain if search.best.starts_slowly else None

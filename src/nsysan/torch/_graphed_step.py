@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from types import MethodType
 from typing import Any
 
@@ -22,7 +23,7 @@ class GraphedStep:
     Every call does the work exactly once. The first `warmup` calls run as they are, the next is
     captured, and later ones only replay it: so the function's Python runs no more, and it must not
     wait for the GPU. A call whose arguments have other shapes or values, such as an epoch's last
-    batch, runs as it is. So does every call without CUDA tensors. Results are detached copies.
+    batch, runs as it is. So does every call on the CPU. Results are detached copies.
     If something that its Python reads changes, it warms up and captures anew. If that Python
     itself changes something or draws random numbers, no graph is kept, and a warning says so.
     """
@@ -64,11 +65,11 @@ class GraphedStep:
         arguments = positional, dict(sorted(keywords.items()))
         layout = map_tensors(arguments, describe), torch.is_autocast_enabled()
         # A graph works on copies, which would get the gradients.
-        fits = tensors and all(each.is_cuda and not each.requires_grad for each in tensors)
-        if not fits or self._effects >= _UNSETTLED:
+        fits = all(each.is_cuda and not each.requires_grad for each in tensors)
+        if not (fits and (tensors or self._reads_the_gpu)) or self._effects >= _UNSETTLED:
             return self._call(arguments)
         self._follow_changes()
-        with torch.cuda.device(tensors[0].device):
+        with torch.cuda.device(tensors[0].device if tensors else None):
             is_warm = self._calls >= self._warmup and self._surroundings and not self._effects
             if self._graph is None and is_warm and layout == self._layout:
                 self._capture(arguments)
@@ -83,6 +84,12 @@ class GraphedStep:
             for index in self._written:
                 tensors[index].copy_(self._inputs[index])
             return map_tensors(self._outputs, torch.clone)
+
+    @cached_property
+    def _reads_the_gpu(self) -> bool:
+        """A step on all of the data needs no arguments."""
+        tensors = Surroundings(self._step).tensors
+        return bool(tensors) and all(each.is_cuda for each in tensors)
 
     def _follow_changes(self) -> None:
         same, around = self._settings.hold(), self._surroundings

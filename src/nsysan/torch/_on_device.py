@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import BatchSampler, DataLoader, Dataset, default_collate
 
 from nsysan.torch._nested import map_tensors
 
 _PROBED = 8  # samples, before each epoch
+_AHEAD = 64  # batches, whose indices go up in one copy
 _DEPTH, _MOST_BYTES = 4, 1 << 25  # of an array, beyond which only some of its rows are summed
 _HELD: WeakKeyDictionary[DataLoader[Any], Any] = WeakKeyDictionary()
 
@@ -25,7 +28,7 @@ def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
     if loader not in _HELD and loader.collate_fn is default_collate:
         _HELD[loader] = DataLoader(
             _Stack(loader.dataset, device),
-            batch_sampler=loader.batch_sampler,
+            batch_sampler=_Rows(loader.batch_sampler, device),
             collate_fn=lambda batch: batch,
             generator=loader.generator,
         )
@@ -36,9 +39,29 @@ def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
     return loader
 
 
+class _Rows:
+    """A sampler's batches of indices, on the device."""
+
+    def __init__(self, batches: Any, device: Any) -> None:
+        self._batches, self._device = batches, device
+        self.batch_size = getattr(batches, "batch_size", None)
+        # A sampler of the program's own may choose by how the training goes.
+        home = type(batches.sampler).__module__ if type(batches) is BatchSampler else ""
+        self._ahead = _AHEAD if home.startswith("torch.") else 1
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        batches = iter(self._batches)
+        while some := [*islice(batches, self._ahead)]:
+            rows = torch.tensor([index for batch in some for index in batch], dtype=torch.long)
+            yield from rows.to(self._device, non_blocking=True).split([*map(len, some)])  # type: ignore[no-untyped-call]
+
+
 class _Stack(Dataset[Any]):
     def __init__(self, dataset: Any, device: Any) -> None:
-        self._device, self._length = device, len(dataset)
+        self._length = len(dataset)
         whole = default_collate([dataset[index] for index in range(self._length)])
         self._whole = map_tensors(whole, lambda tensor: tensor.to(device))
         self._state = _state(dataset)
@@ -46,9 +69,8 @@ class _Stack(Dataset[Any]):
     def __len__(self) -> int:
         return self._length
 
-    def __getitems__(self, indices: list[int]) -> Any:
-        chosen = torch.as_tensor(indices).to(self._device, non_blocking=True)
-        return map_tensors(self._whole, lambda tensor: tensor[chosen])
+    def __getitems__(self, rows: Any) -> Any:
+        return map_tensors(self._whole, lambda tensor: tensor[rows])
 
     def equals(self, dataset: Any) -> bool:
         if len(dataset) != self._length or _state(dataset) != self._state:

@@ -21,7 +21,7 @@ class Surroundings:
     def __init__(self, *roots: object) -> None:
         self._values: list[tuple[Any, object, object]] = []  # a dict, a key, and its value
         self._cells: list[tuple[Any, object]] = []
-        self._tensors: list[torch.Tensor] = []
+        self.tensors: list[torch.Tensor] = []
         self._sized: list[Any] = []
         self._names, self._seen = set(_OF_A_MODULE), dict[int, object]()
         self._holders: list[tuple[Any, set[str]]] = []  # with the names that were followed
@@ -33,7 +33,7 @@ class Surroundings:
                     todo += self._parts(value)
             todo = [part for holder in self._holders for part in self._attributes(*holder)]
         self._state, self._draws = self._read(), _host_draws()
-        self._gradients = [(each, each.grad) for each in self._tensors if each.is_leaf]
+        self._gradients = [(each, each.grad) for each in self.tensors if each.is_leaf]
 
     def hold(self) -> bool:
         return (
@@ -49,13 +49,13 @@ class Surroundings:
         return self.hold() and _host_draws() == self._draws
 
     def _read(self) -> object:
-        memory = [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._tensors]
+        memory = [(tensor.data_ptr(), tensor.requires_grad) for tensor in self.tensors]
         short = (each for each in self._sized if type(each) is list and len(each) <= _MOST_ITEMS)
         return memory, [*map(len, self._sized)], [[*map(id, each)] for each in short]
 
     def _parts(self, value: Any) -> list[object]:
         if isinstance(value, torch.Tensor):
-            self._tensors += [value] * (value.layout == torch.strided)
+            self.tensors += [value] * (value.layout == torch.strided)
         elif isinstance(value, MethodType):
             return [value.__func__, value.__self__]
         elif isinstance(value, partial):

@@ -39,7 +39,8 @@ def _shorten(mix: Mix) -> None:
 
 STOCK_MODELS = Insert("torch._dynamo.config.wrap_top_frame = True", lambda m: m.stock, False)
 REPLICAS = Obstacle(
-    lambda facts: "data_parallel" in facts.uses,
+    # A compiled DataParallel is safe, as it makes its replicas of the model inside.
+    lambda f: "data_parallel" in f.uses and not (f.models and all(m.replicates for m in f.models)),
     "DataParallel's replicas of a compiled model run the original. Use DistributedDataParallel.",
 )
 GENERATES = Obstacle(

@@ -2,7 +2,7 @@
 
 from nsysan._analysis.fixes.kernel_fix import KernelFix
 from nsysan._analysis.fixes.mix import NARROW, Factor, Mix
-from nsysan._analysis.fixes.routes import Edits, Reshape, Words
+from nsysan._analysis.fixes.routes import Edits, Keywords, Named, Reshape, Words
 from nsysan._base.arrays import Array
 from nsysan._model.kernels import Precision, Work
 
@@ -46,6 +46,8 @@ out = torch.nn.functional.scaled_dot_product_attention(
     dropout_p=dropout if model.training else 0.0,  # it does not know of eval()
     scale=scale,  # 1.0 if you do not scale
 )"""
+_LOADED = Named(r".*\bfrom_(pretrained|config)", "attn_implementation")
+_BACKEND = Keywords(_LOADED, {}, if_given={"attn_implementation": "sdpa"})
 FIX: KernelFix = KernelFix(
     id="fused_attention",
     title="Fuse attention",
@@ -61,6 +63,7 @@ FIX: KernelFix = KernelFix(
             _CODE,
             only=("pytorch",),
         ),
+        Edits("", (_BACKEND,), only=("eager_attention",), advised=False),
         Edits("", (Reshape.ATTENTION,), advised=False),
         Words(f"{_TEXT}, such as cuDNN's flash attention."),
     ),

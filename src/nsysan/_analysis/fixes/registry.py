@@ -23,6 +23,7 @@ _IDS = (
     "no_checkpointing",
     "no_sync",
     "bucket_views",
+    "larger_buckets",
     "no_unused_search",
     "cuda_graph",
     "tf32",

@@ -52,6 +52,8 @@ class Keywords(NamedTuple):
     if_given: Mapping[str, object] = {}
     #: A call with one of these is left alone.
     unless_given: tuple[str, ...] = ()
+    #: More values, which only a run can tell.
+    measured: Callable[[Facts], Mapping[str, object]] = lambda _: {}
 
 
 class Insert(NamedTuple):

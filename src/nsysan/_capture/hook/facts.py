@@ -62,6 +62,7 @@ class ModelFacts:
     fixed_shapes: bool = True  # of its inputs
     #: Its forward is torch.nn's own, like a Sequential's, which `.compile()` would pass over.
     stock: bool = False
+    replicates: bool = False  # It is a DataParallel.
 
 
 class OptimizerFacts(NamedTuple):
@@ -92,6 +93,8 @@ class Facts:
     ranks: int = 1
     trains: bool = True
     generates: bool = False
+    #: How many tokens a cache needs room for, if the library can be told that.
+    cache_length: int | None = None
     #: What a step of inference makes: how many, and of what.
     yields: tuple[float, str] | None = None
     has_losses: bool = False  # or, in inference, outputs

@@ -19,6 +19,7 @@ _TRAINING = {
 USES = {
     "accelerate": rb"\bAccelerator\(",
     "changes_data": rb"\bdataset\.\w+(\[.*\])? *[-+*/]?=[^=]|\.set_transform\(",
+    "eager_attention": rb"""\battn_implementation ?= ?["']eager""",
     "evaluates": rb"\.eval\(\)",
     "data_parallel": rb"\bDataParallel\(",
     "flat_weights": rb"\b(save_file|parameters_to_vector)\(",

@@ -40,6 +40,19 @@ def flow(statements: Sequence[Any]) -> Flow:
     return Flow(list(reads), list(writes))
 
 
+def surely_written(node: ast.AST) -> set[str]:
+    """Whichever way its branches go."""
+    match node:
+        case ast.If(_, body, other):
+            one, two = (surely_written(ast.Module(each, [])) for each in (body, other))
+            return one & two
+        case ast.Module(body) | ast.With(_, body):
+            return {name for each in body for name in surely_written(each)}
+        case ast.Assign() | ast.AnnAssign():
+            return {name for name, stores in _names(node) if stores}
+    return set()
+
+
 def called(node: cst.CSTNode) -> set[str]:
     calls: Any = matchers.findall(node, matchers.Call())
     return {last_name(each.func) for each in calls}

@@ -1,7 +1,7 @@
 """Make the passes and updates of a step a function, which GraphedStep replays."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import libcst as cst
@@ -10,7 +10,7 @@ from libcst import matchers as m
 from nsysan._analysis.fixes.fix import Unfit
 from nsysan._capture.hook.facts import Line
 from nsysan._tune.draft import PatchDraft
-from nsysan._tune.reshaping.flow import called, flow, training_block
+from nsysan._tune.reshaping.flow import as_ast, called, flow, surely_written, training_block
 from nsysan._tune.source import SourceFile
 
 _HELPER, _NAME = "GraphedStep", "train_step"
@@ -20,10 +20,17 @@ _OF_THE_HOST = re.compile(
     r"item|tolist|cpu|numpy|print|append|synchronize|time|perf_counter|log_\w+|add_scalars?"
     r"|set_postfix|set_description|info|debug"
 )
+_HOST_DRAW = re.compile(r"\brandom\.")
+# Calls that only make a tensor, and so give the same before the passes as among them.
+_MAKES = re.compile(
+    r"Variable|\w*[Tt]ensor|from_numpy|to|cuda|type|float|long|size|len|view|reshape"
+    r"|zeros|ones|full|rand\w*|normal|uniform|choice|permutation"
+)
 _SCHEDULER = re.compile(r"sched\w*\.step\(")
 _READ = m.SimpleStatementLine(
     [m.Assign([m.AssignTarget(m.Name())], m.Call(m.Attribute(attr=m.Name("item")), []))]
 )
+_ASSIGNS = m.SimpleStatementLine([m.Assign([m.AssignTarget(m.Name() | m.Tuple())])])
 _OF_SELF = m.Attribute(m.Name("self"))
 _UPLOAD = m.Call(m.Attribute(m.Name(), m.Name("to") | m.Name("cuda")))
 
@@ -32,6 +39,10 @@ def make(draft: PatchDraft) -> None:
     source, body, lines = training_block(draft)
     if any(_HELPER in source.text(each) for each in source.nodes(cst.Decorator)):
         raise Unfit("The step is a graph already.")
+    if not draft.facts.optimizers:  # It updates the weights by hand.
+        lines |= {
+            source.lines(each)[0] for each in body if re.search(r"\.grad\b", source.text(each))
+        }
     step = _Step(source, body, lines, {u.line.number for u in draft.facts.uploads})
     line = Line(source.path, source.lines(step.span[0])[0])
     rewrite = draft.at(line, f"Make the step a function, {step.name}(), under {_HELPER}.")
@@ -44,8 +55,16 @@ def make(draft: PatchDraft) -> None:
 
     for call in step.clearings:
         draft.set(source.path, call, {"set_to_none": False})
+    for name, statement in step.unbound():
+        rewrite.insert_before(statement, f"{name} = None")
     draft.need_helper(source.path, _HELPER)
     rewrite.regroup(step.span, regroup)
+
+
+def _clash(first: Sequence[cst.CSTNode], second: Sequence[cst.CSTNode]) -> bool:
+    """Whether their order matters, by their names."""
+    one, two = flow(first), flow(second)
+    return bool({*one.reads, *one.writes} & {*two.writes} or {*one.writes} & {*two.reads})
 
 
 class _Step:
@@ -60,7 +79,8 @@ class _Step:
             or "zero_grad" in called(each)
             or re.search(r"scaler\.update\(", source.text(each))
         ]
-        if not set().union(*map(called, self._needed)) >= {"zero_grad", "step"}:
+        updates = any("step" in called(e) or ".grad" in source.text(e) for e in self._needed)
+        if not (updates and any("zero_grad" in called(each) for each in self._needed)):
             raise Unfit("No one block of the program clears the gradients and updates the weights.")
         loop = next((e for e in source.around(body[0]) if isinstance(e, cst.For | cst.While)), None)
         self._varying = set(flow([loop]).writes) if loop else set()
@@ -75,19 +95,17 @@ class _Step:
         self.span = body[body.index(self._needed[0]) : body.index(self._needed[-1]) + 1]
         if any(m.findall(each, _JUMPS) for each in self.span):
             raise Unfit("The step may be left early, which a graph cannot do.")
-        self._early = []  # uploads that only follow a zero_grad()
+        self._early: list[cst.CSTNode] = []
         for each in self.span:
-            if uploads & {*source.lines(each)} and each not in self._needed:
-                self._early.append(each)
-            elif called(each) != {"zero_grad"}:
-                break
+            is_input = uploads & {*source.lines(each)} or _HOST_DRAW.search(source.text(each))
+            self._early += [each] if is_input and self._can_lead(each) else []
         self._late: list[cst.CSTNode] = []
         self._kept: list[cst.CSTNode] = []
         for each in reversed([each for each in self.span if each not in self._early]):
             (self._late if self._can_follow(each) else self._kept).insert(0, each)
         self._reads = [each for each in self._kept if m.matches(each, _READ)]
-        self._check_kept()
         self._find_names(uploads)
+        self._check_kept()
 
     def split(self, now: dict[cst.CSTNode, list[Any]]) -> tuple[str, list[Any]]:
         """The function's code, and the statements that stand for the span."""
@@ -115,9 +133,28 @@ class _Step:
         code = cst.Module([function.with_changes(body=cst.IndentedBlock(inside))]).code
         return code, statements
 
+    def unbound(self) -> Iterator[tuple[str, cst.CSTNode]]:
+        """Each argument that other options may leave without a value, and what first sets it."""
+        home = self._source.function_of(self.span[0])
+        body: Sequence[Any] = home.body.body if home else []
+        given = {self._source.text(e.name) for e in home.params.params} if home else set()
+        for name in sorted(self._inputs.keys() - given):
+            first = next((each for each in body if name in flow([each]).writes), None)
+            is_aside = isinstance(first, cst.If) and first not in self._source.around(self.span[0])
+            if first and is_aside and name not in surely_written(as_ast(first)):
+                yield name, first
+
+    def _can_lead(self, statement: cst.CSTNode) -> bool:
+        """Whether it is as right before all of the others."""
+        before = [e for e in self.span[: self.span.index(statement)] if e not in self._early]
+        is_first = all(called(each) == {"zero_grad"} for each in before)
+        is_plain = m.matches(statement, _ASSIGNS) and all(map(_MAKES.fullmatch, called(statement)))
+        is_free = statement not in self._needed and not _clash([statement], before)
+        return is_free and (is_first or is_plain)
+
     def _can_follow(self, statement: cst.CSTNode) -> bool:
         """Whether it is better, and as right, after all of the statements that are kept so far."""
-        text, own, later = self._source.text(statement), flow([statement]), flow(self._kept)
+        text = self._source.text(statement)
         if _SCHEDULER.search(text) and statement not in self._needed:
             return not any("step" in called(each) for each in self._kept)
         if statement in self._needed or re.search(r"grad\b|param|weight|_\(", text):
@@ -125,8 +162,7 @@ class _Step:
         is_of_host = any(map(_OF_THE_HOST.fullmatch, called(statement)))
         counts = m.matches(statement, m.SimpleStatementLine([m.AugAssign(m.Name())]))
         counts |= "update" in called(statement) and not re.search("model|net|ema", text)  # a meter
-        clashes = {*own.reads, *own.writes} & {*later.writes} or {*own.writes} & {*later.reads}
-        return (is_of_host or counts) and not clashes
+        return (is_of_host or counts) and not _clash([statement], self._kept)
 
     def _check_kept(self) -> None:
         source = self._source
@@ -138,9 +174,10 @@ class _Step:
             if calls or _SCHEDULER.search(source.text(each)):
                 raise Unfit(f"{where} needs the host in the middle of the step.")
             branches: Any = m.findall(each, m.If() | m.While())
-            for branch in branches:
-                if self._varies(branch) or flow([branch]).writes:
-                    raise Unfit(f"{where} may do something else from one step to the next.")
+            unsure = {*flow([each]).writes} - surely_written(as_ast(each)) - self._inputs.keys()
+            is_needed = branches and unsure & {*self._outputs, *flow(self._kept[at + 1 :]).reads}
+            if is_needed or any(map(self._varies, branches)):
+                raise Unfit(f"{where} may do something else from one step to the next.")
 
     def _varies(self, branch: cst.If | cst.While) -> bool:
         return bool(self._varying & {*flow([branch.test]).reads})

@@ -1,4 +1,4 @@
-"""Models whose FLOPs have a closed form. `python models.py NAME BATCH [compile]` trains one."""
+"""Models whose FLOPs have a closed form. `models.py NAME BATCH [compile|small]` trains one."""
 
 import sys
 
@@ -74,6 +74,8 @@ def train(model, inputs, labels, steps=6, each=lambda n, loss: None, half=DEVICE
 
 
 if __name__ == "__main__":
+    if "small" in sys.argv:  # so that it soon finds the limit
+        torch.cuda.set_per_process_memory_fraction(12e9 / torch.cuda.mem_get_info()[1])
     net, *given, expected = make(sys.argv[1], int(sys.argv[2]))
     train(torch.compile(net) if "compile" in sys.argv else net, *given, steps=16)
     print(expected, torch.cuda.max_memory_allocated() if DEVICE == "cuda" else 0)

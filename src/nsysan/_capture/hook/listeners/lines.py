@@ -46,7 +46,7 @@ class LineFinder:
             return
         self._watching = True
         hook = self._hook
-        for name in ("to", "cuda"):
+        for name in ("to", "cuda", "type"):
             original = getattr(self._torch.Tensor, name)
             watched = PlainMethod(self._torch, original, self._watch_moves(original))
             setattr(self._torch.Tensor, name, watched)
@@ -202,7 +202,7 @@ class LineFinder:
 
         def move(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
             moved = original(tensor, *args, **kwargs)
-            if not hook.is_compiling():
+            if not (hook.is_compiling() or isinstance(moved, str)):  # the name of its type
                 blocking = not kwargs.get("non_blocking") and not any(a is True for a in args)
                 hook.safely(self._moved, tensor, moved, blocking)
             return moved
@@ -240,7 +240,8 @@ class LineFinder:
         stock = getattr(forward, "__module__", "").startswith("torch.nn.modules.")
         can_wrap = hasattr(sys.modules.get("torch._dynamo.config"), "wrap_top_frame")
         fixed = len(self._shapes[id(model)]) == 1 and len(self._batch_shapes) <= 1
-        return ModelFacts(name, line, float32, convolves, channels_first, fixed, stock and can_wrap)
+        traits = convolves, channels_first, fixed, stock and can_wrap
+        return ModelFacts(name, line, float32, *traits, isinstance(model, torch.nn.DataParallel))
 
 
 def _shapes(torch: Any, nest: Any) -> list[tuple[int, ...]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ _TICK_S = 0.05  # A CUDA event costs about 10 µs, so short steps share one.
 _FIRST_STEPS, _FEW_STEPS = 2, 5
 _SHORT_EPOCH_S = 4
 _DRY = 0.1  # of the time, spent on fetching
+_MOST_COMPILES = 3  # after the warm-up; with more, to compile is part of the job's speed
 
 
 class _Tick(NamedTuple):
@@ -25,6 +27,7 @@ class _Tick(NamedTuple):
     fetch_seconds: float
     event: Any
     validated: bool  # since the tick before
+    graphs: int  # that torch.compile has made
 
 
 class Stopwatch(StepListener):
@@ -52,7 +55,7 @@ class Stopwatch(StepListener):
         self._start: _Tick | None = None
         self._epochs, self._whole, self._due = 1, False, 0
         self._validation_s, self._validating, self._validated = 0.0, False, False
-        self.step = -1
+        self.step, self._compiles = -1, 0
 
     @property
     def timing(self) -> bool:
@@ -91,7 +94,10 @@ class Stopwatch(StepListener):
             self._tick(now, validated=validated)
             steps, seconds = n - start.step, now - start.host - self._validation_s
             queue, burst, _ = self._loader_steps()
-            if self._is_enough(steps, seconds, turned):
+            if self._ticks[-1].graphs > start.graphs and self._compiles < _MOST_COMPILES:
+                self._start, self._validation_s, steps = self._ticks[-1], 0.0, 0
+                self._compiles, self._whole = self._compiles + 1, turned
+            elif self._is_enough(steps, seconds, turned):
                 # Where the queue ran dry, the workers had yet to find their rhythm.
                 waited = self._ticks[-1].fetch_seconds - start.fetch_seconds > _DRY * seconds
                 if waited and not self._whole and max(start.step, steps) < 2 * queue:
@@ -166,5 +172,6 @@ class Stopwatch(StepListener):
         if cuda.is_initialized() and not cuda.is_current_stream_capturing():
             event = cuda.Event(enable_timing=True)
             event.record()
-        step = self.step + ahead
-        self._ticks.append(_Tick(step, now, self._hook.fetch_seconds, event, validated))
+        counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+        step, graphs = self.step + ahead, counters.get("stats", {}).get("unique_graphs", 0)
+        self._ticks.append(_Tick(step, now, self._hook.fetch_seconds, event, validated, graphs))

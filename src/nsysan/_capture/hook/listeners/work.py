@@ -263,7 +263,8 @@ class WorkFinder:
             probe.growth = grows * (last.now - held[-2][1]) // (n - held[-2][0])
         if not cuda.is_current_stream_capturing():
             free, probe.total = cuda.mem_get_info(last.device)
-            probe.room = free + cuda.memory_reserved(last.device)
+            share = getattr(cuda, "get_per_process_memory_fraction", lambda _: 1)(last.device)
+            probe.room = min(free + cuda.memory_reserved(last.device), int(share * probe.total))
 
     def _holders(self) -> str | None:
         if (reading := allocator.read(self._torch)) is None:
