@@ -8,14 +8,14 @@ import os
 import sys
 from collections import Counter
 from functools import cache
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from .messages import note
 
 TURNS = 4  # of each loop around the training
 _turns: Counter[tuple[str, int]] = Counter()
-_seen: set[tuple[str, int]] = set()
+_TOOL = 4  # Python sets this id aside for nobody.
 _real = cache(os.path.realpath)
 
 
@@ -27,8 +27,19 @@ def install(files: list[str]) -> None:
     def on_call(frame: FrameType, event: str, _: object) -> Any:
         return _on_line if _real(frame.f_code.co_filename) in files else None
 
+    def on_new_line(code: CodeType, number: int) -> Any:
+        if _real(code.co_filename) in files:
+            _ran(code.co_filename, number)
+        return monitor.DISABLE
+
     vars(builtins)["_nsysan_goes_on"] = _goes_on
-    if files:  # Forked workers inherit it.
+    # Forked workers inherit either. From Python 3.12 on, a trace can slow a program 40 times.
+    monitor: Any = getattr(sys, "monitoring", None)
+    if files and monitor:
+        monitor.use_tool_id(_TOOL, "nsysan")
+        monitor.register_callback(_TOOL, monitor.events.LINE, on_new_line)
+        monitor.set_events(_TOOL, monitor.events.LINE)
+    elif files:
         sys.settrace(on_call)
 
 
@@ -40,7 +51,10 @@ def _goes_on() -> bool:
 
 
 def _on_line(frame: FrameType, event: str, _: object) -> Any:
-    if (line := (frame.f_code.co_filename, frame.f_lineno)) not in _seen:
-        _seen.add(line)
-        record("lines", f"{_real(line[0])}:{line[1]}", True)
+    _ran(frame.f_code.co_filename, frame.f_lineno)
     return _on_line
+
+
+@cache
+def _ran(file: str, number: int) -> None:
+    record("lines", f"{_real(file)}:{number}", True)

@@ -1,0 +1,31 @@
+"""In a run of `tune`, wait for a turn on the GPU once the first steps have compiled."""
+
+import os
+import sys
+import time
+
+_FIRST = 2
+
+
+def _take_turns(folder: str) -> None:
+    from _nsysan_hook.steps import StepCounter
+
+    begin, end = StepCounter._begin, StepCounter._end
+
+    def _begin(self) -> None:
+        if self._n + 1 == _FIRST and os.environ.get("RANK", "0") == "0":
+            open(f"{folder}/ready", "w").close()
+            while not os.path.exists(f"{folder}/go"):
+                time.sleep(0.005)
+        begin(self)
+
+    def _end(self) -> None:
+        if self._open and self._listener.is_last(self._n):
+            open(f"{folder}/done", "w").close()
+        end(self)
+
+    StepCounter._begin, StepCounter._end = _begin, _end
+
+
+if "TAKES_TURNS" in os.environ and "_nsysan_hook" in sys.modules:
+    _take_turns(os.environ["NSYSAN_RUN"])
