@@ -24,6 +24,8 @@ def tick(loss: torch.Tensor | None = None) -> None:
     if turn < 0 or os.environ.get("RANK", "0") != "0":
         return
     if step == 0:
+        if not turn:
+            torch.cuda.empty_cache()  # It may wait for long.
         _tell(f"ready.{turn}", _now())
         while not (_FOLDER / f"go.{turn}").exists():
             time.sleep(0.005)

@@ -14,6 +14,7 @@ def _take_turns(folder: str) -> None:
 
     def _begin(self) -> None:
         if self._n + 1 == _FIRST and os.environ.get("RANK", "0") == "0":
+            sys.modules["torch"]._C._cuda_emptyCache()  # for whoever has the turn
             open(f"{folder}/ready", "w").close()
             while not os.path.exists(f"{folder}/go"):
                 time.sleep(0.005)
