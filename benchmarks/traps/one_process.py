@@ -221,15 +221,15 @@ def size_from_values(hit):
     around_mlp(lambda out, n: sum(map(positive, out.chunk(8))))
 
 
-@program(WITH_RANGES)
-def lengths_on_gpu(hit):
-    targets = torch.ones(4, 10, dtype=torch.long, device=DEVICE)
-    lengths = [torch.full((4,), n, device=DEVICE if hit else "cpu") for n in (32, 10)]
+@program()
+def unsorted_sequences(hit):
+    lengths, rnn = torch.arange(32, 0, -1), nn.utils.rnn
 
-    def aligned(x):
-        return F.ctc_loss(x[:32, :64].reshape(32, 4, 16).log_softmax(2), targets, *lengths)
+    def packed(x):
+        sequences = rnn.pack_padded_sequence(x[:32, :32], lengths, enforce_sorted=not hit)
+        return rnn.pad_packed_sequence(sequences)[0]
 
-    around_mlp(lambda out, n: sum(map(aligned, out.chunk(2) * 4)))
+    around_mlp(lambda out, n: sum(map(packed, out.chunk(2))))
 
 
 @program()
@@ -333,14 +333,15 @@ def activations_offloaded(hit):
 
 @program()
 def cpu_library(hit):
-    from scipy.optimize import linear_sum_assignment
+    from sklearn.metrics import roc_auc_score
 
-    def matched(out, n):
+    def scored(out, n):
         if hit or n == 0:
-            linear_sum_assignment((out + torch.rand_like(out))[:700, :700].detach().cpu())
+            scores = out.detach().flatten()[:100_000].cpu().numpy()
+            roc_auc_score(scores > scores.mean(), scores)
         return out
 
-    around_mlp(matched)
+    around_mlp(scored)
 
 
 @program()
@@ -392,14 +393,6 @@ def float64(hit):
 def convolution_without_cudnn(hit):
     torch.backends.cudnn.enabled = not hit
     model, x = nn.Conv3d(32, 32, 3).to(DEVICE), noise(ROWS // 64, 32, 24, 48, 48)
-    train(model, lambda n: model(x).mean())
-
-
-@program()
-def naive_convolution(hit):
-    channels = 33 if hit else 32
-    model = nn.Conv2d(channels, channels, 5, groups=3 if hit else 1, dilation=2)
-    model, x = model.to(DEVICE, HALF), noise(ROWS // 16, channels, 128, 128, dtype=HALF)
     train(model, lambda n: model(x).mean())
 
 

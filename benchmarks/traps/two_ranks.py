@@ -51,7 +51,7 @@ def sync_batch_norm(hit):
 
 @program(WITH_RANGES, ranks=2)
 def buffer_broadcast(hit):
-    (model := _normed()).register_buffer("table", noise(4096, WIDTH))
+    (model := _normed()).register_buffer("table", noise(100_000, WIDTH))
     _train(_join(model, broadcast_buffers=hit))
 
 

@@ -553,7 +553,7 @@ by_site("causal_mask_check", _TRANSFORMER, "torch/nn/modules/loss.py", "bool(ten
 by_site("batch_norm_average", "torch/nn/modules/batchnorm.py", "torch/nn/modules/normalization.py")
 by_operator("linalg_error_check", "aten::linalg_inv")
 by_operator("size_from_values", "aten::nonzero")
-by_operator("lengths_on_gpu", "aten::ctc_loss")
+by_site("unsorted_sequences", "torch/nn/utils/rnn.py", "torch/nn/modules/rnn.py")
 
 
 @scene

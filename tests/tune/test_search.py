@@ -91,8 +91,7 @@ def ladder(choice):
 
 def tuned(machine, allow=()):
     search = Search(machine, allowed_fixes(allow))
-    search.run()
-    finishing.trim(search)
+    finishing.climb(search)
     return search
 
 
@@ -141,6 +140,15 @@ def test_a_search_that_is_late_tries_only_what_promises_much(tmp_path, predicted
     assert any("copy_stream" in ids(each) for each in machine.timed) == tried
 
 
+def test_what_adds_nothing_to_a_busy_gpu_goes_before_the_compiler_comes(tmp_path):
+    def step(choice):
+        return 100 / 2 ** len(ids(choice) & {"mixed_precision", "compile"}), 0
+
+    search = tuned(machine := fed(Machine(tmp_path, step, set())), ["all"])
+    compiled = {each for each in machine.timed if each.starts_slowly}
+    assert compiled == {search.best} and ids(search.best) == {"mixed_precision", "compile"}
+
+
 def test_workers_that_lose_keep_no_other_fix_from_its_trial(tmp_path):
     def step(choice):
         return 60 if "tf32" in ids(choice) else 90, 80 if choice.count else 10
@@ -167,8 +175,8 @@ def test_a_compiled_model_is_charged_for_its_sampling(tmp_path, pause_s, gain):
     machine = Machine(tmp_path, step, set())
     machine.facts.uses = ["evaluates"]
     machine.pauses = lambda choice, _: [(1, 90), (501, pause_s)] if ids(choice) else [(1, 2)]
-    (search := Search(machine, allowed_fixes(["compile"]))).run()
-    assert finishing.count_pauses(search) == (gain and pytest.approx(gain))
+    search = Search(machine, allowed_fixes(["compile"]))
+    assert finishing.climb(search) == (gain and pytest.approx(gain))
     assert ("compile" in ids(search.best)) == bool(gain)
     assert gain or "every 500 steps, takes 30 s in place of 2 s" in search.attempts[-1].reason
 
@@ -289,7 +297,7 @@ def test_one_unlucky_run_does_not_drop_a_planned_fix(tmp_path):
 def test_a_choice_that_was_only_glanced_at_gets_a_trial_of_its_own(tmp_path):
     search = Search(Machine(tmp_path, ladder), allowed_fixes([]))
     search._order.append(Choice().plus({"loader_workers": 11, "pinned_async_copy": 1}))
-    search.run()
+    finishing.climb(search)
     assert search.best.values == {"loader_workers": 11, "pinned_async_copy": 1, "copy_stream": 1}
 
 
@@ -335,6 +343,17 @@ def test_a_failed_trial_is_dropped_and_the_rest_go_on(tmp_path):
     assert ids(search.best) == {"mixed_precision"}
 
 
+def test_the_fix_that_an_error_points_to_fails_once_and_takes_the_blame(tmp_path):
+    def step(choice):
+        if "channels_last" in ids(choice):
+            raise RunFailed("crashed: RuntimeError: view size is not compatible with its stride")
+        return 100 / 1.5 ** len(ids(choice)), 0
+
+    search = tuned(machine := Machine(tmp_path, step, set()), ["all"])
+    assert sum("channels_last" in ids(each) for each in machine.timed) == 1
+    assert [each.added.title() for each in search.attempts if each.failed] == ["channels_last"]
+
+
 def test_numerics_are_left_alone_unless_allowed(tmp_path):
     machine = Machine(tmp_path, lambda _: (60, 0), named={"tf32", "compile", "cuda_graph"})
     tuned(fed(machine))
@@ -346,7 +365,7 @@ def test_a_search_that_is_cut_short_keeps_only_what_was_decided(tmp_path):
     machine = Machine(tmp_path, ladder, budget=3)
     search = Search(machine, allowed_fixes(["compile"]), lambda it: told.append(ids(it.best)))
     with pytest.raises(OutOfBudget):
-        search.run()
+        finishing.climb(search)
     assert [set(each) for each in kept(search)] == [set(), FEEDING] and told == [FEEDING]
     assert "before it was decided" in outcome.rungs(search)[-1].reason
 

@@ -21,7 +21,7 @@ def tick(loss: torch.Tensor | None = None) -> None:
             _tell("losses", torch.stack(_LOSSES).tolist())
         return
     turn, step = divmod(_count - _SET["warm"], _SET["stride"])
-    if turn < 0 or os.environ.get("RANK", "0") != "0":
+    if turn < 0:
         return
     if step == 0:
         if not turn:
@@ -48,5 +48,6 @@ def _now() -> float:
 
 
 def _tell(name: str, value: object) -> None:
-    (draft := _FOLDER / "draft").write_text(json.dumps(value))
-    draft.replace(_FOLDER / name)
+    if os.environ.get("RANK", "0") == "0":
+        (draft := _FOLDER / "draft").write_text(json.dumps(value))
+        draft.replace(_FOLDER / name)

@@ -20,7 +20,7 @@ import tomllib
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from statistics import fmean, median
 
@@ -109,9 +109,8 @@ class Case:
         with self.clocked("patched" if seed is None else kind, root, more, losses=TRAINED) as job:
             self.note(**{kind: job.wait("losses")})
 
-    def race(self, turns: int, stack: ExitStack, expert: "Job") -> None:
-        jobs = {"patched": stack.enter_context(self.clocked("patched", *self.patched("patched")))}
-        jobs["expert"], rates = expert, {"patched": [], "expert": []}
+    def race(self, turns: int, **jobs: "Job") -> None:
+        rates = {kind: [] for kind in jobs}
         for job in jobs.values():
             job.wait("ready.0")
         with turn(self.work), others_stopped(self.work, list(jobs.values())):
@@ -122,14 +121,14 @@ class Case:
                     job.wait(f"ready.{number + 1}")
         self.note(**rates)
 
-    def start_expert(self, stack: ExitStack) -> "Job":
+    def expert(self) -> AbstractContextManager["Job"]:
         root, flags = self.copy("expert", self.spec.get("expert")), self.spec.get("flags", "")
-        return stack.enter_context(self.clocked("expert", root, shlex.split(flags)))
+        return self.clocked("expert", root, shlex.split(flags))
 
     def run(self, turns: int) -> None:
         self.tune()
-        with ExitStack() as stack:
-            self.race(turns, stack, self.start_expert(stack))
+        with self.clocked("patched", *self.patched("patched")) as ours, self.expert() as theirs:
+            self.race(turns, patched=ours, expert=theirs)
         for seed in [None, *range(SEEDS)] if "seed" in self.spec else []:
             self.losses(seed)
 

@@ -96,7 +96,8 @@ _WORKS_IN_FULL = (
 _CLUES = (
     (Clue.NONE, r"log_?softmax|softmax_warp_\w+<[^>]*\d, (\(bool\)1|true)"),
     (Clue.SOFTMAX_BACKWARD, r"softmax\w*backward"),
-    (Clue.SOFTMAX, r"softmax|\bexp_kernel"),
+    (Clue.SOFTMAX, r"softmax"),
+    (Clue.EXP, r"\bexp_kernel"),
     (Clue.LERP, r"lerp"),
     (Clue.ADDCDIV, r"addcdiv|PointwiseOp\w*Functor.*divides"),
 )

@@ -66,6 +66,7 @@ class Clue(IntEnum):
     SOFTMAX_BACKWARD = 2
     LERP = 3  # this and the next open and close Adam's update
     ADDCDIV = 4
+    EXP = 5  # of a softmax that is written out, or of anything else
 
 
 class Kind(NamedTuple):

@@ -1,4 +1,4 @@
-"""After the climb: drop what adds nothing, slows the rest of the program, or changes it."""
+"""Drop what adds nothing, slows the rest of the program, or changes it."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -13,10 +13,22 @@ from nsysan._tune.trials import OutOfBudget
 _NEEDED = 1.1  # One run is enough to show so much.
 
 
-def trim(search: Search) -> None:
+def climb(search: Search) -> float | None:
+    """Returns the gain with validation, if that was measured."""
+    search.begin()
+    if not search.standing.has_gaps:  # Under a compiler each of these runs would compile anew.
+        _trim(search)
+    search.go_on()
+    whole_gain = _count_pauses(search)
+    _trim(search)
+    search.look()
+    return whole_gain if search.best.starts_slowly else None
+
+
+def _trim(search: Search) -> None:
     """Run without each fix that came in a bundle, the boldest first, while there is time."""
     bundled = {fix for each in _kept(search) if each.bundled for fix in each.added.fixes}
-    parts: dict[str, float] = {}
+    bundled = {fix for fix in bundled if fix.id not in search.parts}
     # Each against the fastest, so that small losses cannot add up.
     fastest = search.rate(search.best)
     for fix in reversed(search.best.fixes):
@@ -30,20 +42,16 @@ def trim(search: Search) -> None:
                 not runs or fastest / search.rate(lean) < _NEEDED
             ):
                 search.time(lean)
-            gain = search.rate(whole) / search.rate(lean)
-            if fastest / search.rate(lean) >= PROMISING:
-                parts[fix.id] = gain
-            else:
+            gain = search.parts[fix.id] = search.rate(whole) / search.rate(lean)
+            if fastest / search.rate(lean) < PROMISING:
                 fastest = max(fastest, search.rate(lean))
                 _as_one_rung(search, lean)
                 reason = f"It adds nothing to the others: {gain - 1:+.1%}."
                 added = Choice().plus({fix.id: whole.values[fix.id]})
                 search.attempts.append(Attempt(whole, added, reason=reason, gain=gain))
-        for each in _kept(search):
-            each.parts = {id_: parts[id_] for id_ in each.added.values if id_ in parts}
 
 
-def count_pauses(search: Search) -> float | None:
+def _count_pauses(search: Search) -> float | None:
     """The gain with validation and sampling, which may be slower in a compiled model."""
     trials, kept = search.trials, _kept(search)
     at = next((n for n, e in enumerate(kept) if e.added.starts_slowly), None)

@@ -34,7 +34,11 @@ def _rung(search: Search, attempt: Attempt) -> Rung:
         len(rates),
         None if attempt.failed else attempt.gain,
         max(filter(None, (run.peak_bytes for run in runs)), default=None),
-        attempt.parts,
+        {
+            id_: gain
+            for id_, gain in search.parts.items()
+            if attempt.kept and id_ in attempt.added.values
+        },
     )
 
 

@@ -1,8 +1,9 @@
 """Climb from the job as it is: first by the likely bundles of fixes, then by one at a time."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import geometric_mean
 
@@ -32,7 +33,6 @@ class Attempt:
     gain: float | None = None
     failed: bool = False
     bundled: bool = False
-    parts: dict[str, float] = field(default_factory=dict)
     gaps: bool = False  # The host held the GPU back, which would hide shorter kernels.
 
 
@@ -51,24 +51,29 @@ class Search:
         self.attempts: list[Attempt] = []
         #: Why a fix that was wanted was not tried.
         self.obstacles: dict[str, str] = {}
+        #: What a fix of a bundle adds to the others, once that has been measured.
+        self.parts: dict[str, float] = {}
         self.profile: Profile | None = None
         self.profiled: Choice | None = None
         self.first_profile: Profile | None = None
 
-    def run(self) -> None:
+    def begin(self) -> None:
+        """As far as the fixes that start quickly: they give a patch soon, and fail cheaply."""
         self.runs[self.best].append(self.trials.begin())
         self._order.append(self.best)
         self.attempts.append(Attempt(self.best, self.best, None, True, "The job as it is."))
         self.look()
         self.first_profile = self.profile
-        if (
-            quick := Choice().plus(self._bundle(slow_start=False))
-        ).count == self.trials.most_workers():
+        quick = Choice().plus(self._bundle(slow_start=False))
+        if quick.count == self.trials.most_workers():
             # If even these cannot keep up, no other fix would gain.
             self._try({fix.id: quick.values[fix.id] for fix in quick.fixes if fix.counted})
-        for slow_start in (False, True):  # The first gives a patch soon, and fails cheaply.
-            self.try_together(self._bundle(slow_start=slow_start))
-            self.look()
+        self.try_together(self._bundle(slow_start=False))
+        self.look()
+
+    def go_on(self) -> None:
+        self.try_together(self._bundle(slow_start=True))
+        self.look()
         for _ in range(_ROUNDS):
             before, spent, done = self.best, self._spent(), [set[str]()]
             while True:
@@ -86,13 +91,14 @@ class Search:
             self._time_best()
 
     def try_together(self, change: dict[str, int]) -> None:
-        """If that fails, in two parts: the edits that fail most often and the rest, or halves."""
+        """If that fails, in two parts: the likely culprits after the rest, or else halves."""
         items = list(change.items())
         attempt = self._try(change, bundled=len(items) > 1) if items else None
         if attempt and attempt.failed and len(items) > 1:
-            items.sort(key=lambda item: FIXES[item[0]].reshapes)
-            plain = sum(not FIXES[id_].reshapes for id_ in change)
-            cut = plain if 0 < plain < len(items) else len(items) // 2
+            suspects = {id_ for id_ in change if re.search(FIXES[id_].fails_with, attempt.reason)}
+            suspects = suspects or {id_ for id_ in change if FIXES[id_].reshapes}
+            items.sort(key=lambda item: item[0] in suspects)
+            cut = -len(suspects) if 0 < len(suspects) < len(items) else len(items) // 2
             for part in (items[:cut], items[cut:]):
                 self.try_together(dict(part))
 
@@ -156,10 +162,11 @@ class Search:
 
     def _bundle(self, *, slow_start: bool) -> dict[str, int]:
         """Some gains only come together: a faster step needs a faster loader, and the reverse."""
-        job, likely = self.standing, [fix.id for fix in self.allowed if fix.likely]
+        job = self.standing
+        likely = [fix.id for fix in self.allowed if fix.likely(job.facts)]
         alone = (each for each in self.attempts if not (each.bundled or each.kept))
         lost = (e for e in alone if e.failed or (e.added.count and (e.gain or 0) < 1))
-        failed = {id_ for each in lost for id_ in each.added.values}
+        failed = {id_ for each in lost for id_ in each.added.values} | self.parts.keys()
         ahead = replace(job, named={*job.named, *likely}, pending=())
         choice = self.best
         for fix in self.allowed:
@@ -213,8 +220,12 @@ class Search:
         return dict(item for fix in allowed for item in self.want(fix, job, base).items())
 
     def _try(self, change: dict[str, int], *, bundled: bool = False) -> Attempt | None:
-        if (choice := self.best.plus(change)) in (each.choice for each in self.attempts):
-            return None
+        choice = self.best.plus(change)
+        if known := next((each for each in self.attempts if each.choice == choice), None):
+            if not (known.failed and len(change) < len(known.added.items)):
+                return None
+            known.added, known.bundled = Choice().plus(change), bundled  # The rest has passed.
+            return known
         job = self.standing
         attempt = Attempt(choice, Choice().plus(change), bundled=bundled, gaps=job.has_gaps)
         self.attempts.append(attempt)

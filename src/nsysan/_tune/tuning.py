@@ -138,15 +138,10 @@ class _SoFar:
 
 def _climb(search: Search) -> tuple[str | None, float | None]:
     """What cut it short, and the gain with validation."""
-    whole_gain = None
     try:
-        search.run()
-        whole_gain = finishing.count_pauses(search)
-        finishing.trim(search)
-        search.look()
+        return None, finishing.climb(search)
     except OutOfBudget:
-        return "budget", whole_gain
+        return "budget", None
     except Unsteady as failure:
         search.trials.warnings.append(Notice("unsteady_job", str(failure)))
         return "failed", None
-    return None, whole_gain if search.best.starts_slowly else None

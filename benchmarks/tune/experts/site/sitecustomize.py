@@ -13,7 +13,10 @@ def _take_turns(folder: str) -> None:
     begin, end = StepCounter._begin, StepCounter._end
 
     def _begin(self) -> None:
-        if self._n + 1 == _FIRST and os.environ.get("RANK", "0") == "0":
+        # Under a profiler, only after the pause in which that gets ready.
+        profiled = getattr(self._listener, "_settings", None)
+        first = max(4, profiled.warmup - 7) if profiled else _FIRST
+        if self._n + 1 == first:  # Each rank waits, or NCCL would spin on the GPU meanwhile.
             sys.modules["torch"]._C._cuda_emptyCache()  # for whoever has the turn
             open(f"{folder}/ready", "w").close()
             while not os.path.exists(f"{folder}/go"):

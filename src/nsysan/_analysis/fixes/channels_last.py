@@ -77,6 +77,7 @@ FIX: KernelFix = KernelFix(
         ),
     ),
     relieves="kernels",
+    fails_with="view size is not|contiguous",
     partners=("mixed_precision",),
     subject="layout conversions and kernels that are slow with channels first",
     find=_find,

@@ -75,6 +75,7 @@ FIX: KernelFix = KernelFix(
     ),
     wanted=lambda job: not (job.has_few_kernels and "model_graphs" in job.pending),
     slow_start=True,
+    fails_with="(?i)dynamo|inductor|compiler",
     changes_graphs=True,
     subject="small operations that a compiler could fuse",
     find=_find,

@@ -70,6 +70,7 @@ FIX: Fix = Fix(
     ),
     wanted=lambda job: job.blind or job.has_gaps or FIX.id in job.named,
     replaces=("model_graphs",),
+    fails_with="captur",
     seen=("graphs",),
     edit=_edit,
     order=60,

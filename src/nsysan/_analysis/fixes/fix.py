@@ -90,8 +90,10 @@ class Fix(Modelled):
     includes: str | None = None
     #: Those that it makes needless, or cannot go with.
     replaces: tuple[str, ...] = ()
+    #: A bundle that fails with such words is tried without it first.
+    fails_with: str = "(?!)"
     #: It seldom loses, so the first bundle has it though no profile names it.
-    likely: bool = False
+    likely: Callable[[Facts], bool] = lambda _: False
     #: It only rewrites the arithmetic, so alone and without dropout it must give the same losses.
     is_exact: bool = False
     #: It trades memory for speed, and so must leave room for larger batches than a trial's.

@@ -110,13 +110,11 @@ FIX: KernelFix = KernelFix(
         *(Words(_ELSEWHERE.format(t), only=(t,)) for t in _TYPES),
     ),
     obstacles=(
-        Obstacle(
-            lambda f: f.autocast or (f.models and not any(each.float32 for each in f.models)),
-            "The model runs in half precision already.",
-        ),
+        Obstacle(lambda facts: facts.is_half, "The model runs in half precision already."),
         OLD_GPU,
     ),
     relieves="kernels",
+    fails_with="(?i)autocast|bfloat16",
     partners=("channels_last",),
     changes_graphs=True,
     subject="32-bit kernels that could run in 16 bits",

@@ -16,6 +16,7 @@ FIX = Fix(
     obstacles=(Obstacle(lambda facts: not facts.recomputes, "No forward pass is repeated."),),
     wanted=lambda job: job.facts.recomputes,
     takes_memory=True,
+    fails_with="memory",
     changes_graphs=True,
     warning=lambda _: Notice(
         "more_memory",

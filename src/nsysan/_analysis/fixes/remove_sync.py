@@ -27,7 +27,7 @@ FIX: Fix = Fix(
     ),
     obstacles=(NO_GPU,),
     wanted=lambda job: job.blind or FIX.id in job.named,
-    likely=True,
+    likely=lambda _: True,
     seen=("syncs",),
     edit=_edit,
     order=50,

@@ -66,9 +66,9 @@ FIX: KernelFix = KernelFix(
     # Mixed precision leaves it little to do.
     wanted=lambda job: (
         "mixed_precision" not in job.pending
-        and (FIX.id in job.named or "mixed_precision" not in job.kept)
+        and (FIX.id in job.named or not (job.facts.is_half or "mixed_precision" in job.kept))
     ),
-    likely=True,
+    likely=lambda facts: not facts.is_half,
     relieves="kernels",
     subject="float32 matrix products without tensor cores",
     find=_find,

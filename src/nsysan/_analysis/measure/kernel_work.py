@@ -9,6 +9,7 @@ from nsysan._model.kernels import PRODUCTS, Clue, Work
 
 # Scores are as large as the products beside them; the softmax of a classifier or a router is not.
 _SCORES_PER_PRODUCT = 0.15
+_MOST_BY_HAND = 14  # kernels of a softmax that is written out, with its scale, mask and dropout
 _AROUND_SOFTMAX = (
     Work.SOFTMAX,
     Work.ELEMENTWISE,
@@ -36,7 +37,7 @@ def find_work(events: Events, ops: Ops) -> tuple[Array, Array]:
         found = kernel_type(events.strings[name])
         types[:, name] = found.work, found.precision, found.clue
     own, clue = types[0][names], types[2][names]
-    if (clue == Clue.SOFTMAX).any() or (clue == Clue.SOFTMAX_BACKWARD).any():
+    if any((clue == each).any() for each in (Clue.SOFTMAX, Clue.SOFTMAX_BACKWARD, Clue.EXP)):
         _mark_attention(own, clue, (ops.end - ops.start)[kernels])
     if (clue == Clue.ADDCDIV).any():
         _mark_adam(own, clue)
@@ -63,6 +64,8 @@ def _mark_attention(work: Array, clue: Array, duration: Array) -> None:
         return np.bincount(run, amount * between, len(products) + 1)
 
     softmax = total(clue == Clue.SOFTMAX) + total(clue == Clue.SOFTMAX_BACKWARD) > 0
+    by_hand = (total(clue == Clue.EXP) > 0) & (total(work == Work.REDUCTION) > 0)
+    softmax |= by_hand & (total(between) <= _MOST_BY_HAND)
     flanks = np.concatenate([[np.inf], duration[products[:-1]] + duration[products[1:]], [np.inf]])
     found = softmax & (total(~among(work, *_AROUND_SOFTMAX)) == 0)
     found &= total(duration) >= _SCORES_PER_PRODUCT * flanks

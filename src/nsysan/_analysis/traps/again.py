@@ -11,6 +11,7 @@ _LOADS = "(Module|Library)Load|Link"
 _CONVOLUTION = r"^aten::(cudnn_convolution|miopen_\w*convolution|convolution_backward)"
 _CONVOLVES = r"[fdw](prop|grad)|convolve|cudnn|winograd|igemm|[Cc]onv(\dd|_|olution)|[Tt]oN[hc]"
 _CUDNN_ATTENTION = r"cudnn.*(sdpa|flash|fmha)|compute_dot_do_o"
+_FFT = r"_fft|fft_|[bB]luestein|chirp_signal|scale_conjugate"
 _FEW_SHAPES = "Pad or bucket the inputs to a few shapes"
 _ONLY_AT_FIRST = " If it happens only at the start, capture later."
 
@@ -28,13 +29,26 @@ def _bursts(t: Signs, marks: Intervals, least: int, near: int) -> Intervals:
     return union(start, np.maximum(t.ops.start.take(at[last], mode="clip"), marks.end[last]))
 
 
+def _just_before(t: Signs, stalls: Intervals, time: Intervals, near: int) -> Intervals:
+    """Those that lie in that time, or at most `near` operations before it."""
+    if not (stalls and time):
+        return NEVER
+    following = np.append(time.start, t.span[1])[np.searchsorted(time.end, stalls.end, "right")]
+    is_near = t.position(following) - t.position(stalls.end) <= near
+    return stalls[is_near & (stalls.end < time.end[-1])]
+
+
 def _cudnn_searches(t: Signs) -> Intervals:
-    """Each candidate is timed with an event, in a workspace that is allocated for the search."""
+    """Each candidate is timed with an event, in a workspace that is allocated for the search.
+
+    Some are compiled first, which takes longer than to time them all.
+    """
     if not (timed := t.calls("EventSynchronize")):
         return NEVER
     trials = _bursts(t, holding(t.syncs_after(_CONVOLVES), timed), 3, 12)
     unnamed = holding(trials, t.calls("MemGetInfo|Malloc|Free")) if trials else NEVER
-    return t.again(join(holding(t.ranges(_CONVOLUTION), timed, 2), unnamed))
+    compiles = _just_before(t, holding(t.stalls, t.calls(_LOADS)), unnamed, 4)
+    return t.again(join(holding(t.ranges(_CONVOLUTION), timed, 2), unnamed, compiles))
 
 
 def _triton_searches(t: Signs) -> Intervals:
@@ -53,9 +67,9 @@ def _operator_searches(t: Signs) -> Intervals:
 def _builds(t: Signs, operator: str, kernel: str, calls: str = _LOADS) -> Intervals:
     if not (loads := t.calls(calls)):
         return NEVER
-    return t.again(
-        join(t.before(holding(t.stalls, loads), kernel), holding(t.ranges(operator), loads))
-    )
+    # A copy and a memset may come between the stall and its kernel.
+    stalls = _just_before(t, holding(t.stalls, loads), t.kernels(kernel), 2)
+    return t.again(join(stalls, holding(t.ranges(operator), loads)))
 
 
 def _reloads(t: Signs) -> Intervals:
@@ -153,7 +167,7 @@ TRAPS = (
         "Pad the signals and the batch to a few sizes. If there are few already, keep their plans: "
         "in PyTorch, raise `torch.backends.cuda.cufft_plan_cache.max_size`.",
         _COMPILING,
-        lambda t: _builds(t, "^aten::_fft_", r"_fft|fft_|[bB]luestein", f"{_LOADS}|MemGetInfo"),
+        lambda t: _builds(t, "^aten::_fft_", _FFT, f"{_LOADS}|MemGetInfo"),
         owns=True,
     ),
     Trap(

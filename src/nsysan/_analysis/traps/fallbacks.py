@@ -30,7 +30,7 @@ TRAPS = (
         "number of classes: 50,257 becomes 50,304. In transformers, call "
         "`model.resize_token_embeddings(len(tokenizer), pad_to_multiple_of=64)`.",
         (KERNELS,),
-        lambda t: t.kernels(r"tensorop\w*gemm\w*_align[12](?!\d)"),
+        lambda t: t.kernels(r"tensorop(?!_[dz])\w*gemm\w*_align[12](?!\d)"),
         numerics="The weights' shape changes. Mask or cut off the added outputs.",
     ),
     Trap(

@@ -83,6 +83,7 @@ TRAPS = (
         "`model.hf_device_map` shows which. Load it in 16 bits or quantised, or raise "
         "`max_memory`; failing that, give each pass a larger batch.",
         (*IN_COPIES, *ON_HOST),
+        lambda t: t.each_step(t.syncs_via(r"accelerate/utils/modeling\.py")),
         frames=r"^accelerate/utils/modeling\.py:set_module_tensor_to_device$",
     ),
     Trap(
@@ -92,6 +93,7 @@ TRAPS = (
         "If they do not fit, recompute them with `torch.utils.checkpoint`, or at least give "
         "`save_on_cpu` `pin_memory=True`.",
         (*IN_COPIES, *ON_HOST),
+        lambda t: t.syncs_via(r"torch/autograd/graph\.py\S* \.(cpu|to|copy_)"),
         frames=r"^torch/autograd/graph\.py:(pack_to|unpack_from)_cpu$",
     ),
     Trap(

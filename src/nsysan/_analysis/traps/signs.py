@@ -221,10 +221,6 @@ class Signs:
         """No kernel runs, for longer than a launch takes."""
         return longer(self.activity.compute.complement(*self.span), _STALL_NS)
 
-    def before(self, stalls: Intervals, kernel: str) -> Intervals:
-        """Those that such a kernel ends."""
-        return stalls[self.kernels(kernel).contains(stalls.end)] if stalls else NEVER
-
     def position(self, times: Array) -> Array:
         """How many operations have begun."""
         return np.asarray(np.searchsorted(self.ops.start, times))

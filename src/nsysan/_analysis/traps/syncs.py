@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from nsysan._analysis.traps.signs import NEVER, Signs
-from nsysan._analysis.traps.trap import AFTER_SYNC, ON_HOST, Trap
+from nsysan._analysis.traps.trap import AFTER_SYNC, IN_COPIES, ON_HOST, Trap
 from nsysan._base.intervals import Intervals, join, outermost, union
 
 _UNCHECKED = "Give it `validate_args=False`."
@@ -199,12 +199,14 @@ TRAPS = (
         general=True,
     ),
     Trap(
-        "lengths_on_gpu",
-        "An operator that needs sequence lengths on the CPU reads them from the GPU",
-        "Keep the lengths on the CPU",
-        "Do not upload them with the batch: `ctc_loss` and `pack_padded_sequence` take them there.",
-        AFTER_SYNC,
-        lambda t: join(t.syncs_in("^aten::_?(cudnn_)?ctc_loss"), t.syncs_via("torch/nn/utils/rnn")),
+        "unsorted_sequences",
+        "Packing sequences that are not sorted sends their order to the GPU and back, and waits "
+        "each time",
+        "Sort each batch by length",
+        "Do so in `collate_fn`, longest first, and give `pack_padded_sequence` "
+        "`enforce_sorted=True`.",
+        (*AFTER_SYNC, *IN_COPIES),
+        lambda t: t.syncs_via("torch/nn/utils/rnn"),
         fix=_SYNC,
     ),
 )

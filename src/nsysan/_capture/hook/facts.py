@@ -123,3 +123,8 @@ class Facts:
     autocast: bool = False
     compiled: bool = False
     compiled_at: Line | None = None
+
+    @property
+    def is_half(self) -> bool:
+        """Whether its models run in half precision."""
+        return self.autocast or bool(self.models and not any(m.float32 for m in self.models))

@@ -25,7 +25,7 @@ USES = {
     "flat_weights": rb"\b(save_file|parameters_to_vector)\(",
     "trainer_clips": rb"\bgradient_clip_val\b",
     "resumes": rb"opt\w*(\[\w+\])?\.load_state_dict\(|\.load_state\("
-    rb"|ckpt_path ?=|resume_from_checkpoint",
+    rb"|[(,]\s*ckpt_path ?=|resume_from_checkpoint",
 }
 
 

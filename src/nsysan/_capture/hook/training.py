@@ -19,7 +19,7 @@ class _Training:
         self._in_backward = self._marked_backward = False
         self._stepping: FrameType | None = None
         self._range: RangeId | None = None
-        self._graphed = False
+        self._updates: dict[int, list[int]] = {}  # the optimizers in each graph
         #: By graph, what its replays stand for: the listeners, and what to tell them.
         self._captured: dict[int, list[tuple[list[Callable[..., object]], object]]] = {}
         self._graph = 0
@@ -72,7 +72,7 @@ class _Training:
             self._close_range()
             self._tell(self._hook.on_update, optimizer)
             if self._capturing_graph():
-                self._graphed = True
+                self._updates.setdefault(self._graph, []).append(id(optimizer))
             else:
                 self._hook.steps.update(id(optimizer))
 
@@ -94,12 +94,14 @@ class _Training:
         self._capturing_graph = self._hook.torch.cuda.is_current_stream_capturing
         self._graph = id(args[0])
         self._captured.pop(self._graph, None)
+        self._updates.pop(self._graph, None)
 
     def replay(self, args: tuple[Any, ...], _: object) -> After | None:
         """Once an update has been captured in a CUDA graph, replays are the updates."""
         self._hook.steps.gradients_changed()
         captured = () if self._in_backward else self._captured.get(id(args[0]), ())
-        if not (self._graphed or captured) or not self._hook.on_loop_thread():
+        optimizers = self._updates.get(id(args[0]), ())
+        if not (optimizers or captured) or not self._hook.on_loop_thread():
             return None
 
         def after(_: object) -> None:
@@ -107,8 +109,8 @@ class _Training:
                 if listeners is self._hook.on_backward:
                     self._hook.steps.backward()
                 self._tell(listeners, subject)
-            if self._graphed:
-                self._hook.steps.update(id(args[0]))
+            for optimizer in optimizers:
+                self._hook.steps.update(optimizer)
 
         return after
 

@@ -40,7 +40,7 @@ class GPT(nn.Module):
         for block in self.blocks:
             plain = self.reentrant is None
             x = block(x) if plain else checkpoint(block, x, use_reentrant=self.reentrant)
-        return self.head(x).transpose(1, 2)
+        return self.head(x).flatten(0, 1)
 
 
 def make(name, batch, **more):
@@ -48,7 +48,7 @@ def make(name, batch, **more):
     if name == "gpt":
         ids = torch.randint(WORDS, (batch, LENGTH))
         each = 6 * (12 * DEPTH * WIDTH**2 + WIDTH * WORDS) + 12 * DEPTH * WIDTH * LENGTH
-        return GPT(**more), ids, ids, each * ids.numel()
+        return GPT(**more), ids, ids.flatten(), each * ids.numel()
     if name == "resnet":
         from torchvision.models import resnet50
 

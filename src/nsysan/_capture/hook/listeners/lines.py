@@ -94,12 +94,12 @@ class LineFinder:
         """The forward pass lies in the innermost function that leads to both by different lines."""
         now = {frame: line_of(frame) for frame in self._places.user_frames()}
         calls, self._calls = self._calls, []
-        if not calls:
-            return
-        shared = next(((frame, line) for frame, line in calls[0] if frame in now), None)
-        if shared and shared[1].number < now[shared[0]].number:
-            frame, start = shared
-            end = max(line.number for call in calls for each, line in call if each is frame)
+        shared = (next((each for each in call if each[0] in now), None) for call in calls)
+        # Not a call that followed the last update, as for validation.
+        ahead = [each for each in shared if each and each[1].number < now[each[0]].number]
+        if ahead:
+            frame, start = ahead[0]
+            end = max(line.number for each, line in ahead if each is frame)
             if (start, end) not in (region[:2] for region in self._found.regions):
                 self._found.regions.append(Region(start, end, self._floats(frame)))
 
