@@ -17,9 +17,10 @@ _MOST = 200  # of a kind: there may be an optimizer for each parameter
 
 
 class FactFinder:
-    def __init__(self, hook: Hook) -> None:
+    def __init__(self, hook: Hook, *, trains: bool = True) -> None:
         self._hook, self.facts = hook, Facts()
-        hook.on_optimizer.append(self._optimizer)
+        # A script that can also train makes one, where an edit would reach what was never tried.
+        hook.on_optimizer += [self._optimizer] * trains
         hook.on_backward.append(self._backward)
         hook.on_scaling.append(self._scaling)
 

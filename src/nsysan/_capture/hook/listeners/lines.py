@@ -36,7 +36,8 @@ class LineFinder:
         hook = self._hook
         hook.wrap(self._torch, "compile", self._compile)
         # By then the models exist, so that is where to learn what the program calls them.
-        hook.on_optimizer.append(lambda _: self._learn_names(self._places.user_frames()))
+        if self._trains:
+            hook.on_optimizer.append(lambda _: self._learn_names(self._places.user_frames()))
         hook.on_batch.append(self._batch)
         hook.on_backward += [self._backward, self._update]
         hook.on_update.append(self._update)

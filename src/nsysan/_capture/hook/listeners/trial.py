@@ -27,12 +27,13 @@ _LONGEST_PRELUDE_S = 60  # of steps without gradients, in a program that may yet
 
 class Trial:
     def __init__(self, hook: Hook, order: Order) -> None:
-        self._hook, self._order, self._finder = hook, order, FactFinder(hook)
+        trains = order.trains is not False
+        self._hook, self._order, self._finder = hook, order, FactFinder(hook, trains=trains)
         self._report, self._feeding = Report(self._finder.facts), Feeding(hook)
         self.stopwatch = Stopwatch(hook, order, self._feeding, self._begin, self._finish)
         hook.count_steps(self.stopwatch, self._failed)
         self._check = WorkNotes(hook, order, self._feeding, self.stopwatch)
-        self._lines = LineFinder(hook, self._finder.facts, trains=order.trains is not False)
+        self._lines = LineFinder(hook, self._finder.facts, trains=trains)
         self._calls = ModelCalls(hook, lambda: self._may_train)
         self._outputs = OutputNotes(hook, self._calls, lambda: self.stopwatch.step)
         self._began, self._rank, hook.hears_replays = 0.0, 0, True
