@@ -37,6 +37,19 @@ def test_a_softmax_between_products_is_attention_with_them(play):
     assert kinds(play(n.network(*forward, layers=1))) == {"matmul": 10, "attention": 4}
 
 
+EXP = ("void at::native::vectorized_elementwise_kernel<4, at::native::exp_kernel_cuda>", 0.5)
+SUM = ("void at::native::reduce_kernel<128, 4, at::native::sum_functor<float>>", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("between", "is_attention"),
+    [([EXP, SUM, (n.MUL, 1)], True), ([EXP, (n.MUL, 1)], False), ([EXP, SUM] * 10, False)],
+    ids=["a softmax", "a variance", "a loss"],
+)
+def test_an_exp_is_attention_only_in_a_softmax(play, between, is_attention):
+    assert ("attention" in kinds(play(n.network((n.SGEMM, 1), *between)))) == is_attention
+
+
 def test_its_backward_pass_has_two_products_on_each_side(play):
     half = (n.SGEMM, 5), (n.SGEMM, 1), (n.SGEMM, 1)
     backward = n.network(*half, (n.SOFTMAX_BACKWARD, 1), *half[::-1], layers=1)

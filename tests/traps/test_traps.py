@@ -63,6 +63,12 @@ def test_every_trap_has_a_scene_and_a_row_in_the_docs():
     assert sorted(rows) == sorted(TRAPS)
 
 
+def test_the_docs_mark_the_traps_that_no_recording_here_shows():
+    marked = re.findall(r"(?m)^\| `(\w+)` [○◐]", (ROOT / "docs/traps.md").read_text())
+    files = {file.name.partition(".")[0] for file in (DATA / "traps").glob("*.hit.*")}
+    assert set(marked) == set(TRAPS) - files.union(*RECORDED.values())
+
+
 def test_traps_name_only_findings_and_fixes_that_exist():
     assert {id_ for t in TRAPS.values() for id_ in t.findings} <= {*KIND_BY_ID, KERNELS}
     assert {id_ for t in TRAPS.values() for id_ in (t.fix, t.through)} <= {*FIXES, None}
@@ -73,6 +79,13 @@ def test_traps_name_only_findings_and_fixes_that_exist():
 @pytest.mark.slow
 def test_recordings_show_their_own_traps_and_no_other(name, recorded):
     assert told(nsysan.open(recorded(name)).diagnose()) == RECORDED.get(name, set())
+
+
+@pytest.mark.parametrize("file", sorted((DATA / "traps").iterdir()), ids=lambda file: file.name)
+@pytest.mark.slow
+def test_a_trap_is_told_where_a_gpu_ran_into_it_and_not_where_it_just_missed(file):
+    id_, kind, *_ = file.name.split(".")
+    assert (id_ in told(nsysan.open(file).diagnose())) == (kind == "hit")
 
 
 def test_a_trap_that_is_not_modelled_leaves_no_plan_of_other_fixes(diagnose):

@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from nsysan._analysis.fixes.fix import Unfit
 from nsysan._capture.hook.messages import Order
 from nsysan._tune.choice import Choice
 from nsysan._tune.judge import WorkCheck
+from nsysan._tune.patch import Patch
 from nsysan._tune.runs import RunFailed
+from nsysan._tune.source import Sources
 from nsysan._tune.trials import Trials
 
 pytestmark = pytest.mark.slow
@@ -77,6 +80,29 @@ def test_half_precision_passes_the_check_of_outputs_and_other_weights_do_not(run
     assert "Its outputs are" in trials.check.fault(runner.time(other, 300), numerics=True)
 
 
+BOTH = """\
+import sys, torch
+model = torch.nn.DataParallel(torch.nn.Linear(8, 3))
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+def evaluate(model):
+    for x in torch.randn(99, 4, 8):
+        with torch.no_grad():
+            scores = model(x)
+if "evaluate" in sys.argv:
+    evaluate(model)
+"""
+
+
+def test_an_evaluation_is_edited_only_where_its_script_does_not_train(runner):
+    Path("job.py").write_text(BOTH)
+    order = Order(trains=False, finds_lines=True, command=[sys.executable, "job.py", "evaluate"])
+    facts = runner.time(order, 300).facts
+    diff, _ = Patch(facts, Sources(), Choice().plus({"compile": 1})).diff()
+    assert b"in sys.argv:\n+    model.compile()\n" in diff
+    with pytest.raises(Unfit, match="No line"):
+        Patch(facts, Sources(), Choice().plus({"fused_optimizer": 1}))
+
+
 GENERATE = """\
 import sys, torch
 from transformers import GPT2Config, GPT2LMHeadModel
@@ -93,4 +119,5 @@ def test_a_step_is_a_call_of_generate_and_other_tokens_fail_the_check(runner):
         for how in ("greedy", "sample")
     )
     assert greedy.facts.yields == (10, "new tokens") and len(greedy.outputs) == 15
+    assert greedy.facts.cache_length == 4 + 5
     assert "other tokens" in WorkCheck([greedy]).fault(sampled, numerics=True)

@@ -41,6 +41,7 @@ def patched(text, *fixes, **more):
             (line, "sum()" not in text.splitlines()[line.number - 1]) for line in lines(".item(")
         ],
         forwards=lines("def forward"),
+        files=[str(path)],
         models=[ModelFacts("model", None)],
         optimizers=[OptimizerFacts("Adam", True)] * ("optimizer.step(" in text),
         **{"cuda": True, "ampere": True, "has_losses": True} | more,
@@ -257,6 +258,16 @@ def test_only_micro_batches_without_an_update_leave_out_the_reduction():
 def test_gradients_that_are_used_early_are_still_reduced(text, why):
     with pytest.raises(Unfit, match=why):
         patched(text, "no_sync", ranks=2)
+
+
+def test_a_model_that_is_loaded_with_eager_attention_gets_the_fused_backend():
+    text = 'net = Auto.from_pretrained("name", attn_implementation="eager")\n'
+    assert '="sdpa")' in patched(text, "fused_attention", uses=["eager_attention"])
+
+
+def test_a_static_cache_has_room_for_longer_prompts_than_were_seen():
+    text = patched("net.generate(ids)\n", "static_cache", cache_length=120)
+    assert text == 'net.generate(ids, cache_implementation="static", max_cache_len=192)\n'
 
 
 LAYER = """\

@@ -250,3 +250,26 @@ def test_other_dropout_masks_pass_the_check_and_other_weights_do_not(runner):
     assert "without dropout" in said[-1]
     with pytest.raises(RunFailed, match=r"where 5\.0% is allowed"):
         trial("x")
+
+
+LATE_COMPILE = """\
+import time, torch
+model = torch.nn.Linear(4, 4)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+compiled = torch.compile(lambda x: x * 2, backend=lambda graph, _: time.sleep(3) or graph)
+for step in range(10**6):
+    loss = model(torch.ones(4)).sum()
+    loss.backward()
+    optimizer.step()
+    if step == 9:
+        compiled(torch.ones(4))
+    model.eval()(torch.ones(4))
+"""
+
+
+@pytest.mark.slow
+def test_a_late_compile_is_not_timed_and_a_call_after_the_update_is_no_forward_pass(runner):
+    Path("job.py").write_text(LATE_COMPILE)
+    assert runner.time(order("job.py", steps=20), 120).skipped > 9
+    regions = runner.time(order("job.py", finds_lines=True), 120).facts.regions
+    assert [(each.start.number, each.end) for each in regions] == [(6, 6)]
