@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import zlib
+from array import array
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,7 @@ from torch.utils.data import BatchSampler, DataLoader, Dataset, default_collate
 from nsysan.torch._nested import map_tensors
 
 _PROBED = 8  # samples, before each epoch
-_AHEAD = 64  # batches, whose indices go up in one copy
+_AHEAD = 8  # batches, whose indices go up in one copy
 _DEPTH, _MOST_BYTES = 4, 1 << 25  # of an array, beyond which only some of its rows are summed
 _HELD: WeakKeyDictionary[DataLoader[Any], Any] = WeakKeyDictionary()
 
@@ -55,7 +56,8 @@ class _Rows:
     def __iter__(self) -> Iterator[Any]:
         batches = iter(self._batches)
         while some := [*islice(batches, self._ahead)]:
-            rows = torch.tensor([index for batch in some for index in batch], dtype=torch.long)
+            # Much quicker than torch.tensor() of a list.
+            rows = torch.frombuffer(array("q", chain(*some)), dtype=torch.long)
             yield from rows.to(self._device, non_blocking=True).split([*map(len, some)])  # type: ignore[no-untyped-call]
 
 
