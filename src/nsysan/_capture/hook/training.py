@@ -32,7 +32,7 @@ class _Training:
 
     def backward(self, args: tuple[Any, ...], _: object) -> After | None:
         hook = self._hook
-        if self._in_backward:  # activation checkpointing
+        if self._in_backward or _is_traced():  # activation checkpointing, or a compiler
             return None
         if not (hook.adopt_thread() if hook.steps.has_optimizer else hook.on_loop_thread()):
             return None
@@ -138,6 +138,12 @@ class _Training:
         if self._range is not None:
             self._hook.marks.end(self._range)
             self._range = None
+
+
+def _is_traced() -> bool:
+    """AOTAutograd runs a backward pass on fake tensors, which Dynamo's own flag does not cover."""
+    state = getattr(sys.modules.get("torch._guards"), "_TLS", None)
+    return getattr(state, "tracing_context", None) is not None
 
 
 def patch(hook: Hook) -> None:
