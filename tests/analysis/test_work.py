@@ -186,7 +186,7 @@ def test_bandwidth_is_over_the_time_of_the_collectives(trace, kernel, width):
 @pytest.mark.parametrize(
     ("changes", "titles"),
     [
-        ({"spared": 242 * GB}, ["Checkpoint only 50% of the blocks"]),
+        ({"spared": 228 * GB}, ["Checkpoint only 50% of the blocks"]),
         ({"peak": 130 * GB}, []),
         ({"spared": None, "peak": 80 * GB}, []),
     ],
@@ -205,6 +205,19 @@ def test_batches_as_wide_as_their_longest_row_are_told_to_group(trace):
 def test_shorter_kernels_are_not_advised_while_the_host_sets_the_pace(trace):
     result = diagnose(trace, LORA, lambda loop: (loop.work(900), launch(loop, 100)))
     assert (result.work.savings, "padding" in result.summary) == ([], False)
+
+
+@pytest.mark.parametrize(("room", "advised"), [(140, 2), (30, 1)])
+def test_where_launches_set_the_pace_more_samples_take_the_place_of_padding(trace, room, advised):
+    def step(loop):
+        launch(loop, 3, kernels=200, dispatch=0.02)
+
+    result = diagnose(trace, LORA | {"room": room * GB}, step, update=0.01)
+    titles = [each.title for each in result.work.savings]
+    padding = "Pad each batch only to its longest sample, in batches of 19 instead of 8"
+    assert titles == [padding, "Turn off activation checkpointing"][-advised:]
+    assert result.verdict == "launch_bound"
+    assert result.summary.startswith("79% of the tokens are padding") == (advised == 2)
 
 
 @pytest.mark.parametrize(("room", "batch"), [(140, 32), (10, 16), (6, None)])

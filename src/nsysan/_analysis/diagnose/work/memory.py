@@ -3,7 +3,8 @@
 from nsysan._capture.hook.probe.record import Probe
 from nsysan._results.work import MemoryLine, MemoryPart, MemoryUse
 
-_USABLE = 0.9  # the rest is lost between the allocator's blocks
+_USABLE = 0.85  # The rest is lost between blocks; a few huge ones failed at 0.9.
+_DIGITS = 3
 _PARTS = ("weights", "gradients", "optimizer_state", "activations")
 
 
@@ -30,4 +31,5 @@ def _largest_batch(probe: Probe, batch: int | None) -> int | None:
     if not (batch and probe.room and probe.fixed and probe.activations):
         return None
     each = (probe.activations + probe.beyond) / batch
-    return max(int((_USABLE * probe.room - probe.fixed) / each), batch)
+    fits = int((_USABLE * probe.room - probe.fixed) / each)
+    return max(fits - fits % 10 ** max(len(str(fits)) - _DIGITS, 0), batch)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 from nsysan._analysis.diagnose.findings import Findings
@@ -22,12 +23,19 @@ _LEAST_PADDING, _WORTH_TRIMMING = 0.2, 0.85
 _BUSY = 0.8  # of a step, so that shorter kernels make it shorter
 _MOST_DOUBLINGS = 3
 _UNKNOWN = Estimate(None, None, None)
+_LAUNCHES = Owner.LAUNCH_BOUND.id
+_FEWER_UPDATES = (
+    "Unless a larger batch replaces accumulation, an epoch has fewer updates: tune the learning "
+    "rate again."
+)
 
 
 class _Waste(NamedTuple):
     share: float  # of the kernels' time
     subject: str  # for the verdict
     saving: Saving
+    #: How it also spares launches, for a job that they hold back.
+    fewer_launches: Saving | None = None
 
 
 class _Job(NamedTuple):
@@ -58,12 +66,20 @@ def find_savings(
         busy = budget.idle_ns <= (1 - _BUSY) * budget.total_ns
         return 1 / (budget.total_ns - busy * budget.compute_ns * (1 - 1 / speedup))
 
+    def waits_for_launches(speedup: float) -> bool:
+        model, change = forecaster(), WhatIf(kernel_speedup=speedup)
+        return isinstance(model, Forecaster) and model.outcome(change).bottleneck == _LAUNCHES
+
+    launching = sum(each.share for each in result.findings if each.id == _LAUNCHES)
+    in_model = min(budget.compute_ns / budget.total_ns + launching, 1)
     savings: list[tuple[Saving, str | None]] = []
     speedup = 1.0
     wastes = filter(None, (find(job) for find in (_padding, _checkpointing, _dense_tables)))
-    for share, subject, saving in sorted(wastes, key=lambda each: -each.share):
-        faster = [speedup / (1 - min(share * saved, _MOST_SAVED)) for saved in _SAVED]
-        gains = [rate(each) / rate(speedup) for each in faster]
+    for share, subject, saving, fewer_launches in sorted(wastes, key=lambda each: -each.share):
+        faster = [speedup * each for each in _without(share)]
+        gains, both = [rate(each) / rate(speedup) for each in faster], _without(share * in_model)
+        if fewer_launches and gains[0] < both[1] and waits_for_launches(faster[0]):
+            saving, gains, faster = fewer_launches, both, [speedup]  # Both sides shrink alike.
         if gains[0] >= _LEAST_GAIN:
             savings.append((replace(saving, gain=Estimate(*gains)), subject))
             speedup = faster[0]
@@ -75,6 +91,10 @@ def find_savings(
         )
         savings += [(larger, None)] if larger else []
     return savings
+
+
+def _without(share: float) -> list[float]:
+    return [1 / (1 - min(share * saved, _MOST_SAVED)) for saved in _SAVED]
 
 
 def _padding(job: _Job) -> _Waste | None:
@@ -105,7 +125,23 @@ def _padding(job: _Job) -> _Waste | None:
             "Batches hold other samples, and are less random.",
             _UNKNOWN,
         )
-    return _Waste((1 - kept) * (1 - job.optimizer_ns / job.compute_ns), subject, saving)
+    share = (1 - kept) * (1 - job.optimizer_ns / job.compute_ns)
+    return _Waste(share, subject, saving, _refilled(job, saving, 1 / kept))
+
+
+def _refilled(job: _Job, saving: Saving, times: float) -> Saving | None:
+    """With more samples in place of the padding, if a batch of the longest ones would fit."""
+    probe, spare, batch = job.probe, spare_bytes(job.probe), job.result.memory.batch_size
+    if not (batch and spare and probe.activations):
+        return None
+    if times * (probe.activations + (probe.spared or 0)) > spare:
+        return None
+    return replace(
+        saving,
+        title=f"{saving.title}, in batches of {ceil(batch * times):,} instead of {batch:,}",
+        evidence=f"{saving.evidence} The GPU waits for launches, so both are needed.",
+        recipe=f"{saving.recipe} {_FEWER_UPDATES}",
+    )
 
 
 def _checkpointing(job: _Job) -> _Waste | None:
@@ -141,7 +177,8 @@ def _checkpointing(job: _Job) -> _Waste | None:
         title = f"Checkpoint only {percent(1 - max(fits, 0))} of the blocks"
         text = "Call the others without `checkpoint`."
     saving = Saving("no_checkpointing", title, evidence, text, None, _UNKNOWN)
-    return _Waste(share * fits, f"checkpointing takes {percent(share)} of kernel time", saving)
+    subject = f"checkpointing takes {percent(share)} of kernel time"
+    return _Waste(share * fits, subject, saving, fewer_launches=saving)
 
 
 def _dense_tables(job: _Job) -> _Waste | None:
@@ -172,7 +209,7 @@ def _larger(job: _Job, model: Forecaster, speedup: float, most: int) -> Saving |
         return times * model.outcome(WhatIf(kernel_speedup=speedup / longer)).rate / now.rate
 
     now, memory = model.outcome(WhatIf(kernel_speedup=speedup)), job.result.memory
-    if now.bottleneck != Owner.LAUNCH_BOUND.id or not memory.batch_size:
+    if now.bottleneck != _LAUNCHES or not memory.batch_size:
         return None
     sizes = [2**n for n in range(1, _MOST_DOUBLINGS + 1) if 2**n <= most]
     times = next((n for n in sizes if n * now.kernel_ns >= now.step_ns), sizes[-1])
@@ -184,9 +221,7 @@ def _larger(job: _Job, model: Forecaster, speedup: float, most: int) -> Saving |
         f"The GPU waits for launches, and a batch of about {memory.largest_batch:,} would fit.",
         "If gradients are accumulated, take as many fewer batches for each update. The gain "
         "assumes that the input keeps up.",
-        "Unless it replaces accumulation, an epoch has fewer updates: tune the learning rate again."
-        if model.setup.program.training
-        else None,
+        _FEWER_UPDATES if model.setup.program.training else None,
         # Short kernels leave much of the GPU unused, and so grow by less than their batch.
         Estimate(expected, 1 + (expected - 1) / 2, gain(times, times**0.6)),
     )
