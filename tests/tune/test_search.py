@@ -125,13 +125,15 @@ def test_gains_that_only_come_together_are_found_and_what_adds_nothing_goes(tmp_
     assert idle == {"mixed_precision", "channels_last"}
 
 
-@pytest.mark.parametrize(("predicted", "tried"), [(26, False), (30, True)])
-def test_a_search_that_is_late_tries_only_what_promises_much(tmp_path, predicted, tried):
+@pytest.mark.parametrize(
+    ("predicted", "planned", "tried"), [(26, False, False), (30, False, True), (26, True, True)]
+)
+def test_a_search_that_is_late_tries_only_what_promises_much(tmp_path, predicted, planned, tried):
     machine = Machine(tmp_path, lambda choice: (40 if ids(choice) else 100, 0), set())
     machine.is_late = True
     machine.profile = lambda *_: SimpleNamespace(
         named={"copy_stream"} if len(machine.timed) > 1 else set(),
-        planned=set(),
+        planned={"copy_stream"} if planned and len(machine.timed) > 1 else set(),
         ceiling=None,
         predict=lambda _: predicted,
     )

@@ -181,7 +181,9 @@ class Search:
         return {id_: new[id_] for id_ in choice.values if id_ in new}
 
     def _is_worth_the_wait(self, change: dict[str, int]) -> bool:
-        """Unless the profile expects little of it, or all of it was in a trial that lost."""
+        """What is planned, or else promises much, and has not lost in a trial."""
+        if self.profile and change.keys() & self.profile.planned - self.tried:
+            return True
         if predicted := self.profile and self.profile.predict(self.best.plus(change)):
             return predicted >= _WORTH_WAITING * self.rate(self.best)
         return not self.best.items or not change.keys() <= self.tried
