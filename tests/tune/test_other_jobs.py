@@ -119,5 +119,29 @@ def test_a_step_is_a_call_of_generate_and_other_tokens_fail_the_check(runner):
         for how in ("greedy", "sample")
     )
     assert greedy.facts.yields == (10, "new tokens") and len(greedy.outputs) == 15
-    assert greedy.facts.cache_length == 4 + 5
+    assert greedy.facts.generates_by_transformers
     assert "other tokens" in WorkCheck([greedy]).fault(sampled, numerics=True)
+
+
+LOSS_FIRST = """\
+import sys, torch
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x).square().mean()
+model = Net(2, 2)
+if "compile" in sys.argv:
+    model.compile(backend="aot_eager")
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for x in torch.utils.data.DataLoader(torch.randn(999, 2)):
+    model(x).backward()
+    optimizer.step()
+"""
+
+
+def test_the_backward_pass_that_a_compiler_traces_is_not_the_jobs(runner):
+    Path("job.py").write_text(LOSS_FIRST)
+    eager, compiled = (
+        runner.time(Order(command=[sys.executable, "job.py", how]), 300)
+        for how in ("eager", "compile")
+    )
+    assert compiled.losses == pytest.approx(eager.losses) and len(eager.losses) == 5

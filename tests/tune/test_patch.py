@@ -59,6 +59,15 @@ def patched(text, *fixes, name="train.py", **facts):
     return found.decode() if isinstance(text, str) else found
 
 
+@pytest.mark.parametrize(("opening", "closing"), [("", ""), ("\n        ", "\n    ")])
+def test_a_call_that_grows_too_long_gets_a_line_for_each_argument(opening, closing):
+    name = "d" * 75
+    text = f"if x:\n    y = DataLoader({opening}{name}, 8{closing})\n"
+    assert patched(text, "loader_workers", at=2) == (
+        f"if x:\n    y = DataLoader(\n        {name},\n        8,\n        num_workers=4,\n    )\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [

@@ -265,9 +265,10 @@ def test_a_model_that_is_loaded_with_eager_attention_gets_the_fused_backend():
     assert '="sdpa")' in patched(text, "fused_attention", uses=["eager_attention"])
 
 
-def test_a_static_cache_has_room_for_longer_prompts_than_were_seen():
-    text = patched("net.generate(ids)\n", "static_cache", cache_length=120)
-    assert text == 'net.generate(ids, cache_implementation="static", max_cache_len=192)\n'
+def test_a_static_cache_goes_only_to_the_calls_that_the_steps_made():
+    seen = [Line(str(Path("train.py").resolve()), 1)]
+    text = patched("job.net.generate(ids)\nother.generate(ids)\n", "static_cache", calls=seen)
+    assert text.endswith("\nKeptCache(job.net).generate(ids)\nother.generate(ids)\n")
 
 
 LAYER = """\

@@ -273,3 +273,24 @@ def test_a_late_compile_is_not_timed_and_a_call_after_the_update_is_no_forward_p
     assert runner.time(order("job.py", steps=20), 120).skipped > 9
     regions = runner.time(order("job.py", finds_lines=True), 120).facts.regions
     assert [(each.start.number, each.end) for each in regions] == [(6, 6)]
+
+
+UPLOADS = """\
+import torch
+torch.Tensor.is_cuda = property(lambda tensor: tensor.is_meta)
+model = torch.nn.Linear(2, 2)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for n, x in enumerate(torch.utils.data.DataLoader(torch.randn(99, 2))):
+    torch.ones(2).to("meta")
+    if n % 500 == 0:
+        torch.ones(2).to("meta")
+    model(x).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.slow
+def test_an_upload_of_one_step_alone_is_not_the_loops(runner):
+    Path("job.py").write_text(UPLOADS)
+    order = Order(command=[sys.executable, "job.py"], finds_lines=True, steps=2)
+    assert [each.line.number for each in runner.time(order, 300).facts.uploads] == [6]

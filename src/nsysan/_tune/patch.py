@@ -143,10 +143,24 @@ class Patch:
                 self._enclose(edit)
             case routes.Wrap():
                 self._wrap(edit)
+            case routes.Through():
+                self._pass_through(edit)
             case routes.Remove():
                 self._remove(edit)
             case Reshape():
                 _RESHAPERS[edit](self._draft)
+
+    def _pass_through(self, edit: routes.Through) -> None:
+        lines = [(line, self._sources[line.path]) for line in self._facts.calls]
+        if any(edit.name.encode() in source.content for _, source in lines):
+            return
+        calls = {c: line for line, source in lines for c in source.calls(line.number, edit.method)}
+        for call, line in calls.items():
+            if isinstance(call.func, cst.Attribute):
+                self._refuse_own(line.path, call, edit.unless_given)
+                rewrite = self._draft.at(line, f"Call {edit.method}() through {edit.name}.")
+                self._draft.need_helper(line.path, edit.name)
+                rewrite.replace(call.func.value, f"{edit.name}({{}})")
 
     def _remove(self, edit: routes.Remove) -> None:
         seen = edit.lines(self._facts) if edit.lines else None
@@ -189,14 +203,16 @@ class Patch:
             for call in calls:
                 self._set_on_call(line.path, call, edit)
 
-    def _set_on_call(self, path: str, call: cst.Call, edit: routes.Keywords) -> None:
-        if given := [each for each in edit.unless_given if keyword(call, each)]:
+    def _refuse_own(self, path: str, call: cst.Call, names: tuple[str, ...]) -> None:
+        if given := [each for each in names if keyword(call, each)]:
             where = location(Line(path, self._sources[path].lines(call)[0]))
             raise Unfit(f"The call at {where} sets its own `{given[0]}`.")
+
+    def _set_on_call(self, path: str, call: cst.Call, edit: routes.Keywords) -> None:
+        self._refuse_own(path, call, edit.unless_given)
         also = {key: value for key, value in edit.if_given.items() if keyword(call, key)}
-        values = {**edit.values, **edit.measured(self._facts), **also}
         # A mapping seldom holds a library's rare option, and a trial would crash on it.
-        self._draft.set(path, call, values, merge=isinstance(edit.target, Callee))
+        self._draft.set(path, call, {**edit.values, **also}, merge=isinstance(edit.target, Callee))
 
     def _insert(self, edit: routes.Insert) -> None:
         facts = self._facts

@@ -17,6 +17,7 @@ from nsysan._tune.source import SourceFile, keyword
 
 #: From what each statement has become by other edits, to those that stand for all of them.
 Regroup = Callable[[dict[cst.CSTNode, list[Any]]], list[Any]]
+_WIDTH = 100
 _GAP = [cst.EmptyLine(indent=False)] * 2
 _TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
@@ -30,12 +31,14 @@ class Rewrite(cst.CSTTransformer):
         self._before: dict[cst.CSTNode, list[str]] = defaultdict(list)
         self._after: dict[cst.CSTNode, list[str]] = {}
         self._enclosed: dict[cst.CSTNode, str | None] = {}  # None: with the statement before
+        self._lengthened: set[cst.CSTNode] = set()
         self._removed: set[cst.CSTNode] = set()
         self._regrouped: dict[cst.CSTNode, tuple[Sequence[cst.CSTNode], Regroup]] = {}
 
     def set_keywords(self, call: cst.Call, values: Mapping[str, object], *, merge: bool) -> None:
         """`merge`: into a `**mapping` of the call, which may hold these names too."""
         self._changes[call] += [partial(_with_keyword, *item, merge) for item in values.items()]
+        self._lengthened.add(call)
 
     def replace(self, node: cst.CSTNode, code: str) -> None:
         """`{}` stands for the node."""
@@ -73,9 +76,37 @@ class Rewrite(cst.CSTTransformer):
     def result(self) -> bytes:
         return self.source.module.visit(self).visit(AddImportsVisitor(self._imports)).bytes
 
+    def _fitted(self, old: cst.Call, new: Any) -> Any:
+        """With a line for each argument, if the edit has made one too long."""
+        source, text = self.source, self.source.text(new)
+        kinds = cst.SimpleStatementLine | cst.BaseCompoundStatement
+        statement = next(each for each in source.around(old) if isinstance(each, kinds))
+        lines = source.module.code.split("\n")
+        own, outer = (lines[source.lines(each)[0] - 1] for each in (old, statement))
+        widths = [max(map(len, each.split("\n"))) for each in (source.text(old), text)]
+        longest = max(len(lines[number - 1]) for number in source.lines(old))
+        fits = longest + widths[1] - widths[0] <= _WIDTH or longest > _WIDTH
+        if fits or "#" in text or not isinstance(new, cst.Call):
+            return new
+        depth = len(own) - len(own.lstrip()) - len(outer) + len(outer.lstrip())
+
+        def new_line(more: str) -> cst.ParenthesizedWhitespace:
+            spaces = cst.SimpleWhitespace(" " * depth + more)
+            return cst.ParenthesizedWhitespace(indent=True, last_line=spaces)
+
+        inner, nothing = new_line(source.module.default_indent), cst.SimpleWhitespace("")
+        gaps = [inner] * (len(new.args) - 1) + [new_line("")]
+        args = [
+            each.with_changes(comma=cst.Comma(whitespace_after=gap), whitespace_after_arg=nothing)
+            for each, gap in zip(new.args, gaps, strict=True)
+        ]
+        return new.with_changes(whitespace_before_args=inner, args=args)
+
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         for change in self._changes.get(original_node, ()):
             updated_node = change(updated_node)
+        if original_node in self._lengthened:
+            updated_node = self._fitted(original_node, updated_node)
         if not isinstance(original_node, cst.Module | cst.IndentedBlock):
             return updated_node
         groups: dict[cst.CSTNode, list[Any]] = {}

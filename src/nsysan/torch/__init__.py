@@ -2,8 +2,16 @@
 
 from nsysan.torch._background_saver import BackgroundSaver
 from nsysan.torch._graphed_step import GraphedStep
+from nsysan.torch._kept_cache import KeptCache
 from nsysan.torch._late_download import LateDownload
 from nsysan.torch._on_device import on_device
 from nsysan.torch._prefetcher import CudaPrefetcher
 
-__all__ = ["BackgroundSaver", "CudaPrefetcher", "GraphedStep", "LateDownload", "on_device"]
+__all__ = [
+    "BackgroundSaver",
+    "CudaPrefetcher",
+    "GraphedStep",
+    "KeptCache",
+    "LateDownload",
+    "on_device",
+]

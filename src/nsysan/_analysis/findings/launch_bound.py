@@ -31,9 +31,9 @@ _STATIC = Remedy(
     "Decode with a static cache, compiled",
     "A cache that grows changes the shapes with each token, so the loop cannot be replayed as it "
     'is. In transformers, give `generate()` `cache_implementation="static"`, which also compiles '
-    "the decoding step. Pad the prompts to a few widths (`pad_to_multiple_of=64`), since a new one "
-    "may compile again. In your own loop, allocate the cache at its full length, and compile one "
-    'token\'s pass with `mode="reduce-overhead"`.',
+    "the decoding step. Where prompts vary in width, call `KeptCache(model).generate(...)` of "
+    "`nsysan.torch` instead, so that its graph is recorded only once. In your own loop, allocate "
+    'the cache at its full length, and compile one token\'s pass with `mode="reduce-overhead"`.',
 )
 _NO_RECORDS = Remedy(
     "Run under `torch.inference_mode()`",

@@ -52,8 +52,6 @@ class Keywords(NamedTuple):
     if_given: Mapping[str, object] = {}
     #: A call with one of these is left alone.
     unless_given: tuple[str, ...] = ()
-    #: More values, which only a run can tell.
-    measured: Callable[[Facts], Mapping[str, object]] = lambda _: {}
 
 
 class Insert(NamedTuple):
@@ -79,6 +77,14 @@ class Wrap(NamedTuple):
     takes_unused: bool = False
 
 
+class Through(NamedTuple):
+    """A helper of nsysan.torch in place of the model, where a step calls this method of it."""
+
+    name: str
+    method: str
+    unless_given: tuple[str, ...] = ()
+
+
 class Remove(NamedTuple):
     """A call that stands alone: on the lines that the run saw, or else on any."""
 
@@ -95,7 +101,7 @@ class Reshape(Enum):
     NO_SYNC = "`no_sync()` around each micro-batch but the last"
 
 
-Edit = Keywords | Insert | Enclose | Wrap | Remove | Reshape
+Edit = Keywords | Insert | Enclose | Wrap | Through | Remove | Reshape
 
 
 def is_of_loader(edit: Edit) -> TypeGuard[Keywords]:
@@ -120,6 +126,9 @@ def example(edit: Edit, count: object = None, facts: Facts | None = None) -> str
         case Wrap():
             loop = f"for batch in {edit.name}(loader, device):\n    ..."
             return f"from nsysan.torch import {edit.name}\n{loop}"
+        case Through():
+            call = f"outputs = {edit.name}(model).{edit.method}(**inputs)"
+            return f"from nsysan.torch import {edit.name}\n{call}"
     return ""
 
 

@@ -93,8 +93,7 @@ class Facts:
     ranks: int = 1
     trains: bool = True
     generates: bool = False
-    #: How many tokens a cache needs room for, if the library can be told that.
-    cache_length: int | None = None
+    generates_by_transformers: bool = False
     #: What a step of inference makes: how many, and of what.
     yields: tuple[float, str] | None = None
     has_losses: bool = False  # or, in inference, outputs

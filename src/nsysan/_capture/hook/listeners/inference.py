@@ -66,14 +66,12 @@ class OutputNotes:
         self._hook, self._torch, self._calls, self._step = hook, hook.torch, calls, step
         self._outputs: dict[str, list[float]] = {}
         self._rows: list[list[int]] = [[] for _ in range(CHECKED_STEPS)]
-        self._history, self._hears_logits, self._longest = 0, False, 0
+        self._history, self._hears_logits = 0, False
 
     def read(self, report: Report) -> None:
         report.outputs, report.facts.has_losses = self._outputs, bool(self._outputs)
         generates = report.facts.generates = self._calls.generating is not None
-        library: Any = sys.modules.get("transformers.generation.configuration_utils")
-        if self._longest and hasattr(library.GenerationConfig(), "max_cache_len"):
-            report.facts.cache_length = self._longest + 1
+        report.facts.generates_by_transformers = self._hears_logits
         if made := [sum(rows) if generates else rows[0] for rows in self._rows if rows]:
             report.facts.yields = sum(made) / len(made), "new tokens" if generates else "samples"
 
@@ -89,7 +87,6 @@ class OutputNotes:
             self._note(inputs, result)
 
     def _logits(self, args: tuple[Any, ...], _: object) -> None:
-        self._longest = max(self._longest, args[1].shape[-1])
         self._note(args[1], args[2])
 
     def _note(self, inputs: Any, result: Any) -> None:

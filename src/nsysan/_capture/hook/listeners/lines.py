@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 from typing import Any
@@ -20,13 +21,14 @@ _HELD_BATCHES, _MOST_ITEMS = 4, 100
 
 
 class LineFinder:
-    def __init__(self, hook: Hook, facts: Facts, *, trains: bool) -> None:
+    def __init__(self, hook: Hook, facts: Facts, step: Callable[[], int], *, trains: bool) -> None:
         self._hook, self._torch, self._places, self._found = hook, hook.torch, hook.places, facts
-        self._watching, self._trains = False, trains
+        self._watching, self._trains, self._step = False, trains, step
         self._batch_shapes: set[object] = set()
         # Holding on to these keeps their addresses from being given out again.
         self._batches: list[list[Any]] = []
         self._uploaded: list[tuple[Any, int, int]] = []
+        self._first_steps: dict[Line, object] = {}  # in which each line uploaded
         self._models: dict[int, Any] = {}
         self._names: dict[int, tuple[Any, str, Line]] = {}
         self._shapes: dict[int, set[object]] = {}
@@ -224,7 +226,11 @@ class LineFinder:
         later_batch = len(self._batches) >= _HELD_BATCHES and not from_loader
         if line and direct and not later_batch:
             upload = Upload(line, from_loader, blocking, tensor.is_pinned())
-            found.uploads += [upload] if upload not in found.uploads else []
+            step = len(self._batches), self._step()
+            # A line that only one step runs, as for sampling, is not the loop's.
+            recurs = self._first_steps.setdefault(line, step) != step
+            if (recurs or from_loader or upload.pinned) and upload not in found.uploads:
+                found.uploads.append(upload)
 
     def _describe(self, model: Any) -> ModelFacts:
         torch = self._torch

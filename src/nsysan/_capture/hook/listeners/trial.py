@@ -33,7 +33,9 @@ class Trial:
         self.stopwatch = Stopwatch(hook, order, self._feeding, self._begin, self._finish)
         hook.count_steps(self.stopwatch, self._failed)
         self._check = WorkNotes(hook, order, self._feeding, self.stopwatch)
-        self._lines = LineFinder(hook, self._finder.facts, trains=trains)
+        self._lines = LineFinder(
+            hook, self._finder.facts, lambda: self.stopwatch.step, trains=trains
+        )
         self._calls = ModelCalls(hook, lambda: self._may_train)
         self._outputs = OutputNotes(hook, self._calls, lambda: self.stopwatch.step)
         self._began, self._rank, hook.hears_replays = 0.0, 0, True
