@@ -206,6 +206,17 @@ def test_a_host_that_speeds_up_is_no_gain(tmp_path):
     assert kept(tuned(machine, ["all"])) == [[]]
 
 
+@pytest.mark.parametrize(("ms", "runs"), [(20, 1), (30, 2)])
+def test_a_vast_gain_over_a_kept_rung_needs_no_second_look_at_that(tmp_path, ms, runs):
+    def step(choice):
+        return ms if "compile" in ids(choice) else 50 if ids(choice) else 200, 0
+
+    search = tuned(machine := Machine(tmp_path, step, {"pinned_async_copy"}), ["compile"])
+    assert ids(search.best) == {"pinned_async_copy", "compile"}
+    assert machine.timed.count(search.best.minus("compile")) == runs
+    assert machine.timed.count(Choice()) == 2
+
+
 def test_noise_alone_is_seldom_kept(tmp_path):
     false = 0
     for seed in range(60):

@@ -15,7 +15,7 @@ from nsysan._capture.hook.messages import Report
 LEAST_GAIN = 1.03
 #: A smaller one is not worth another run.
 PROMISING = 1.02
-_PLAIN = 1.3  # over the fastest of several runs
+_PLAIN, _VAST = 1.3, 2.2  # over the fastest of several runs; over a single one
 _LEAST_NOISE = 0.01  # of one run: two or three can agree by chance
 _EXACT, _UNSTEADY, _NUMERIC = 0.001, 0.01, 0.05
 _SPREADS, _MOST_SPREAD = 4, 0.02
@@ -44,11 +44,11 @@ class Gain:
         return f"{change} is within the noise of {runs} runs in turn."
 
 
-def find_gain(old: Sequence[float], new: Sequence[float]) -> Gain:
-    """Student's t on the logarithms. Two single runs show no noise, and so prove nothing."""
+def find_gain(old: Sequence[float], new: Sequence[float], *, warm: bool = False) -> Gain:
+    """Student's t on the logarithms. `warm`: the first old run found its files cached."""
     sides = [[math.log(rate) for rate in side] for side in (old, new)]
     shift, freedom = fmean(sides[1]) - fmean(sides[0]), len(old) + len(new) - 2
-    if len(old) > 1 and (least := min(new) / max(old)) >= _PLAIN:
+    if (least := min(new) / max(old)) >= (_PLAIN if old[1:] else _VAST if warm else math.inf):
         return Gain(math.exp(shift), least, 0.0)
     if not freedom:
         return Gain(math.exp(shift), 0.0, 0.0)

@@ -18,7 +18,7 @@ from nsysan._tune.profiles import Profile
 from nsysan._tune.runs import RunFailed
 from nsysan._tune.trials import Trials
 
-_ROUNDS, _TURNS, _RAISES = 3, 4, 2
+_ROUNDS, _TURNS, _LATE_TURNS, _RAISES = 3, 4, 3, 2
 _HOPELESS, _WORTH_WAITING = 0.6, 1.1
 _HUNGRIER = 0.15  # of the time, spent on fetching
 
@@ -289,12 +289,13 @@ class Search:
         adjacent = self._order[-2:] == [best, choice]
         least = 2 if self.profile and attempt.added.values.keys() & self.profile.planned else 1
         while True:
-            gain = find_gain(old, new)
+            gain = find_gain(old, new, warm=bool(best.items))
             attempt.gain = gain.expected
             doubtful = gain.expected < _HOPELESS
             if adjacent and len(new) >= least and len(self.runs[best]) > 1:
                 doubtful = gain.expected < max(PROMISING, 1 + gain.noise * (len(new) > 1))
-            if gain.is_clear or doubtful or len(new) >= _TURNS:
+            turns = _LATE_TURNS if self.trials.is_late else _TURNS
+            if gain.is_clear or doubtful or len(new) >= turns:
                 break
             if len(old) > len(new):
                 new.append(self.time(choice).rate)

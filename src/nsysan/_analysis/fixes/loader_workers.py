@@ -28,7 +28,7 @@ def _count(job: Standing) -> int:
     if job.workers >= job.most_workers:
         raise Unfit(
             f"The loop waits for batches {percent(job.run.waiting)} of the time, but the cores and "
-            f"shared memory allow no more than {job.most_workers} workers. "
+            f"shared memory limit its workers to {job.most_workers}. "
             "Make each sample cheaper."
         )
     # Fed at once, a step would take what is left of it. Later fixes may halve that.
