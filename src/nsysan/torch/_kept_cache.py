@@ -41,6 +41,7 @@ class KeptCache:
             library.__version__.startswith("4.")  # It keeps the cache itself.
             or model.config.is_encoder_decoder
             or prompts is None
+            or "inputs_embeds" in keywords
             or not setting("max_new_tokens")
             or (setting("num_beams") or 1) > 1
             or setting("return_dict_in_generate")  # The result would hold the cache.
