@@ -196,6 +196,12 @@ def test_checkpointing_goes_only_as_far_as_memory_allows(trace, changes, titles)
     assert [each.title for each in savings] == titles
 
 
+@pytest.mark.parametrize(("reserved", "batch"), [(5, 330), (5.7, 322), (9, 312)])
+def test_the_largest_batch_allows_for_what_the_allocator_loses(trace, reserved, batch):
+    probe = MEMORY | {"reserved": int(reserved * GB)}
+    assert diagnose(trace, probe).memory.largest_batch == batch
+
+
 def test_batches_as_wide_as_their_longest_row_are_told_to_group(trace):
     text = {"positions": 1000, "tokens": 500, "trimmed": 1000}
     (saving,) = diagnose(trace, {"text": text}).work.savings

@@ -19,6 +19,7 @@ class Allocator(TorchDispatchMode):
         cuda.is_initialized = cuda.memory.is_initialized = lambda: True
         cuda.device_count, cuda.is_current_stream_capturing = lambda: 1, lambda: False
         cuda.mem_get_info = lambda device: (total - self.peak, total)
+        cuda.get_per_process_memory_fraction = lambda device: 1.0
         native._cuda_synchronize = lambda: None
         native._cuda_memoryStats = self.stats
         native._cuda_memorySnapshot = self.snapshot
