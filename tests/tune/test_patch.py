@@ -59,6 +59,11 @@ def patched(text, *fixes, name="train.py", **facts):
     return found.decode() if isinstance(text, str) else found
 
 
+def test_a_call_is_measured_in_a_file_whose_lines_end_in_a_bare_return():
+    patch = draft("x = 1\ry = DataLoader(d)\r", "loader_workers", at=2)
+    assert b"y = DataLoader(d, num_workers=4)" in patch.diff()[0]
+
+
 @pytest.mark.parametrize(("opening", "closing"), [("", ""), ("\n        ", "\n    ")])
 def test_a_call_that_grows_too_long_gets_a_line_for_each_argument(opening, closing):
     name = "d" * 75

@@ -17,7 +17,7 @@ from nsysan._tune.source import SourceFile, keyword
 
 #: From what each statement has become by other edits, to those that stand for all of them.
 Regroup = Callable[[dict[cst.CSTNode, list[Any]]], list[Any]]
-_WIDTH = 100
+_WIDTH, _LINE_END = 100, re.compile(r"\r\n?|\n")
 _GAP = [cst.EmptyLine(indent=False)] * 2
 _TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
@@ -81,9 +81,9 @@ class Rewrite(cst.CSTTransformer):
         source, text = self.source, self.source.text(new)
         kinds = cst.SimpleStatementLine | cst.BaseCompoundStatement
         statement = next(each for each in source.around(old) if isinstance(each, kinds))
-        lines = source.module.code.split("\n")
+        lines = _LINE_END.split(source.module.code)
         own, outer = (lines[source.lines(each)[0] - 1] for each in (old, statement))
-        widths = [max(map(len, each.split("\n"))) for each in (source.text(old), text)]
+        widths = [max(map(len, _LINE_END.split(each))) for each in (source.text(old), text)]
         longest = max(len(lines[number - 1]) for number in source.lines(old))
         fits = longest + widths[1] - widths[0] <= _WIDTH or longest > _WIDTH
         if fits or "#" in text or not isinstance(new, cst.Call):
