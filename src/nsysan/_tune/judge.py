@@ -48,7 +48,8 @@ def find_gain(old: Sequence[float], new: Sequence[float], *, warm: bool = False)
     """Student's t on the logarithms. `warm`: the first old run found its files cached."""
     sides = [[math.log(rate) for rate in side] for side in (old, new)]
     shift, freedom = fmean(sides[1]) - fmean(sides[0]), len(old) + len(new) - 2
-    if (least := min(new) / max(old)) >= (_PLAIN if old[1:] else _VAST if warm else math.inf):
+    least, repeated = min(new) / max(old), len(old) > 1
+    if (repeated and least >= _PLAIN) or (warm and least >= _VAST):
         return Gain(math.exp(shift), least, 0.0)
     if not freedom:
         return Gain(math.exp(shift), 0.0, 0.0)
