@@ -82,7 +82,7 @@ class Case:
         text = (file := root / clock["file"]).read_text()
         if "tick" in clock:
             line = rf'\1__import__("clock").tick({clock.get("loss", "")})\n\g<0>'
-            text, count = re.subn(rf"^( *){clock['tick']}", line, text, count=1, flags=re.M)
+            text, count = re.subn(rf"^([ \t]*){clock['tick']}", line, text, count=1, flags=re.M)
             assert count, f"{file} has no line for the clock"
         else:
             text = f'__import__("clock").tick_on_updates()\n{text}'

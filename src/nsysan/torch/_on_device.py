@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from array import array
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,7 +16,7 @@ from torch.utils.data import BatchSampler, DataLoader, Dataset, default_collate
 from nsysan.torch._nested import map_tensors
 
 _PROBED = 8  # samples, before each epoch
-_AHEAD = 8  # batches, whose indices go up in one copy
+_AHEAD = 8  # batches, which are gathered at once
 _DEPTH, _MOST_BYTES = 4, 1 << 25  # of an array, beyond which only some of its rows are summed
 _HELD: WeakKeyDictionary[DataLoader[Any], Any] = WeakKeyDictionary()
 
@@ -28,8 +29,8 @@ def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
     """
     if loader not in _HELD and loader.collate_fn is default_collate:
         _HELD[loader] = DataLoader(
-            _Stack(loader.dataset, device),
-            batch_sampler=_Rows(loader.batch_sampler, device),
+            stack := _Stack(loader.dataset, device),
+            batch_sampler=_Batches(loader.batch_sampler, stack),
             collate_fn=lambda batch: batch,
             generator=loader.generator,
         )
@@ -40,11 +41,11 @@ def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
     return loader
 
 
-class _Rows:
-    """A sampler's batches of indices, on the device."""
+class _Batches:
+    """Stands in for a batch sampler, and gives the batches themselves."""
 
-    def __init__(self, batches: Any, device: Any) -> None:
-        self._batches, self._device = batches, device
+    def __init__(self, batches: Any, stack: _Stack) -> None:
+        self._batches, self._stack = batches, stack
         self.batch_size = getattr(batches, "batch_size", None)
         # A sampler of the program's own may choose by how the training goes.
         home = type(batches.sampler).__module__ if type(batches) is BatchSampler else ""
@@ -56,14 +57,12 @@ class _Rows:
     def __iter__(self) -> Iterator[Any]:
         batches = iter(self._batches)
         while some := [*islice(batches, self._ahead)]:
-            # Much quicker than torch.tensor() of a list.
-            rows = torch.frombuffer(array("q", chain(*some)), dtype=torch.long)
-            yield from rows.to(self._device, non_blocking=True).split([*map(len, some)])  # type: ignore[no-untyped-call]
+            yield from self._stack.gather(some)
 
 
 class _Stack(Dataset[Any]):
     def __init__(self, dataset: Any, device: Any) -> None:
-        self._length = len(dataset)
+        self._length, self._device = len(dataset), device
         whole = default_collate([dataset[index] for index in range(self._length)])
         self._whole = map_tensors(whole, lambda tensor: tensor.to(device))
         self._state = _state(dataset)
@@ -71,14 +70,23 @@ class _Stack(Dataset[Any]):
     def __len__(self) -> int:
         return self._length
 
-    def __getitems__(self, rows: Any) -> Any:
-        return map_tensors(self._whole, lambda tensor: tensor[rows])
+    def __getitems__(self, batch: Any) -> Any:
+        return batch
+
+    def gather(self, batches: list[list[int]]) -> Iterator[Any]:
+        # Much quicker than torch.tensor() of a list.
+        rows = torch.frombuffer(array("q", chain(*batches)), dtype=torch.long)
+        rows, sizes = rows.to(self._device, non_blocking=True), [*map(len, batches)]
+        # Unlike split()'s, one of these may be changed in place while autograd holds another.
+        cut = cache(lambda tensor: iter(tensor[rows].unsafe_split_with_sizes(sizes)))
+        for _ in batches:
+            yield map_tensors(self._whole, lambda tensor: next(cut(tensor)))
 
     def equals(self, dataset: Any) -> bool:
         if len(dataset) != self._length or _state(dataset) != self._state:
             return False
         some = list(range(0, self._length, self._length // _PROBED + 1))
-        held, now = self.__getitems__(some), default_collate([dataset[index] for index in some])
+        held, now = next(self.gather([some])), default_collate([dataset[index] for index in some])
         try:
             torch.testing.assert_close(held, now, rtol=0, atol=0, check_device=False)
         except (AssertionError, TypeError):  # the second for what is no tensor, such as a name

@@ -6,6 +6,7 @@ import random
 import sys
 from collections.abc import Iterator
 from functools import partial
+from operator import is_
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -19,7 +20,8 @@ class Surroundings:
     """Follows the names in the code of `roots`: globals, closures, attributes and models."""
 
     def __init__(self, *roots: object) -> None:
-        self._values: list[tuple[Any, object, object]] = []  # a dict, a key, and its value
+        self._entries: list[tuple[Any, object]] = []  # a dict's `get`, and a key
+        self._values: list[object] = []  # that they gave
         self._cells: list[tuple[Any, object]] = []
         self.tensors: list[torch.Tensor] = []
         self._sized: list[Any] = []
@@ -36,8 +38,9 @@ class Surroundings:
         self._gradients = [(each, each.grad) for each in self.tensors if each.is_leaf]
 
     def hold(self) -> bool:
+        now = [get(key) for get, key in self._entries]
         return (
-            all(_same(place.get(key), value) for place, key, value in self._values)
+            (all(map(is_, now, self._values)) or all(map(_same, now, self._values)))
             and all(_same(cell.cell_contents, value) for cell, value in self._cells)
             and self._read() == self._state
         )
@@ -95,9 +98,11 @@ class Surroundings:
         return found
 
     def _watch(self, place: Any, keys: Any) -> list[object]:
-        found = [(place, key, place[key]) for key in keys if key in place]
-        self._values += found
-        return [value for _, _, value in found]
+        keys = [key for key in keys if key in place]
+        values = [place[key] for key in keys]
+        self._entries += [(place.get, key) for key in keys]
+        self._values += values
+        return values
 
 
 def _same(now: object, then: object) -> bool:
