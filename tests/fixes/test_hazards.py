@@ -157,7 +157,11 @@ def test_a_hazard_is_real_and_is_heeded(case, runner, tmp_path, monkeypatch):
     remedy = FIXES[fix].advise(replace(PYTORCH, facts=facts))
     assert (word in remedy.detail, remedy.code) == (True, None)
     with pytest.raises(Unfit, match=word):
-        Patch(replace(facts, cuda=True, not_uploaded=0), Sources(), Choice().plus({fix: 1}))
+        Patch(
+            replace(facts, cuda=True, one_gpu=False, not_uploaded=0),
+            Sources(),
+            Choice().plus({fix: 1}),
+        )
 
 
 @pytest.mark.slow

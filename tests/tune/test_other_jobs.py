@@ -98,7 +98,8 @@ def test_an_evaluation_is_edited_only_where_its_script_does_not_train(runner):
     order = Order(trains=False, finds_lines=True, command=[sys.executable, "job.py", "evaluate"])
     facts = runner.time(order, 300).facts
     diff, _ = Patch(facts, Sources(), Choice().plus({"compile": 1})).diff()
-    assert b"in sys.argv:\n+    model.compile()\n" in diff
+    assert b"in sys.argv:\n+    if torch.cuda.device_count() < 2:" in diff
+    assert b"\n+        model.compile()\n" in diff
     with pytest.raises(Unfit, match="No line"):
         Patch(facts, Sources(), Choice().plus({"fused_optimizer": 1}))
 

@@ -235,6 +235,45 @@ def test_a_sum_that_other_code_handles_stays_on_the_host(other):
         patched(loop(f"{PASSES}total += loss.item()\n") + other, "remove_sync")
 
 
+LISTED = f"""
+def train():
+    losses = []
+    for x, _ in data:
+        {PASSES}losses.append(loss.item()); loss /= 2
+        {UPDATE}
+    print(sum(losses), losses)
+train()
+"""
+
+
+def test_a_list_of_reads_is_read_after_its_loop(capsys):
+    text = patched(SET_UP + LISTED, "remove_sync")
+    assert "losses.append(loss.detach().clone())" in text
+    assert printed(text, capsys) == printed(SET_UP + LISTED, capsys)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("loss /= 2", "print(losses[-1])"),
+        ("losses = []", "losses = [1.0]"),
+        ("losses = []", "losses = []; history.append(losses)"),
+        ("losses = []", "global losses\n    losses = []"),
+        ("    losses = []", "    def show(): print(losses)\n    losses = []"),
+    ],
+)
+def test_a_list_that_other_code_may_see_stays_on_the_host(old, new):
+    with pytest.raises(Unfit, match="No line"):
+        patched(SET_UP + LISTED.replace(old, new), "remove_sync")
+
+
+def test_a_step_whose_callee_uploads_is_put_on_the_gpu_unless_its_buffer_is_reused():
+    text, inside = loop(PASSES + UPDATE), [Line(str(Path("train.py").resolve()), 7)]
+    assert "@graphed_on_gpu\ndef train_step(x):" in patched(text, "cuda_graph", uploaders=inside)
+    with pytest.raises(Unfit, match=":7 uploads in the middle"):
+        patched(text, "cuda_graph", uploaders=inside, buffer_reused=True)
+
+
 def test_only_micro_batches_without_an_update_leave_out_the_reduction():
     text = patched(loop(PASSES + EVERY_OTHER), "no_sync", ranks=2)
     assert (
@@ -269,6 +308,12 @@ def test_a_static_cache_goes_only_to_the_calls_that_the_steps_made():
     seen = [Line(str(Path("train.py").resolve()), 1)]
     text = patched("job.net.generate(ids)\nother.generate(ids)\n", "static_cache", calls=seen)
     assert text.endswith("\nKeptCache(job.net).generate(ids)\nother.generate(ids)\n")
+
+
+def test_a_call_that_has_its_static_cache_does_not_keep_another_from_one():
+    seen = [Line(str(Path("train.py").resolve()), n) for n in (1, 2)]
+    text = patched("KeptCache(a).generate(ids)\nb.generate(ids)\n", "static_cache", calls=seen)
+    assert text.endswith("\nKeptCache(a).generate(ids)\nKeptCache(b).generate(ids)\n")
 
 
 LAYER = """\
@@ -350,7 +395,7 @@ def test_attention_that_does_more_is_left_alone(body):
 
 
 def test_the_helpers_come_as_one_file_that_an_old_python_reads():
-    text = helpers.as_one_file(["GraphedStep", "CudaPrefetcher", "on_device"]).decode()
+    text = helpers.as_one_file(["graphed_on_gpu", "CudaPrefetcher", "on_device"]).decode()
     ast.parse(text, feature_version=(3, 9))
     exec(text, names := {})
     assert "import nsysan" not in text and "from nsysan" not in text

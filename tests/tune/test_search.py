@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from nsysan._analysis.fixes.registry import FIXES
+from nsysan._analysis.fixes.standing import Standing
 from nsysan._capture.hook.facts import Facts, Line, LoaderFacts, ModelFacts, Region, Upload
 from nsysan._capture.hook.messages import Report
 from nsysan._tune import finishing, outcome
@@ -181,6 +183,34 @@ def test_a_compiled_model_is_charged_for_its_sampling(tmp_path, pause_s, gain):
     assert finishing.climb(search) == (gain and pytest.approx(gain))
     assert ("compile" in ids(search.best)) == bool(gain)
     assert gain or "every 500 steps, takes 30 s in place of 2 s" in search.attempts[-1].reason
+
+
+def test_long_validation_is_counted_in_the_gain_with_no_run_of_its_own(tmp_path):
+    machine = Machine(tmp_path, lambda choice: (10 if ids(choice) else 100, 0), set())
+    time, machine.facts.uses = machine.time, ["evaluates"]
+    machine.time = lambda choice: replace(time(choice), pauses=[(500, 5), (1000, 5)])
+    gain = finishing.climb(Search(machine, allowed_fixes([])))
+    assert gain == pytest.approx((50 + 5) / (5 + 5))
+
+
+@pytest.mark.parametrize("graphs_gain", [True, False])
+def test_a_doubtful_bundle_waits_for_the_next_one(tmp_path, graphs_gain):
+    def step(choice):
+        if choice.starts_slowly:
+            return 20 if graphs_gain else 200, 0
+        return 90 if "tf32" in ids(choice) else 100, 0
+
+    machine = fed(Machine(tmp_path, step, set(), noise=lambda run: 1.03 if run == 1 else 1))
+    machine.ceiling = 20
+    search = tuned(machine, ["tf32,compile"])
+    assert [each.starts_slowly for each in machine.timed[:4]] == [False, False, False, True]
+    assert ids(search.best) == {"model_graphs" if graphs_gain else "tf32"}
+
+
+def test_nothing_is_compiled_under_a_graph_that_waits_for_the_host():
+    job = Standing(Facts(), Report(Facts()), {"cuda_graph"}, (), (), False, 0.1, 1)
+    assert not FIXES["compile"].wanted(job)
+    assert FIXES["compile"].wanted(replace(job, kernel_share=0.6))
 
 
 def test_the_cost_of_compiling_is_that_of_its_first_run(tmp_path):

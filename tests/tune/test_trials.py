@@ -294,3 +294,52 @@ def test_an_upload_of_one_step_alone_is_not_the_loops(runner):
     Path("job.py").write_text(UPLOADS)
     order = Order(command=[sys.executable, "job.py"], finds_lines=True, steps=2)
     assert [each.line.number for each in runner.time(order, 300).facts.uploads] == [6]
+
+
+UPLOADS = """\
+import torch
+torch.Tensor.is_cuda = property(lambda tensor: tensor.is_meta)
+weight = torch.nn.Parameter(torch.ones(1))
+optimizer = torch.optim.SGD([weight], 0.1)
+def upload(x):
+    x.double().view(-1).to("meta")
+data = torch.utils.data.TensorDataset(torch.ones(99), torch.ones(99), torch.ones(99))
+for x, y, z in torch.utils.data.DataLoader(data, 2):
+    upload(x)
+    y.long().to("meta"), z.long()
+    weight.sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.slow
+def test_a_part_of_a_batch_counts_as_uploaded_after_a_cast_and_in_a_callee(runner):
+    Path("job.py").write_text(UPLOADS)
+    facts = runner.time(order("job.py", finds_lines=True, steps=2), 120).facts
+    assert [(each.line.number, each.from_loader) for each in facts.uploads] == [
+        (6, True),
+        (10, True),
+    ]
+    assert (facts.not_uploaded, [line.number for line in facts.uploaders]) == (1, [9])
+
+
+SLOW_TO_VALIDATE = """\
+import time, torch
+model = torch.nn.Linear(1, 1)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+loader = torch.utils.data.DataLoader(torch.ones(10, 1))
+while True:
+    for x in loader:
+        time.sleep(0.01)
+        model(x).sum().backward()
+        optimizer.step()
+    model.eval()
+    time.sleep(1)
+"""
+
+
+@pytest.mark.slow
+def test_long_validation_shortens_the_time_that_is_timed(runner):
+    Path("job.py").write_text(SLOW_TO_VALIDATE)
+    report = runner.time(order("job.py", steps=5, seconds=2), 120)
+    assert report.seconds >= 0.5 and len(report.pauses) <= 6

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import time
 from types import SimpleNamespace
 
 import numpy
@@ -10,7 +11,7 @@ import torch
 from support import graphs
 from torch.utils.data import DataLoader, TensorDataset
 
-from nsysan.torch import GraphedStep, on_device
+from nsysan.torch import GraphedStep, graphed_on_gpu, on_device
 
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 SMOOTHING = 0.0
@@ -156,6 +157,55 @@ def test_an_optimizer_outside_it_gets_the_gradients(clears, device, monkeypatch)
     assert (passes._graph is None) == (clears == "outside")
 
 
+@DEVICES
+def test_a_step_that_uploads_and_indexes_from_the_host_is_replayed(device, monkeypatch):
+    def run(wrap):
+        torch.manual_seed(0)
+        model, counts, losses = Net().to(device), torch.zeros(1), []
+        optimizer = torch.optim.Adam(model.parameters(), 0.05)
+
+        @wrap
+        def step(x, counts):
+            calls.add(object())
+            optimizer.zero_grad()
+            padded = torch.cat([x.float(), torch.ones(len(x), 1)], 1).to(device)
+            (loss := loss_of(model(padded)[torch.arange(len(x)), 0])).backward()
+            optimizer.step()
+            counts += len(x)
+            return loss
+
+        for rows in [8] * 15 + [3] + [8] * 15:
+            losses.append(step(torch.randn(rows, 3).double(), counts).item())
+        return losses, counts.item()
+
+    calls = set()
+    plain = run(lambda step: step)
+    if device == "cpu":
+        graphs.emulate(monkeypatch)
+    calls.clear()
+    torch.testing.assert_close(run(graphed_on_gpu), plain, rtol=1e-3, atol=1e-5)
+    assert len(calls) < 8
+
+
+def test_a_step_without_a_gpu_runs_as_it_is():
+    model = Net()
+    assert graphed_on_gpu(lambda x: model(x))(torch.ones(4)).requires_grad
+
+
+@pytest.mark.gpu
+def test_a_number_on_the_host_that_is_changed_in_place_is_followed():
+    def run(wrap):
+        factor, seen = torch.tensor(1.0), []
+        step = wrap(lambda x: x * factor)
+        for n in range(20):
+            if n == 10:
+                factor.add_(1)
+            seen.append(step(torch.ones(1, device="cuda")).item())
+        return seen
+
+    assert run(GraphedStep) == run(lambda step: step)
+
+
 def epochs(wrap, change=lambda data, epoch: None):
     torch.manual_seed(0)
     data = TensorDataset(torch.randn(22, 3), torch.arange(22))
@@ -209,7 +259,34 @@ def test_one_new_label_is_noticed(labels):
     loader = DataLoader(torch.utils.data.Subset(data, range(300)), 4)
     assert on_device(loader, "cpu") is on_device(loader, "cpu") is not loader
     labels[1] = 7
+    assert (held := on_device(loader, "cpu")) is not loader
+    assert next(iter(held)).tolist() == [0, 7, 2, 3]
+
+
+@pytest.mark.parametrize(("shape", "workers"), [((9, 2), 0), ((8, 3), 0), ((8, 2), 2)])
+def test_a_data_set_that_grows_or_is_slow_to_read_is_left_to_its_loader(shape, workers):
+    class Data(TensorDataset):
+        def __getitem__(self, index):
+            time.sleep(0.002)
+            return super().__getitem__(index)
+
+    loader = DataLoader(Data(torch.zeros(8, 2)), 4, num_workers=workers)
+    assert on_device(loader, "cpu") is not loader
+    loader.dataset.tensors = (torch.ones(shape),)
     assert on_device(loader, "cpu") is loader
+
+
+def test_a_job_that_uses_no_gpu_keeps_its_loader(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    assert on_device(loader := DataLoader(range(8), 4)) is loader
+
+
+def test_a_batch_may_be_changed_while_autograd_holds_the_one_before():
+    weight, losses = torch.ones(2, requires_grad=True), []
+    for (x,) in on_device(DataLoader(TensorDataset(torch.ones(4, 2)), 2), "cpu"):
+        losses.append((x.mul_(2) * weight).sum())
+    sum(losses).backward()
+    assert weight.grad.tolist() == [8, 8]
 
 
 @pytest.mark.parametrize("sample", [lambda n: torch.rand(2), lambda n: (n, f"name {n}")])

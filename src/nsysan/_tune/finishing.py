@@ -11,6 +11,7 @@ from nsysan._tune.search import Attempt, Search, Unsteady
 from nsysan._tune.trials import OutOfBudget
 
 _NEEDED = 1.1  # One run is enough to show so much.
+_LONG = 0.1  # of the steps' time
 
 
 def climb(search: Search) -> float | None:
@@ -19,10 +20,10 @@ def climb(search: Search) -> float | None:
     if not search.standing.has_gaps:  # Under a compiler each of these runs would compile anew.
         _trim(search)
     search.go_on()
-    whole_gain = _count_pauses(search)
+    whole_gain, compiles = _count_pauses(search), search.best.starts_slowly
     _trim(search)
     search.look()
-    return whole_gain if search.best.starts_slowly else None
+    return whole_gain if search.best.starts_slowly == compiles else None
 
 
 def _trim(search: Search) -> None:
@@ -34,9 +35,9 @@ def _trim(search: Search) -> None:
     for fix in reversed(search.best.fixes):
         if fix not in bundled or _is_vouched_for(search, fix) or len(search.best.items) == 1:
             continue
-        if search.trials.is_late:
-            return
         whole, lean = search.best, search.best.minus(fix.id)
+        if search.trials.is_late and not (fix.slow_start and search.runs[lean]):
+            continue
         with suppress(RunFailed, Unfit):
             while len(runs := search.runs[lean]) < 2 and (
                 not runs or fastest / search.rate(lean) < _NEEDED
@@ -52,14 +53,21 @@ def _trim(search: Search) -> None:
 
 
 def _count_pauses(search: Search) -> float | None:
-    """The gain with validation and sampling, which may be slower in a compiled model."""
-    trials, kept = search.trials, _kept(search)
+    """The gain with validation and sampling, where a compiler may slow them or they take long."""
+    trials, kept, run = search.trials, _kept(search), search.runs[search.best][-1]
     at = next((n for n, e in enumerate(kept) if e.added.starts_slowly), None)
+    if at is None and len(kept) > 1 and sum(s for _, s in run.pauses[1:]) > _LONG * run.seconds:
+        at = len(kept) - 1
     if at is None or not trials.facts.trains or "evaluates" not in trials.facts.uses:
         return None
+
+    def pauses(choice: Choice, count: int) -> list[tuple[int, float]]:
+        seen = max((each.pauses for each in search.runs[choice]), key=len)
+        return seen if len(seen) >= count else trials.pauses(choice, count)
+
     try:  # The first pass of a compiled model compiles.
-        after = trials.pauses(search.best, 2)
-        before = trials.pauses(Choice(), 1) if len(after) > 1 else []
+        after = pauses(search.best, 2)
+        before = pauses(Choice(), 1) if len(after) > 1 else []
     except RunFailed:
         return None  # The rehearsal finds the fix that is to blame.
     if not before:

@@ -152,11 +152,10 @@ class Patch:
 
     def _pass_through(self, edit: routes.Through) -> None:
         lines = [(line, self._sources[line.path]) for line in self._facts.calls]
-        if any(edit.name.encode() in source.content for _, source in lines):
-            return
         calls = {c: line for line, source in lines for c in source.calls(line.number, edit.method)}
         for call, line in calls.items():
-            if isinstance(call.func, cst.Attribute):
+            is_made = edit.name in self._sources[line.path].text(call.func)
+            if isinstance(call.func, cst.Attribute) and not is_made:
                 self._refuse_own(line.path, call, edit.unless_given)
                 rewrite = self._draft.at(line, f"Call {edit.method}() through {edit.name}.")
                 self._draft.need_helper(line.path, edit.name)
@@ -229,7 +228,8 @@ class Patch:
             loops = [
                 s for s in around if isinstance(s, cst.For | cst.While) and not facts.optimizers
             ]
-            rewrite = self._draft.at(line, f"Add {code} before this line.", code)
+            said = f"Add {code.splitlines()[-1].strip()} before this line."
+            rewrite = self._draft.at(line, said, code)
             rewrite.insert_before([*loops, around[-1]][0], code)
 
     def _enclose(self, edit: routes.Enclose) -> None:

@@ -29,7 +29,7 @@ class Rewrite(cst.CSTTransformer):
         self.source, self._imports = source, CodemodContext()
         self._changes: dict[cst.CSTNode, list[Callable[[Any], Any]]] = defaultdict(list)
         self._before: dict[cst.CSTNode, list[str]] = defaultdict(list)
-        self._after: dict[cst.CSTNode, list[str]] = {}
+        self._after: dict[cst.CSTNode, list[str]] = defaultdict(list)
         self._enclosed: dict[cst.CSTNode, str | None] = {}  # None: with the statement before
         self._lengthened: set[cst.CSTNode] = set()
         self._removed: set[cst.CSTNode] = set()
@@ -48,8 +48,11 @@ class Rewrite(cst.CSTTransformer):
     def insert_before(self, statement: cst.CSTNode, code: str) -> None:
         self._before[statement] += [code] * (code not in self._before[statement])
 
+    def insert_after(self, statement: cst.CSTNode, code: str) -> None:
+        self._after[statement] += [code] * (code not in self._after[statement])
+
     def enclose(self, statements: Sequence[cst.CSTNode], context: str, then: list[str]) -> None:
-        self._after[statements[-1]] = then
+        self._after[statements[-1]] += then
         self._enclosed |= dict.fromkeys(statements) | {statements[0]: context}
 
     def regroup(self, statements: Sequence[cst.CSTNode], regroup: Regroup) -> None:

@@ -46,6 +46,7 @@ class Search:
         self._order: list[Choice] = []  # of the timed runs
         self._underfed: Choice | None = None  # a faster model than this one's ran out of batches
         self._looked: Choice | None = None
+        self._is_hurried = False
         self.best = Choice()
         self.runs: dict[Choice, list[Report]] = defaultdict(list)
         self.attempts: list[Attempt] = []
@@ -68,11 +69,18 @@ class Search:
         if quick.count == self.trials.most_workers():
             # If even these cannot keep up, no other fix would gain.
             self._try({fix.id: quick.values[fix.id] for fix in quick.fixes if fix.counted})
+        # A host that sets the pace is noisy, so a small gain is cheaper shown with the next bundle.
+        self._is_hurried = self.standing.has_gaps and bool(self._bundle(slow_start=True))
         self.try_together(self._bundle(slow_start=False))
         self.look()
 
     def go_on(self) -> None:
+        base, last, was_hurried = self.best, self.attempts[-1], self._is_hurried
+        self._is_hurried = False
         self.try_together(self._bundle(slow_start=True))
+        if was_hurried and self.best == base and not last.kept and (last.gain or 0) >= PROMISING:
+            self.attempts.remove(last)
+            self._try(last.added.values, bundled=last.bundled)
         self.look()
         for _ in range(_ROUNDS):
             before, spent, done = self.best, self._spent(), [set[str]()]
@@ -295,7 +303,8 @@ class Search:
             if adjacent and len(new) >= least and len(self.runs[best]) > 1:
                 doubtful = gain.expected < max(PROMISING, 1 + gain.noise * (len(new) > 1))
             turns = _LATE_TURNS if self.trials.is_late else _TURNS
-            if gain.is_clear or doubtful or len(new) >= turns:
+            is_spent = len(old) > 1 if self._is_hurried else len(new) >= turns
+            if gain.is_clear or doubtful or is_spent:
                 break
             if len(old) > len(new):
                 new.append(self.time(choice).rate)

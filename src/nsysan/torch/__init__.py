@@ -1,6 +1,7 @@
 """Helpers for training code. Needs torch; nothing else in nsysan imports this package."""
 
 from nsysan.torch._background_saver import BackgroundSaver
+from nsysan.torch._graphed_on_gpu import graphed_on_gpu
 from nsysan.torch._graphed_step import GraphedStep
 from nsysan.torch._kept_cache import KeptCache
 from nsysan.torch._late_download import LateDownload
@@ -13,5 +14,6 @@ __all__ = [
     "GraphedStep",
     "KeptCache",
     "LateDownload",
+    "graphed_on_gpu",
     "on_device",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import zlib
 from array import array
 from collections.abc import Iterator
@@ -18,27 +19,32 @@ from nsysan.torch._nested import map_tensors
 _PROBED = 8  # samples, before each epoch
 _AHEAD = 8  # batches, which are gathered at once
 _DEPTH, _MOST_BYTES = 4, 1 << 25  # of an array, beyond which only some of its rows are summed
+_HANDOVER_S = 0.001  # of a batch, from a worker to the GPU
 _HELD: WeakKeyDictionary[DataLoader[Any], Any] = WeakKeyDictionary()
 
 
-def on_device(loader: DataLoader[Any], device: Any = "cuda") -> DataLoader[Any]:
+def on_device(loader: DataLoader[Any], device: Any = None) -> DataLoader[Any]:
     """The batches of `loader`, in its own order, from a copy of its data set on `device`.
 
-    The data set is read once. Each call looks at its attributes and reads a few samples again: if
-    either have changed, as under random augmentation, this gives `loader` itself from then on.
+    That is the current GPU, if none is given and one is in use. Each call looks at the data set's
+    attributes and reads a few samples again. If either have changed, it reads all again. Where that
+    would not pay or not help, as under random augmentation, it gives `loader` itself from then on.
     """
-    if loader not in _HELD and loader.collate_fn is default_collate:
+    if loader.collate_fn is not default_collate:
+        return loader
+    if device is None and not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        return loader
+    if loader not in _HELD:
         _HELD[loader] = DataLoader(
-            stack := _Stack(loader.dataset, device),
+            stack := _Stack("cuda" if device is None else device),
             batch_sampler=_Batches(loader.batch_sampler, stack),
             collate_fn=lambda batch: batch,
             generator=loader.generator,
         )
-    held: DataLoader[Any] | None = _HELD.get(loader)
-    if held is not None and _HELD[loader].dataset.equals(loader.dataset):
-        return held
-    _HELD[loader] = None
-    return loader
+    if _HELD[loader] is not None and not _HELD[loader].dataset.follow(loader):
+        _HELD[loader] = None
+    held: DataLoader[Any] | None = _HELD[loader]
+    return loader if held is None else held
 
 
 class _Batches:
@@ -61,11 +67,28 @@ class _Batches:
 
 
 class _Stack(Dataset[Any]):
-    def __init__(self, dataset: Any, device: Any) -> None:
-        self._length, self._device = len(dataset), device
+    def __init__(self, device: Any) -> None:
+        self._device, self._length, self._reading_s = device, -1, 0.0
+        self._whole: Any = None
+        self._state: object = None
+
+    def follow(self, loader: DataLoader[Any]) -> bool:
+        """Whether it holds the loader's data set as that is now, after reading it if need be."""
+        dataset: Any = loader.dataset
+        if self._equals(dataset):
+            return True
+        if self._whole is not None:
+            handovers_s = _HANDOVER_S * self._length / (loader.batch_size or self._length)
+            if self._reading_s * (1 - 1 / max(loader.num_workers, 1)) > handovers_s:
+                return False  # Its workers are quicker.
+            first = default_collate([dataset[0]])
+            if len(dataset) > self._length or _shapes(first) != _shapes(self._whole):
+                return False  # It might not fit.
+        self._length, self._whole, began = len(dataset), None, time.perf_counter()
         whole = default_collate([dataset[index] for index in range(self._length)])
-        self._whole = map_tensors(whole, lambda tensor: tensor.to(device))
-        self._state = _state(dataset)
+        self._whole = map_tensors(whole, lambda tensor: tensor.to(self._device))
+        self._state, self._reading_s = _state(dataset), time.perf_counter() - began
+        return self._equals(dataset)
 
     def __len__(self) -> int:
         return self._length
@@ -82,7 +105,7 @@ class _Stack(Dataset[Any]):
         for _ in batches:
             yield map_tensors(self._whole, lambda tensor: next(cut(tensor)))
 
-    def equals(self, dataset: Any) -> bool:
+    def _equals(self, dataset: Any) -> bool:
         if len(dataset) != self._length or _state(dataset) != self._state:
             return False
         some = list(range(0, self._length, self._length // _PROBED + 1))
@@ -92,6 +115,10 @@ class _Stack(Dataset[Any]):
         except (AssertionError, TypeError):  # the second for what is no tensor, such as a name
             return False
         return True
+
+
+def _shapes(batch: Any) -> Any:
+    return map_tensors(batch, lambda tensor: tensor.shape[1:])  # type: ignore[arg-type, return-value]
 
 
 def _state(value: Any, depth: int = _DEPTH) -> object:

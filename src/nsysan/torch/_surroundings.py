@@ -53,8 +53,10 @@ class Surroundings:
 
     def _read(self) -> object:
         memory = [(tensor.data_ptr(), tensor.requires_grad) for tensor in self.tensors]
+        # A replay neither reads nor writes what lies on the host.
+        versions = [e._version for e in self.tensors if not (e.is_cuda or e.is_inference())]
         short = (each for each in self._sized if type(each) is list and len(each) <= _MOST_ITEMS)
-        return memory, [*map(len, self._sized)], [[*map(id, each)] for each in short]
+        return memory, versions, [*map(len, self._sized)], [[*map(id, each)] for each in short]
 
     def _parts(self, value: Any) -> list[object]:
         if isinstance(value, torch.Tensor):

@@ -37,10 +37,19 @@ def _shorten(mix: Mix) -> None:
         mix.fuse(mix.of(*works), factor, _LAUNCHES)
 
 
-STOCK_MODELS = Insert("torch._dynamo.config.wrap_top_frame = True", lambda m: m.stock, False)
+def insertions(call: str, text: str, only: tuple[str, ...]) -> tuple[Edits, Edits]:
+    stock = Insert("torch._dynamo.config.wrap_top_frame = True", lambda m: m.stock, False)
+    unreplicated = Insert(
+        f"if torch.cuda.device_count() < 2:  # not for DataParallel's replicas\n    {call}"
+    )
+    return (
+        Edits(text, (stock, unreplicated), (*only, "data_parallel")),
+        Edits(text, (stock, Insert(call)), only),
+    )
+
+
 REPLICAS = Obstacle(
-    # A compiled DataParallel is safe, as it makes its replicas of the model inside.
-    lambda f: "data_parallel" in f.uses and not (f.models and all(m.replicates for m in f.models)),
+    lambda facts: "data_parallel" in facts.uses and not facts.one_gpu,
     "DataParallel's replicas of a compiled model run the original. Use DistributedDataParallel.",
 )
 GENERATES = Obstacle(
@@ -61,11 +70,12 @@ FIX: KernelFix = KernelFix(
             only=("lightning",),
         ),
         # Unlike `model = torch.compile(model)`, this leaves the keys of a checkpoint as they are.
-        Edits(
+        *insertions(
+            "{model}.compile()",
             "Compile the model once, before the loop. The first step then takes a minute or so, as "
             "may a new input shape. Checkpoint keys stay as they are. A bare container, such as "
             "nn.Sequential, needs `torch._dynamo.config.wrap_top_frame = True` under PyTorch 2.11.",
-            (STOCK_MODELS, Insert("{model}.compile()")),
+            ("pytorch",),
         ),
     ),
     hazards=(REPLICAS,),
@@ -73,7 +83,10 @@ FIX: KernelFix = KernelFix(
         Obstacle(lambda facts: facts.compiled, "The program is compiled already."),
         GENERATES,
     ),
-    wanted=lambda job: not (job.has_few_kernels and "model_graphs" in job.pending),
+    # It leaves the host's work as it is under a graph, and model_graphs saves more of that.
+    wanted=lambda job: (
+        not (job.has_few_kernels and ("model_graphs" in job.pending or "cuda_graph" in job.kept))
+    ),
     slow_start=True,
     fails_with="(?i)dynamo|inductor|compiler",
     changes_graphs=True,

@@ -47,7 +47,8 @@ FIX: Fix = Fix(
     id="cuda_graph",
     title="Replay the whole step as a CUDA graph",
     label="CUDA graph",
-    numerics="Only rounding changes, in the optimizer's update.",
+    numerics="Rounding changes in the optimizer's update. A random tensor that the step made on "
+    "the host may be drawn on the GPU.",
     routes=(
         Edits("", (Reshape.STEP,), ("pytorch", "training", "own_loop"), advised=False),
         Words(

@@ -40,10 +40,7 @@ FIX = Fix(
             "Its batches are not plain stacks of indexed samples.",
         ),
         Obstacle(
-            lambda f: (
-                (f.loader and (f.loader.random or f.loader.changes or f.loader.holds))
-                or "changes_data" in f.uses
-            ),
+            lambda f: f.loader and (f.loader.random or f.loader.holds or "changes_data" in f.uses),
             "Its samples may differ from one reading to the next.",
         ),
         Obstacle(_is_large, "The data set would take over 4 GiB, or a tenth of the GPU's memory."),

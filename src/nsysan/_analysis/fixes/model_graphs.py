@@ -2,7 +2,7 @@
 
 from nsysan._analysis.fixes import compile
 from nsysan._analysis.fixes.fix import NO_GPU, Fix
-from nsysan._analysis.fixes.routes import Callee, Edits, Flag, Insert, Keywords, Option
+from nsysan._analysis.fixes.routes import Callee, Edits, Flag, Keywords, Option
 from nsysan._model.events import Notice
 
 _OWN = "mode", "options", "backend", "dynamic"
@@ -20,11 +20,11 @@ FIX = Fix(
         ),
         Option(("transformers",), {"torch_compile": True, "torch_compile_mode": "reduce-overhead"}),
         Edits("", (_MODE,), ("pytorch", "compiled")),
-        Edits(
+        *compile.insertions(
+            '{model}.compile(mode="reduce-overhead")',
             "That leaves the rest of the step as it is, so it gains less, and can lose where "
             "shapes vary. Measure it: nsysan does not predict it.",
-            (compile.STOCK_MODELS, Insert('{model}.compile(mode="reduce-overhead")')),
-            only=("pytorch", "eager"),
+            ("pytorch", "eager"),
         ),
     ),
     hazards=(compile.REPLICAS,),

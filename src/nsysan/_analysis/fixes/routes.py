@@ -97,7 +97,7 @@ class Reshape(Enum):
 
     STEP = "the step as a function under `GraphedStep`"
     ATTENTION = "`scaled_dot_product_attention`"
-    SUMS = "sums of `.item()` kept on the GPU"
+    SUMS = "sums and lists of `.item()` kept on the GPU"
     NO_SYNC = "`no_sync()` around each micro-batch but the last"
 
 

@@ -62,7 +62,6 @@ class ModelFacts:
     fixed_shapes: bool = True  # of its inputs
     #: Its forward is torch.nn's own, like a Sequential's, which `.compile()` would pass over.
     stock: bool = False
-    replicates: bool = False  # It is a DataParallel.
 
 
 class OptimizerFacts(NamedTuple):
@@ -90,6 +89,7 @@ class Facts:
     cuda: bool = False
     ampere: bool = False  # The GPU has TF32 and bfloat16.
     memory_bytes: int = 0  # of the GPU
+    one_gpu: bool = False  # It sees no more.
     ranks: int = 1
     trains: bool = True
     generates: bool = False
@@ -104,6 +104,7 @@ class Facts:
     cache_emptied: list[Line] = field(default_factory=list)
     # Of a trial that finds lines:
     uploads: list[Upload] = field(default_factory=list)
+    uploaders: list[Line] = field(default_factory=list)  # that call a function which uploads
     downloads: list[Line] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
     updates: list[Line] = field(default_factory=list)  # that led to a backward pass or a step
@@ -113,7 +114,7 @@ class Facts:
     reads: list[tuple[Line, bool]] = field(default_factory=list)
     models: list[ModelFacts] = field(default_factory=list)
     checked_metrics: list[str] = field(default_factory=list)  # their classes
-    #: How many tensors of a batch stay on the host.
+    #: How many tensors of a batch stay on the host, with all their casts and views.
     not_uploaded: int | None = None
     recomputes: bool = False  # A module runs inside a backward pass.
     keeps_graph: bool = False  # A model runs with gradients on.

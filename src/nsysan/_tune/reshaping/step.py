@@ -8,12 +8,13 @@ import libcst as cst
 from libcst import matchers as m
 
 from nsysan._analysis.fixes.fix import Unfit
-from nsysan._capture.hook.facts import Line
-from nsysan._tune.draft import PatchDraft
+from nsysan._capture.hook.facts import Facts, Line
+from nsysan._tune.draft import PatchDraft, location
 from nsysan._tune.reshaping.flow import as_ast, called, flow, surely_written, training_block
 from nsysan._tune.source import SourceFile
 
-_HELPER, _NAME = "GraphedStep", "train_step"
+_HELPERS, _NAME = ("GraphedStep", "graphed_on_gpu"), "train_step"
+_WIDEST = 60  # of arguments on one line
 _JUMPS = m.Return() | m.Break() | m.Continue() | m.Yield() | m.Await() | m.Try() | m.Del()
 # Calls that wait for the GPU, or whose point is what their Python does.
 _OF_THE_HOST = re.compile(
@@ -37,19 +38,21 @@ _UPLOAD = m.Call(m.Attribute(m.Name(), m.Name("to") | m.Name("cuda")))
 
 def make(draft: PatchDraft) -> None:
     source, body, lines = training_block(draft)
-    if any(_HELPER in source.text(each) for each in source.nodes(cst.Decorator)):
+    if any(n in source.text(each) for each in source.nodes(cst.Decorator) for n in _HELPERS):
         raise Unfit("The step is a graph already.")
     if not draft.facts.optimizers:  # It updates the weights by hand.
         lines |= {
             source.lines(each)[0] for each in body if re.search(r"\.grad\b", source.text(each))
         }
-    step = _Step(source, body, lines, {u.line.number for u in draft.facts.uploads})
+    uploads = {u.line.number for u in draft.facts.uploads if u.line.path == source.path}
+    step = _Step(source, body, lines, uploads)
+    helper = _HELPERS[_uploads_inside(draft.facts, source.path, step)]
     line = Line(source.path, source.lines(step.span[0])[0])
-    rewrite = draft.at(line, f"Make the step a function, {step.name}(), under {_HELPER}.")
+    rewrite = draft.at(line, f"Make the step a function, {step.name}(), under {helper}.")
     top = [step.span[0], *source.around(step.span[0])][-2]
 
     def regroup(now: dict[cst.CSTNode, list[Any]]) -> list[Any]:
-        function, statements = step.split(now)
+        function, statements = step.split(now, helper)
         rewrite.insert_before(top, function)
         return statements
 
@@ -57,8 +60,26 @@ def make(draft: PatchDraft) -> None:
         draft.set(source.path, call, {"set_to_none": False})
     for name, statement in step.unbound():
         rewrite.insert_before(statement, f"{name} = None")
-    draft.need_helper(source.path, _HELPER)
+    draft.need_helper(source.path, helper)
     rewrite.regroup(step.span, regroup)
+
+
+def _uploads_inside(facts: Facts, path: str, step: "_Step") -> bool:
+    """Other than of its arguments, on its own lines."""
+    calls = {line.number for line in facts.uploaders if line.path == path}
+    if not (lines := calls & step.lines | step.other_uploads):
+        return False
+    own_buffer = any(each.pinned and not each.from_loader for each in facts.uploads)
+    if own_buffer or facts.buffer_reused or facts.changed_after_upload:
+        where = location(Line(path, min(lines)))
+        raise Unfit(f"{where} uploads in the middle of the step, from memory that is used again.")
+    return True
+
+
+def _listed(arguments: list[str]) -> str:
+    if len(line := ", ".join(arguments)) <= _WIDEST:
+        return line
+    return "\n" + "".join(f"    {each},\n" for each in arguments)
 
 
 def _clash(first: Sequence[cst.CSTNode], second: Sequence[cst.CSTNode]) -> bool:
@@ -104,10 +125,13 @@ class _Step:
         for each in reversed([each for each in self.span if each not in self._early]):
             (self._late if self._can_follow(each) else self._kept).insert(0, each)
         self._reads = [each for each in self._kept if m.matches(each, _READ)]
+        #: Those of the function, and those with an upload that cannot move to its call.
+        self.lines = {line for each in self._kept for line in source.lines(each)}
+        self.other_uploads: set[int] = set()
         self._find_names(uploads)
         self._check_kept()
 
-    def split(self, now: dict[cst.CSTNode, list[Any]]) -> tuple[str, list[Any]]:
+    def split(self, now: dict[cst.CSTNode, list[Any]], helper: str) -> tuple[str, list[Any]]:
         """The function's code, and the statements that stand for the span."""
         inside: list[Any] = []
         read = []
@@ -118,12 +142,12 @@ class _Step:
                     read += [cst.parse_statement("{0} = {0}.item()".format(*flow([new]).writes))]
                     new = new.with_deep_changes(assign, value=assign.value.func.value)
                 inside.append(m.replace(new, _OF_SELF, lambda node, _: self._renamed(node)))
-        results, given = ", ".join(self._outputs), ", ".join(self._inputs.values())
-        own = [", ".join(map(self._own, names)) for names in (self._inputs, self._outputs)]
+        results, given = ", ".join(self._outputs), _listed([*self._inputs.values()])
+        own = _listed([*map(self._own, self._inputs)]), ", ".join(map(self._own, self._outputs))
         lead = now[self.span[0]][0].leading_lines
         inside[0] = inside[0].with_changes(leading_lines=())
         inside += [cst.parse_statement(f"return {own[1]}")] * bool(results)
-        function = cst.parse_statement(f"@{_HELPER}\ndef {self.name}({own[0]}): pass\n")
+        function = cst.parse_statement(f"@{helper}\ndef {self.name}({own[0]}): pass\n")
         call = cst.parse_statement(f"{results}{' = ' * bool(results)}{self.name}({given})")
         early, late = (
             [n for each in part for n in now[each]] for part in (self._early, self._late)
@@ -198,12 +222,13 @@ class _Step:
             calls: Any = m.findall(each, _UPLOAD)  # Inside, these then have nothing to do.
             moved = {c.func.value.value: source.text(c) for c in calls}
             self._inputs |= {name: moved[name] for name in moved.keys() & self._inputs.keys()}
-        inside = {line for each in self._kept for line in source.lines(each)}
+            if not moved.keys() & self._inputs.keys():
+                self.other_uploads.add(source.lines(each)[0])
         scope = source.lines(functions[0] if functions else source.module)
         used = {
             each.value
             for each in source.nodes(cst.Name)
-            if (line := source.lines(each)[0]) in scope and line not in inside
+            if (line := source.lines(each)[0]) in scope and line not in self.lines
         }
         is_global = any(m.findall(each, m.Global() | m.Nonlocal()) for each in functions)
         self._outputs = [n for n in writes if is_global or "." in n or n in {*used, *reads}]

@@ -1,4 +1,4 @@
-"""Keep `total += x.item()` on the GPU, and read the total where it is used."""
+"""Keep `total += x.item()` and `items.append(x.item())` on the GPU until they are used."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from nsysan._tune.reshaping.flow import flow
 from nsysan._tune.source import SourceFile
 
 _ITEM = m.Call(m.Attribute(attr=m.Name("item")), [])
+_APPEND = m.Call(m.Attribute(m.Name(), m.Name("append")), [m.Arg(_ITEM, star="")])
 _NUMBER = m.Integer() | m.Float()
 _NUMBERS = _NUMBER | m.Tuple([m.ZeroOrMore(m.Element(_NUMBER))])
 # The last would print its own code, as in f"{total=}".
@@ -24,6 +25,33 @@ def make(draft: PatchDraft) -> None:
             is_sum = m.matches(each, m.AugAssign(m.Name(), m.AddAssign()))
             if is_sum and line.number in source.lines(each):
                 _keep(draft, source, each, is_float)
+        for call in source.calls(line.number, "append"):
+            if m.matches(call, _APPEND):
+                _keep_items(draft, source, call)
+
+
+def _keep_items(draft: PatchDraft, source: SourceFile, call: Any) -> None:
+    """Where a list is begun before a loop, which does no more with it than this."""
+    name, home = call.func.value.value, source.function_of(call)
+    loop = next((e for e in source.around(call) if isinstance(e, cst.For | cst.While)), None)
+    if not loop or source.function_of(loop) is not home:
+        return
+    block: Any = next(source.around(loop))
+    before = [e for e in block.body[: block.body.index(loop)] if m.findall(e, m.Name(name))]
+    begun = m.SimpleStatementLine([m.Assign([m.AssignTarget(m.Name(name))], m.List([]))])
+    uses = m.findall(home or source.module, m.Name(name))
+    # A handler or another function could look at it before the loop is over.
+    is_seen = any(isinstance(each, cst.Try) for each in source.around(loop)) or any(
+        source.function_of(each) is not home or m.matches(next(source.around(each)), _UNSAFE)
+        for each in uses
+    )
+    if is_seen or len(m.findall(loop, m.Name(name))) > 1:
+        return
+    if before and m.matches(before[-1], begun):
+        line, read = Line(source.path, source.lines(call)[0]), call.args[0].value
+        rewrite = draft.at(line, f"Keep {name} on the GPU, and read it after the loop.")
+        rewrite.replace(read, f"{source.text(read.func.value)}.detach().clone()")
+        rewrite.insert_after(loop, f"{name} = [each.item() for each in {name}]")
 
 
 def _keep(draft: PatchDraft, source: SourceFile, total: cst.AugAssign, is_float: bool) -> None:

@@ -44,6 +44,7 @@ class _Job(NamedTuple):
     compute_ns: float  # this and the next: of a step
     optimizer_ns: int
     loader: str | None  # where it is made
+    trains: bool
 
 
 def find_savings(
@@ -54,11 +55,9 @@ def find_savings(
     budget, steps = scope.budget(scope.main_device), scope.step_count(scope.main_device)
     if not (steps and budget.compute_ns):
         return []
-    site = found.setups[scope.main_device].loader_site
-    optimizer_ns = optimizer_time(scope)
-    job = _Job(
-        result, probe, budget.compute_ns / steps, optimizer_ns, site.location if site else None
-    )
+    setup = found.setups[scope.main_device]
+    site, trains = setup.loader_site.location if setup.loader_site else None, setup.program.training
+    job = _Job(result, probe, budget.compute_ns / steps, optimizer_time(scope), site, trains)
 
     def rate(speedup: float) -> float:
         if isinstance(model := forecaster(), Forecaster):
@@ -140,7 +139,7 @@ def _refilled(job: _Job, saving: Saving, times: float) -> Saving | None:
         saving,
         title=f"{saving.title}, in batches of {ceil(batch * times):,} instead of {batch:,}",
         evidence=f"{saving.evidence} The GPU waits for launches, so both are needed.",
-        recipe=f"{saving.recipe} {_FEWER_UPDATES}",
+        recipe=f"{saving.recipe} {_FEWER_UPDATES}" if job.trains else saving.recipe,
     )
 
 

@@ -27,6 +27,8 @@ class LineFinder:
         self._batch_shapes: set[object] = set()
         # Holding on to these keeps their addresses from being given out again.
         self._batches: list[list[Any]] = []
+        self._casts: list[Any] = []
+        self._origins: dict[int, int] = {}  # by the address of each of those, that of its batch's
         self._uploaded: list[tuple[Any, int, int]] = []
         self._first_steps: dict[Line, object] = {}  # in which each line uploaded
         self._models: dict[int, Any] = {}
@@ -49,7 +51,7 @@ class LineFinder:
             return
         self._watching = True
         hook = self._hook
-        for name in ("to", "cuda", "type"):
+        for name in ("to", "cuda", "type", "float", "double", "half", "long", "int"):
             original = getattr(self._torch.Tensor, name)
             watched = PlainMethod(self._torch, original, self._watch_moves(original))
             setattr(self._torch.Tensor, name, watched)
@@ -87,6 +89,7 @@ class LineFinder:
             earlier = {_address(each) for held in self._batches for each in held}
             self._found.buffer_reused |= any(_address(each) in earlier for each in tensors)
             self._batches.append(tensors)
+            self._origins |= {_address(each): _address(each) for each in tensors}
 
     def _update(self, _: object) -> None:
         self._found.updates = sorted(
@@ -131,9 +134,9 @@ class LineFinder:
             tensor._version != version or checksum(torch, tensor) != before
             for tensor, version, before in self._uploaded
         )
-        sent = {id(tensor) for tensor, _, _ in self._uploaded}
+        sent = {self._origins[_address(tensor)] for tensor, _, _ in self._uploaded}
         first = self._batches[0] if self._batches else []
-        found.not_uploaded = sum(id(each) not in sent for each in first) if first else None
+        found.not_uploaded = sum(_address(each) not in sent for each in first) if first else None
         if not self._trains:
             found.calls = sorted({line for call in self._calls for _, line in call})
             for frame, line in {call[0][1]: call[0] for call in self._calls}.values():
@@ -213,14 +216,18 @@ class LineFinder:
         return move
 
     def _moved(self, tensor: Any, moved: Any, blocking: bool) -> None:
-        if tensor.is_cuda == moved.is_cuda or not self._hook.on_loop_thread():
+        if not self._hook.on_loop_thread():
+            return
+        if tensor.is_cuda == moved.is_cuda:
+            if moved is not tensor and (origin := self._origins.get(_address(tensor))):
+                self._casts.append(moved)
+                self._origins[_address(moved)] = origin
             return
         found, (line, direct) = self._found, self._places.user_line()
         if tensor.is_cuda:
             found.downloads += [line] if line and line not in found.downloads else []
             return
-        held = {_address(each) for batch in self._batches for each in batch}
-        from_loader = _address(tensor) in held
+        from_loader = _address(tensor) in self._origins
         if from_loader:
             self._uploaded.append((tensor, tensor._version, checksum(self._torch, tensor)))
         later_batch = len(self._batches) >= _HELD_BATCHES and not from_loader
@@ -231,6 +238,8 @@ class LineFinder:
             recurs = self._first_steps.setdefault(line, step) != step
             if (recurs or from_loader or upload.pinned) and upload not in found.uploads:
                 found.uploads.append(upload)
+                callers = map(line_of, self._places.user_frames()[1:])
+                found.uploaders = sorted({*found.uploaders, *callers})
 
     def _describe(self, model: Any) -> ModelFacts:
         torch = self._torch
@@ -248,7 +257,7 @@ class LineFinder:
         can_wrap = hasattr(sys.modules.get("torch._dynamo.config"), "wrap_top_frame")
         fixed = len(self._shapes[id(model)]) == 1 and len(self._batch_shapes) <= 1
         traits = convolves, channels_first, fixed, stock and can_wrap
-        return ModelFacts(name, line, float32, *traits, isinstance(model, torch.nn.DataParallel))
+        return ModelFacts(name, line, float32, *traits)
 
 
 def _shapes(torch: Any, nest: Any) -> list[tuple[int, ...]]:

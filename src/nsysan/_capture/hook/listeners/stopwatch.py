@@ -17,6 +17,7 @@ from .feeding import Feeding
 _TICK_S = 0.05  # A CUDA event costs about 10 µs, so short steps share one.
 _FIRST_STEPS, _FEW_STEPS = 2, 5
 _SHORT_EPOCH_S = 4
+_SPARED = 0.75  # of the time to be timed, at most
 _DRY = 0.1  # of the time, spent on fetching
 _MOST_COMPILES = 3  # after the warm-up; with more, to compile is part of the job's speed
 
@@ -142,7 +143,9 @@ class Stopwatch(StepListener):
         if self._order.pauses:
             seen = sum(tick.validated for tick in self._ticks)
             return seen >= self._order.pauses or seconds >= self._order.seconds
-        if steps < self._order.steps or seconds < self._order.seconds:
+        # Fast steps may have long validation between them, which would make the run long.
+        least = self._order.seconds - min(self._validation_s / 2, _SPARED * self._order.seconds)
+        if steps < self._order.steps or seconds < least:
             return False
         queue, burst, epoch = self._loader_steps()
         ends_soon = epoch and epoch * seconds / steps < _SHORT_EPOCH_S

@@ -93,6 +93,7 @@ class Trial:
 
     def _read(self, report: Report) -> None:
         facts, cuda = self._finder.read(), self._hook.torch.cuda
+        facts.one_gpu = cuda.device_count() < 2
         if cuda.is_initialized():
             facts.cuda, facts.ampere = True, cuda.get_device_capability() >= (8, 0)
             report.device, report.peak_bytes = cuda.get_device_name(), cuda.max_memory_allocated()
