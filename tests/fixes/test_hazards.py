@@ -154,14 +154,11 @@ def test_a_hazard_is_real_and_is_heeded(case, runner, tmp_path, monkeypatch):
     harmed = subprocess.run([*command, "fixed"], capture_output=True, text=True)
     assert harmed.stderr.strip().splitlines()[-1].startswith(("Assertion", "Runtime", "Value"))
     facts = runner.time(Order(finds_lines=True, command=command), 120).facts
+    facts.one_gpu = False
     remedy = FIXES[fix].advise(replace(PYTORCH, facts=facts))
     assert (word in remedy.detail, remedy.code) == (True, None)
     with pytest.raises(Unfit, match=word):
-        Patch(
-            replace(facts, cuda=True, one_gpu=False, not_uploaded=0),
-            Sources(),
-            Choice().plus({fix: 1}),
-        )
+        Patch(replace(facts, cuda=True, not_uploaded=0), Sources(), Choice().plus({fix: 1}))
 
 
 @pytest.mark.slow

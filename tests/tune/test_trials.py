@@ -296,7 +296,7 @@ def test_an_upload_of_one_step_alone_is_not_the_loops(runner):
     assert [each.line.number for each in runner.time(order, 300).facts.uploads] == [6]
 
 
-UPLOADS = """\
+CASTS = """\
 import torch
 torch.Tensor.is_cuda = property(lambda tensor: tensor.is_meta)
 weight = torch.nn.Parameter(torch.ones(1))
@@ -314,7 +314,7 @@ for x, y, z in torch.utils.data.DataLoader(data, 2):
 
 @pytest.mark.slow
 def test_a_part_of_a_batch_counts_as_uploaded_after_a_cast_and_in_a_callee(runner):
-    Path("job.py").write_text(UPLOADS)
+    Path("job.py").write_text(CASTS)
     facts = runner.time(order("job.py", finds_lines=True, steps=2), 120).facts
     assert [(each.line.number, each.from_loader) for each in facts.uploads] == [
         (6, True),

@@ -152,6 +152,8 @@ class Patch:
 
     def _pass_through(self, edit: routes.Through) -> None:
         lines = [(line, self._sources[line.path]) for line in self._facts.calls]
+        helper = f"class {edit.name}".encode()  # of an earlier patch
+        lines = [(line, source) for line, source in lines if helper not in source.content]
         calls = {c: line for line, source in lines for c in source.calls(line.number, edit.method)}
         for call, line in calls.items():
             is_made = edit.name in self._sources[line.path].text(call.func)
