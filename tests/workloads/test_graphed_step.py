@@ -256,6 +256,7 @@ def test_one_new_label_is_noticed(labels):
             return self.labels[index]
 
     (data := Data()).labels = labels
+    data.ratings = type("Sparse", (dict,), {"__bool__": None})(a=1)  # as scipy's dok_matrix
     loader = DataLoader(torch.utils.data.Subset(data, range(300)), 4)
     assert on_device(loader, "cpu") is on_device(loader, "cpu") is not loader
     labels[1] = 7

@@ -127,8 +127,8 @@ def _state(value: Any, depth: int = _DEPTH) -> object:
         return value.data_ptr(), value._version
     if type(value).__name__ == "ndarray" and value.ndim:
         return zlib.crc32(value[:: value.nbytes // _MOST_BYTES + 1].tobytes())
-    parts = value if isinstance(value, (dict, list, tuple)) else getattr(value, "__dict__", None)
-    if not (parts and depth):
+    parts = value if isinstance(value, (dict, list, tuple)) else getattr(value, "__dict__", {})
+    items = list(parts if isinstance(parts, (list, tuple)) else parts.values()) if depth else []
+    if not items:
         return value if isinstance(value, (int, float, str)) else id(value)
-    items = list(parts.values() if isinstance(parts, dict) else parts)
     return [*map(id, items)] if len(items) > 100 else [_state(each, depth - 1) for each in items]

@@ -68,7 +68,7 @@ class Surroundings:
         elif isinstance(value, FunctionType):
             return self._read_by(value)
         elif isinstance(value, (dict, list, tuple)):
-            self._sized += [value] * bool(value or type(value) is list)
+            self._sized += [value] * bool(len(value) or type(value) is list)
             if len(value) <= _MOST_ITEMS:
                 return self._watch(value, value) if isinstance(value, dict) else list(value)
         elif isinstance(value, ModuleType):
