@@ -116,6 +116,11 @@ def test_a_step_becomes_a_function_and_the_program_prints_what_it_did(capsys):
     assert printed(text, capsys) == printed(SET_UP + EPOCH, capsys)
 
 
+def test_an_empty_line_that_moves_brings_no_blanks():
+    text = patched(SET_UP + EPOCH.replace("scores\n", "scores\n        \n"), "cuda_graph")
+    assert "# scores\n\n    loss = " in text
+
+
 def test_autocast_goes_into_the_step_with_its_casts():
     text = patched(SET_UP + EPOCH, "cuda_graph", "mixed_precision")
     inside = text[text.index("def train_step") : text.index("def train(")]

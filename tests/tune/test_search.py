@@ -185,12 +185,39 @@ def test_a_compiled_model_is_charged_for_its_sampling(tmp_path, pause_s, gain):
     assert gain or "every 500 steps, takes 30 s in place of 2 s" in search.attempts[-1].reason
 
 
-def test_long_validation_is_counted_in_the_gain_with_no_run_of_its_own(tmp_path):
+@pytest.mark.parametrize("seen", [1, 2])
+def test_long_validation_is_counted_in_the_gain(tmp_path, seen):
     machine = Machine(tmp_path, lambda choice: (10 if ids(choice) else 100, 0), set())
-    time, machine.facts.uses = machine.time, ["evaluates"]
-    machine.time = lambda choice: replace(time(choice), pauses=[(500, 5), (1000, 5)])
+    time, runs, machine.facts.uses = machine.time, [], ["evaluates"]
+    machine.time = lambda choice: replace(time(choice), pauses=[(500, 5), (1000, 5)][:seen])
+    machine.pauses = lambda *asked: runs.append(asked) or [(500, 5), (1000, 5)]
     gain = finishing.climb(Search(machine, allowed_fixes([])))
-    assert gain == pytest.approx((50 + 5) / (5 + 5))
+    assert (gain, len(runs)) == (pytest.approx((50 + 5) / (5 + 5)), 2 - seen)
+
+
+def test_a_job_is_not_run_for_a_validation_that_it_would_not_reach(tmp_path):
+    def step(choice):
+        return 20 if "compile" in ids(choice) else 100, 0
+
+    machine, runs = fed(Machine(tmp_path, step, set())), []
+    machine.facts.uses = ["evaluates"]
+    machine.pauses = lambda choice, _: runs.append(choice) or [(300, 1), (600, 1)]
+    assert finishing.climb(search := Search(machine, allowed_fixes(["compile"]))) is None
+    assert runs == [search.best]
+
+
+def test_a_large_gain_gets_its_turns_however_noisy_the_first_runs_are(tmp_path):
+    def step(choice):
+        return 1000 / next(rates[bool(ids(choice))]), 0
+
+    rates = {False: iter([59, 45, 50, 50, 50]), True: iter([55, 65, 63, 63, 63])}
+    assert ids(tuned(fed(Machine(tmp_path, step, set())), ["tf32"]).best) == {"tf32"}
+
+
+def test_workers_are_raised_at_once_when_the_kernels_have_become_faster():
+    run = Report(Facts(loader=LoaderFacts(None, True, "", num_workers=8)), steps=20, seconds=1)
+    run.fetch_seconds, run.supply = 0.35, 20
+    assert FIXES["loader_workers"].wanted(Standing(Facts(), run, (), (), (), False, 1.25, 16)) == 16
 
 
 @pytest.mark.parametrize("graphs_gain", [True, False])

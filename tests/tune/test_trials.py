@@ -343,3 +343,10 @@ def test_long_validation_shortens_the_time_that_is_timed(runner):
     Path("job.py").write_text(SLOW_TO_VALIDATE)
     report = runner.time(order("job.py", steps=5, seconds=2), 120)
     assert report.seconds >= 0.5 and len(report.pauses) <= 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rate", [0, 0.5])
+def test_a_run_shows_whether_its_steps_draw_random_numbers(runner, rate):
+    Path("job.py").write_text(UPLOADS.replace("model(x)", f"torch.dropout(model(x), {rate}, True)"))
+    assert runner.time(order("job.py", finds_lines=True), 120).facts.draws == bool(rate)

@@ -8,7 +8,7 @@ from nsysan._tune.choice import Choice
 from nsysan._tune.judge import PROMISING
 from nsysan._tune.runs import RunFailed
 from nsysan._tune.search import Attempt, Search, Unsteady
-from nsysan._tune.trials import OutOfBudget
+from nsysan._tune.trials import PAUSES_S, OutOfBudget
 
 _NEEDED = 1.1  # One run is enough to show so much.
 _LONG = 0.1  # of the steps' time
@@ -56,18 +56,19 @@ def _count_pauses(search: Search) -> float | None:
     """The gain with validation and sampling, where a compiler may slow them or they take long."""
     trials, kept, run = search.trials, _kept(search), search.runs[search.best][-1]
     at = next((n for n, e in enumerate(kept) if e.added.starts_slowly), None)
-    if at is None and len(kept) > 1 and sum(s for _, s in run.pauses[1:]) > _LONG * run.seconds:
-        at = len(kept) - 1
+    if at is None and len(kept) > 1 and sum(s for _, s in run.pauses) > _LONG * run.seconds:
+        at = 1
     if at is None or not trials.facts.trains or "evaluates" not in trials.facts.uses:
         return None
 
-    def pauses(choice: Choice, count: int) -> list[tuple[int, float]]:
+    def pauses(choice: Choice, count: int, steps: int = 0) -> list[tuple[int, float]]:
         seen = max((each.pauses for each in search.runs[choice]), key=len)
-        return seen if len(seen) >= count else trials.pauses(choice, count)
+        is_far = steps / search.rate(choice) > PAUSES_S
+        return seen if len(seen) >= count or is_far else trials.pauses(choice, count)
 
     try:  # The first pass of a compiled model compiles.
         after = pauses(search.best, 2)
-        before = pauses(Choice(), 1) if len(after) > 1 else []
+        before = pauses(Choice(), 1, after[0][0]) if len(after) > 1 else []
     except RunFailed:
         return None  # The rehearsal finds the fix that is to blame.
     if not before:

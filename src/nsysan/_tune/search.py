@@ -301,7 +301,8 @@ class Search:
             attempt.gain = gain.expected
             doubtful = gain.expected < _HOPELESS
             if adjacent and len(new) >= least and len(self.runs[best]) > 1:
-                doubtful = gain.expected < max(PROMISING, 1 + gain.noise * (len(new) > 1))
+                noise = min(1 + gain.noise * (len(new) > 1), _WORTH_WAITING)
+                doubtful = gain.expected < max(PROMISING, noise)
             turns = _LATE_TURNS if self.trials.is_late else _TURNS
             is_spent = len(old) > 1 if self._is_hurried else len(new) >= turns
             if gain.is_clear or doubtful or is_spent:

@@ -29,7 +29,7 @@ from nsysan._tune.source import Sources
 MOST_RUNS = 50
 _AIM_S = {False: 180, True: 420}  # by whether a run compiles
 _FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.5, 0.5  # the least that is timed, and skipped
-_PAUSES_S = 15
+PAUSES_S = 15
 # Of the GPU's memory, with batches of one shape and of many.
 _MOST_MEMORY = {True: 0.6, False: 0.25}
 _OWN_LOOP_BATCHES, _LIBRARY_BATCHES = 64, 4  # of an epoch; a loop that was cut may call next()
@@ -144,7 +144,7 @@ class Trials:
 
     def pauses(self, choice: Choice, count: int) -> list[tuple[int, float]]:
         """Its first passes of validation or sampling, if they come soon."""
-        order = replace(self._window, pauses=count, seconds=_PAUSES_S)
+        order = replace(self._window, pauses=count, seconds=PAUSES_S)
         label = f"{choice.title()}, with its validation"
         return self._run(label, self.patch(choice).order(order), self._patience(choice)).pauses
 
@@ -196,6 +196,7 @@ class Trials:
             batches = _OWN_LOOP_BATCHES if patch.cut_loops() else _LIBRARY_BATCHES
             traced = [] if choice.items else self.traced
             order = patch.order(replace(self._base, rehearsed=batches, traced=traced))
+            order.no_dropout = self.facts.draws  # Not without need, as all is then compiled anew.
             order.awaits_optimizer = self.facts.trains and bool(self.facts.optimizers)
             if "resumes" in self.facts.uses:
                 order.command = ["sh", "-c", _TWICE, "sh", *order.command]

@@ -32,7 +32,8 @@ def _count(job: Standing) -> int:
             "Make each sample cheaper."
         )
     # Fed at once, a step would take what is left of it. Later fixes may halve that.
-    rest = max((1 - job.run.waiting) / 2, job.kernel_share or 0, 0.01)
+    kernels = job.kernel_share or 0  # Over 1, they are faster than the profile's.
+    rest = max((1 - job.run.waiting) / 2, kernels if kernels <= 1 else 0, 0.01)
     work = job.workers or WORKER_SLOWDOWN[1] * job.run.waiting
     return min(job.most_workers, workers_needed(work, rest, job.workers))
 

@@ -118,6 +118,7 @@ class Facts:
     not_uploaded: int | None = None
     recomputes: bool = False  # A module runs inside a backward pass.
     keeps_graph: bool = False  # A model runs with gradients on.
+    draws: bool = True  # Its steps take PyTorch's random numbers, as dropout does.
     buffer_reused: bool = False
     changed_after_upload: bool = False
     autocast: bool = False

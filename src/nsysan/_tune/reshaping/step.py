@@ -32,6 +32,7 @@ _READ = m.SimpleStatementLine(
     [m.Assign([m.AssignTarget(m.Name())], m.Call(m.Attribute(attr=m.Name("item")), []))]
 )
 _ASSIGNS = m.SimpleStatementLine([m.Assign([m.AssignTarget(m.Name() | m.Tuple())])])
+_BLANK = m.EmptyLine(comment=None)
 _OF_SELF = m.Attribute(m.Name("self"))
 _UPLOAD = m.Call(m.Attribute(m.Name(), m.Name("to") | m.Name("cuda")))
 
@@ -146,6 +147,8 @@ class _Step:
         own = _listed([*map(self._own, self._inputs)]), ", ".join(map(self._own, self._outputs))
         lead = now[self.span[0]][0].leading_lines
         inside[0] = inside[0].with_changes(leading_lines=())
+        # git warns of the blanks on an empty line.
+        inside = [m.replace(each, _BLANK, cst.EmptyLine(indent=False)) for each in inside]
         inside += [cst.parse_statement(f"return {own[1]}")] * bool(results)
         function = cst.parse_statement(f"@{helper}\ndef {self.name}({own[0]}): pass\n")
         call = cst.parse_statement(f"{results}{' = ' * bool(results)}{self.name}({given})")

@@ -33,6 +33,7 @@ class LineFinder:
         self._first_steps: dict[Line, object] = {}  # in which each line uploaded
         self._models: dict[int, Any] = {}
         self._names: dict[int, tuple[Any, str, Line]] = {}
+        self._generators: list[bytes] = []  # their states, at the first backward pass
         self._shapes: dict[int, set[object]] = {}
         self._calls: list[list[tuple[FrameType, Line]]] = []  # since the last backward pass
 
@@ -100,6 +101,7 @@ class LineFinder:
         """The forward pass lies in the innermost function that leads to both by different lines."""
         now = {frame: line_of(frame) for frame in self._places.user_frames()}
         calls, self._calls = self._calls, []
+        self._generators = self._generators or _generators(self._torch)
         shared = (next((each for each in call if each[0] in now), None) for call in calls)
         # Not a call that followed the last update, as for validation.
         ahead = [each for each in shared if each and each[1].number < now[each[0]].number]
@@ -130,6 +132,7 @@ class LineFinder:
     def read(self, report: Report) -> None:
         torch, found = self._torch, self._found
         found.models = [self._describe(model) for model in self._models.values()]
+        found.draws = not self._generators or self._generators != _generators(torch)
         found.changed_after_upload = any(
             tensor._version != version or checksum(torch, tensor) != before
             for tensor, version, before in self._uploaded
@@ -258,6 +261,11 @@ class LineFinder:
         fixed = len(self._shapes[id(model)]) == 1 and len(self._batch_shapes) <= 1
         traits = convolves, channels_first, fixed, stock and can_wrap
         return ModelFacts(name, line, float32, *traits)
+
+
+def _generators(torch: Any) -> list[bytes]:
+    sides = [torch, torch.cuda] if torch.cuda.is_initialized() else [torch]
+    return [bytes(each.get_rng_state().tolist()) for each in sides]
 
 
 def _shapes(torch: Any, nest: Any) -> list[tuple[int, ...]]:

@@ -35,7 +35,8 @@ class Rehearsal(StepListener):
     def listen(self) -> None:
         hook, torch = self._hook, self._torch
         seed(torch, math.inf)
-        hook.on_optimizer.append(lambda _: turn_dropout_off(torch))
+        if self._order.no_dropout:
+            hook.on_optimizer.append(lambda _: turn_dropout_off(torch))
         hook.on_epoch.append(self._epoch)
         hook.on_batch.append(self._batch)
         hook.on_backward.append(self._backward)
