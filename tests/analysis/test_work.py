@@ -224,6 +224,18 @@ def test_where_launches_set_the_pace_more_samples_take_the_place_of_padding(trac
     assert titles == [padding, "Turn off activation checkpointing"][-advised:]
     assert result.verdict == "launch_bound"
     assert result.summary.startswith("79% of the tokens are padding") == (advised == 2)
+    assert ("fewer updates" in (result.work.savings[0].recipe or "")) == (advised == 2)
+
+
+def test_inference_in_larger_batches_is_not_warned_of_fewer_updates(trace):
+    loop = Loop(trace)
+    for n in range(10, 22):
+        with marked(loop, "step", n=n):
+            launch(loop, 3, kernels=200, dispatch=0.02)
+    loop.sync()
+    trace.mark(f"probe {json.dumps(LORA | {'room': 140 * GB})}", loop.now, **HOOK)
+    saving = trace.open().diagnose().work.savings[0]
+    assert "in batches of" in saving.title and "fewer updates" not in saving.recipe
 
 
 @pytest.mark.parametrize(("room", "batch"), [(140, 32), (10, 16), (6, None)])

@@ -277,6 +277,25 @@ def test_the_prefetcher_wraps_what_the_loop_iterates(before, after):
     assert patched(before, "copy_stream") == f"from speedups import CudaPrefetcher\n\n{after}"
 
 
+@pytest.mark.parametrize(
+    ("use", "fits"),
+    [
+        ("seen += y[:4].numpy()", False),
+        ("plt.imshow(x[0])", False),
+        ("seen += y.cpu().numpy()", True),
+        ("np.save(f'{n}', np.ones(len(y)))", True),
+        ("np.save(f'{n}', seen)", True),
+    ],
+)
+def test_a_batch_stays_on_the_host_if_numpy_may_get_it_later(use, fits):
+    text = f"for n, (x, y) in enumerate(loader):\n    if n == 999:\n        {use}\n"
+    if fits:
+        assert "CudaPrefetcher(loader)" in patched(text, "copy_stream")
+    else:
+        with pytest.raises(Unfit, match=":3 needs a part of the batch"):
+            patched(text, "copy_stream")
+
+
 def test_uploads_stop_blocking():
     assert patched("x, y = x.to(d), y.cuda()", "pinned_async_copy") == (
         "x, y = x.to(d, non_blocking=True), y.cuda(non_blocking=True)"

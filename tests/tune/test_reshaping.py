@@ -116,7 +116,8 @@ def test_a_step_becomes_a_function_and_the_program_prints_what_it_did(capsys):
     assert printed(text, capsys) == printed(SET_UP + EPOCH, capsys)
 
 
-def test_an_empty_line_that_moves_brings_no_blanks():
+def test_an_empty_line_that_moves_brings_no_blanks(monkeypatch):
+    monkeypatch.setitem(globals(), "dedent", str)  # It would take them away.
     text = patched(SET_UP + EPOCH.replace("scores\n", "scores\n        \n"), "cuda_graph")
     assert "# scores\n\n    loss = " in text
 

@@ -210,7 +210,7 @@ def test_a_large_gain_gets_its_turns_however_noisy_the_first_runs_are(tmp_path):
     def step(choice):
         return 1000 / next(rates[bool(ids(choice))]), 0
 
-    rates = {False: iter([59, 45, 50, 50, 50]), True: iter([55, 65, 63, 63, 63])}
+    rates = {False: iter([59.2, 44.8, 50, 50, 50]), True: iter([55.1, 64.9, 63, 63, 63])}
     assert ids(tuned(fed(Machine(tmp_path, step, set())), ["tf32"]).best) == {"tf32"}
 
 

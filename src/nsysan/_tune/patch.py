@@ -255,6 +255,8 @@ class Patch:
         source, left = self._sources[line.path], self._facts.not_uploaded
         if left is None or left > places.unused_parts(source, batches) * edit.takes_unused:
             raise Unfit("The loop does not upload each tensor of a batch as it comes.")
+        if number := places.host_use(source, batches):
+            raise Unfit(f"{source.name}:{number} needs a part of the batch on the host.")
         if name not in source.text(batches):
             device = places.device_in_loop(source, self._facts, batches)
             rewrite = self._draft.at(line, f"Iterate over {name}.")

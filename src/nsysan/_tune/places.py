@@ -1,5 +1,6 @@
 """From the lines that a run has seen to the nodes that an edit changes."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import libcst as cst
@@ -10,6 +11,8 @@ from nsysan._capture.hook.facts import Facts, Line, LoaderFacts, Region
 from nsysan._tune.source import SourceFile, Sources, keyword, last_name, positional
 
 _MOVES = "to", "cuda"
+_TO_NUMPY = re.compile(r"^(np|numpy|plt|cv2)\.|\.numpy\(\)$")
+_OF_ANY_DEVICE = re.compile(r"cpu|\.(item|tolist|size|shape)\b|\blen\(")
 _CASTS = {
     "tensor": "{0} = {0}.float()",
     "nest": "{0} = torch.utils._pytree.tree_map_only("
@@ -82,6 +85,21 @@ def unused_parts(source: SourceFile, batches: cst.CSTNode) -> int:
     loop = next((each for each in source.around(batches) if isinstance(each, cst.For)), None)
     names = matchers.findall(loop.target, matchers.Name("_")) if loop else []
     return len(names) if loop and source.lines(batches)[0] in source.lines(loop.iter) else 0
+
+
+def host_use(source: SourceFile, batches: cst.CSTNode) -> int | None:
+    """A line of the loop that hands a part of the batch to numpy, whether or not it has run."""
+    loop = next((each for each in source.around(batches) if isinstance(each, cst.For)), None)
+    if not loop or source.lines(batches)[0] not in source.lines(loop.iter):
+        return None
+    is_counted = isinstance(loop.target, cst.Tuple) and "enumerate(" in source.text(loop.iter)
+    parts = _names(source, loop.target.elements[-1] if is_counted else loop.target)  # type: ignore[attr-defined]
+    for call in matchers.findall(loop.body, matchers.Call()):
+        text = source.text(call)
+        needs_host = _TO_NUMPY.search(text) and not _OF_ANY_DEVICE.search(text)
+        if needs_host and parts & _names(source, call):
+            return source.lines(call)[0]
+    return None
 
 
 def device_in_loop(source: SourceFile, facts: Facts, batches: cst.CSTNode) -> str | None:
