@@ -50,9 +50,7 @@ def find_origin(
 
 def blocking_uploads(sources: Sources, facts: Facts) -> Iterator[tuple[Line, list[cst.Call]]]:
     """Those that can safely stop blocking."""
-    # Pageable memory is read before the call returns. A pinned buffer of the program's own is
-    # read later, by when it may have been filled again.
-    unsafe = {each.line for each in facts.uploads if each.pinned and not each.from_loader}
+    unsafe = {each.line for each in facts.uploads if each.must_block}
     blocking = {each.line for each in facts.uploads if each.blocking}
     for line in sorted(blocking - unsafe - set(facts.downloads)):
         source = sources[line.path]
@@ -80,20 +78,24 @@ def iterated(source: SourceFile, line: int) -> cst.BaseExpression | None:
     return next((batches for batches, lines in starts if line in lines), None)
 
 
+def _loop_over(source: SourceFile, batches: cst.CSTNode) -> cst.For | None:
+    loop = next((each for each in source.around(batches) if isinstance(each, cst.For)), None)
+    return loop if loop and source.lines(batches)[0] in source.lines(loop.iter) else None
+
+
 def unused_parts(source: SourceFile, batches: cst.CSTNode) -> int:
     """How many parts of a batch the loop takes under a name like `_`."""
-    loop = next((each for each in source.around(batches) if isinstance(each, cst.For)), None)
-    names = matchers.findall(loop.target, matchers.Name("_")) if loop else []
-    return len(names) if loop and source.lines(batches)[0] in source.lines(loop.iter) else 0
+    loop = _loop_over(source, batches)
+    return len(matchers.findall(loop.target, matchers.Name("_"))) if loop else 0
 
 
 def host_use(source: SourceFile, batches: cst.CSTNode) -> int | None:
     """A line of the loop that hands a part of the batch to numpy, whether or not it has run."""
-    loop = next((each for each in source.around(batches) if isinstance(each, cst.For)), None)
-    if not loop or source.lines(batches)[0] not in source.lines(loop.iter):
+    if not (loop := _loop_over(source, batches)):
         return None
-    is_counted = isinstance(loop.target, cst.Tuple) and "enumerate(" in source.text(loop.iter)
-    parts = _names(source, loop.target.elements[-1] if is_counted else loop.target)  # type: ignore[attr-defined]
+    parts = _names(source, loop.target)
+    if isinstance(loop.target, cst.Tuple) and "enumerate(" in source.text(loop.iter):
+        parts = _names(source, loop.target.elements[-1])
     for call in matchers.findall(loop.body, matchers.Call()):
         text = source.text(call)
         needs_host = _TO_NUMPY.search(text) and not _OF_ANY_DEVICE.search(text)

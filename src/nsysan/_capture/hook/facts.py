@@ -41,6 +41,13 @@ class Upload(NamedTuple):
     blocking: bool
     pinned: bool
 
+    @property
+    def must_block(self) -> bool:
+        """Pageable memory is read before the call returns. A pinned buffer of the program's own
+        is read later, by when it may have been filled again.
+        """
+        return self.pinned and not self.from_loader
+
 
 class Region(NamedTuple):
     """A forward pass: the lines of its first and last call of a model."""

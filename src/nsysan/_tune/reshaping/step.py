@@ -70,7 +70,7 @@ def _uploads_inside(facts: Facts, path: str, step: "_Step") -> bool:
     calls = {line.number for line in facts.uploaders if line.path == path}
     if not (lines := calls & step.lines | step.other_uploads):
         return False
-    own_buffer = any(each.pinned and not each.from_loader for each in facts.uploads)
+    own_buffer = any(each.must_block for each in facts.uploads)
     if own_buffer or facts.buffer_reused or facts.changed_after_upload:
         where = location(Line(path, min(lines)))
         raise Unfit(f"{where} uploads in the middle of the step, from memory that is used again.")
