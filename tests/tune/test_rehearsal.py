@@ -26,7 +26,7 @@ def rare():
 model = torch.nn.Linear(8, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
-if os.path.exists("last.pt"):
+if resumes := os.path.exists("last.pt"):
     optimizer.load_state_dict(torch.load("last.pt"))
 loader, epoch, seen = DataLoader(Data(), 2, shuffle=True), 0, []
 while epoch < 90:
@@ -37,13 +37,13 @@ while epoch < 90:
         optimizer.step()
     schedule.step()
     epoch += 1
-    torch.save(optimizer.state_dict(), "last.pt")
+    torch.save(optimizer.state_dict(), %r)
 %s
 """
 
 
-def tune(folder, last_line):
-    (folder / "train.py").write_text(SCRIPT % last_line)
+def tune(folder, last_line, saved="last.pt"):
+    (folder / "train.py").write_text(SCRIPT % (saved, last_line))
     command = [sys.executable, "-m", "nsysan", "tune", "--json", "--python", sys.executable]
     return json.loads(subprocess.check_output([*command, "train.py"], cwd=folder))
 
@@ -63,6 +63,20 @@ def test_a_fix_that_breaks_the_last_line_is_dropped_with_the_reason(tmp_path):
     (dropped,) = [rung for rung in result["rungs"] if rung["fixes"]]
     assert (dropped["kept"], result["patch"]) == (False, None)
     assert "to the end. It crashed: AssertionError: workers" in dropped["reason"]
+
+
+@pytest.mark.slow
+def test_a_fix_that_breaks_only_after_a_resume_is_dropped(tmp_path):
+    result = tune(tmp_path, "assert not (resumes and loader.num_workers), 'resumed'")
+    (dropped,) = [rung for rung in result["rungs"] if rung["fixes"]]
+    assert "to the end. It crashed: AssertionError: resumed" in dropped["reason"]
+
+
+@pytest.mark.slow
+def test_a_program_that_does_not_resume_by_itself_starts_once_with_the_fixes(tmp_path):
+    last_line = "assert not (os.path.exists('ran') and loader.num_workers)"
+    result = tune(tmp_path, f"{last_line}\nopen('ran', 'w')", saved="elsewhere.pt")
+    assert "num_workers" in result["diff"]
 
 
 def record(failure=None, **changed):

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -125,6 +126,21 @@ def test_gains_that_only_come_together_are_found_and_what_adds_nothing_goes(tmp_
     assert rungs[1].parts == pytest.approx(dict.fromkeys(needed, 4))
     idle = {rung.fixes[0] for rung in rungs if "adds nothing" in rung.reason}
     assert idle == {"mixed_precision", "channels_last"}
+
+
+@pytest.mark.parametrize(
+    ("repeat", "stated"), [(1.01, {"tf32", "channels_last"}), (1.25, {"tf32"})]
+)
+def test_a_part_that_is_smaller_than_the_noise_is_not_stated(tmp_path, repeat, stated):
+    gains = {"tf32": 3, "channels_last": 1.15}
+
+    def step(choice):
+        is_repeat = choice.items and machine.timed.count(choice) > 1
+        return 40 * (repeat if is_repeat else 1) / prod(map(gains.get, ids(choice))), 0
+
+    machine = fed(Machine(tmp_path, step, set()))
+    rung = outcome.rungs(tuned(machine, gains))[1]
+    assert (set(rung.fixes), set(rung.parts)) == (set(gains), stated)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def _trim(search: Search) -> None:
                 not runs or fastest / search.rate(lean) < _NEEDED
             ):
                 search.time(lean)
-            gain = search.parts[fix.id] = search.rate(whole) / search.rate(lean)
+            search.parts[fix.id], gain = whole, search.rate(whole) / search.rate(lean)
             if fastest / search.rate(lean) < PROMISING:
                 fastest = max(fastest, search.rate(lean))
                 _as_one_rung(search, lean)

@@ -1,6 +1,7 @@
 """What the search found, as a result."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from nsysan._analysis.fixes.registry import FIXES, TUNABLE
@@ -34,12 +35,18 @@ def _rung(search: Search, attempt: Attempt) -> Rung:
         len(rates),
         None if attempt.failed else attempt.gain,
         max(filter(None, (run.peak_bytes for run in runs)), default=None),
-        {
-            id_: gain
-            for id_, gain in search.parts.items()
-            if attempt.kept and id_ in attempt.added.values
-        },
+        dict(_parts(search, attempt.added)) if attempt.kept else {},
     )
+
+
+def _parts(search: Search, added: Choice) -> Iterator[tuple[str, float]]:
+    """What each adds to the others, unless runs of one kind lie as far apart."""
+    for id_, whole in search.parts.items():
+        sides = [[run.rate for run in search.runs[each]] for each in (whole, whole.minus(id_))]
+        if id_ in added.values and all(sides):
+            gain = search.rate(whole) / search.rate(whole.minus(id_))
+            if gain > max(max(rates) / min(rates) for rates in sides):
+                yield id_, gain
 
 
 def one_time_cost(search: Search) -> tuple[float | None, int | None]:

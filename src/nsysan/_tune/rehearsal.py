@@ -31,6 +31,8 @@ class RunRecord:
             self._noted[aspect][key] = value
         #: Continues a sentence about the run. None: it reached its last line.
         self.ending: str | None = failure or self._noted["end"].get("given up")
+        #: Whether it loaded a state on a second start.
+        self.resumed = "resumed" in self._noted["end"]
 
     def faults(self, untouched: "RunRecord") -> dict[str, str]:
         """By aspect. A prefetcher takes a batch more, so only what both noted is compared."""

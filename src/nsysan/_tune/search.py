@@ -52,8 +52,8 @@ class Search:
         self.attempts: list[Attempt] = []
         #: Why a fix that was wanted was not tried.
         self.obstacles: dict[str, str] = {}
-        #: What a fix of a bundle adds to the others, once that has been measured.
-        self.parts: dict[str, float] = {}
+        #: By fix, the bundle that has been timed without it.
+        self.parts: dict[str, Choice] = {}
         self.profile: Profile | None = None
         self.profiled: Choice | None = None
         self.first_profile: Profile | None = None

@@ -198,7 +198,8 @@ class Trials:
             order = patch.order(replace(self._base, rehearsed=batches, traced=traced))
             order.no_dropout = self.facts.draws  # Not without need, as all is then compiled anew.
             order.awaits_optimizer = self.facts.trains and bool(self.facts.optimizers)
-            if "resumes" in self.facts.uses:
+            # Most programs resume only when told to, and so would only repeat themselves.
+            if self.record(Choice()).resumed if choice.items else "resumes" in self.facts.uses:
                 order.command = ["sh", "-c", _TWICE, "sh", *order.command]
             self.count, label = self.count + 1, f"{choice.title()}, to its end"
             with stage(f"Run {self.count}: {label}"):

@@ -42,6 +42,9 @@ class Rehearsal(StepListener):
         hook.on_backward.append(self._backward)
         hook.on_update.append(self._update)
         hook.wrap(torch.serialization, "save", self._save, torch)
+        if self._again:
+            hook.wrap(torch.serialization, "load", self._load, torch)
+            hook.wrap(torch.optim.Optimizer, "load_state_dict", self._load)
         self._shuffle_alike(torch.utils.data.RandomSampler)
         self._shuffle_alike(torch.utils.data.SubsetRandomSampler)
         self._shuffle_alike(torch.utils.data.WeightedRandomSampler)
@@ -88,6 +91,9 @@ class Rehearsal(StepListener):
     def _save(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         saved = args[0] if args else kwargs.get("obj", kwargs.get("tensors"))
         self._note("saves", "save", sorted(self._layout("", saved)))
+
+    def _load(self, *_: object) -> None:
+        record("end", "resumed", True)
 
     def _layout(self, name: str, value: Any) -> Iterator[str]:
         if isinstance(value, self._torch.nn.Module):
