@@ -79,6 +79,20 @@ def test_a_program_that_does_not_resume_by_itself_starts_once_with_the_fixes(tmp
     assert "num_workers" in result["diff"]
 
 
+@pytest.mark.slow
+def test_validation_that_keeps_gradients_for_nothing_is_named(tmp_path):
+    passes = [
+        "model(x).sum().backward()",
+        "torch.autograd.grad(model(x).sum(), model.weight)",
+        "torch.no_grad()(model)(x)",
+        "model(torch.nn.Identity()(x))",
+    ]
+    lines = "".join(f"model.eval(); {each}; model.train()\n" for each in passes)
+    warnings = tune(tmp_path, lines + "model(x).sum().backward()")["warnings"]
+    (said,) = [each["message"] for each in warnings if each["id"] == "idle_gradients"]
+    assert said.startswith("At train.py:33 a model in eval mode")
+
+
 def record(failure=None, **changed):
     notes = {"samples": 7, "rates": ["0.1"], "saves": ["w float32"], "losses": 2.0, "updates": 1.0}
     return RunRecord(failure, [json.dumps([k, "it", v]) for k, v in (notes | changed).items()])

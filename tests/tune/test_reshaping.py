@@ -10,6 +10,7 @@ import pytest
 import torch
 from support import graphs
 
+import nsysan.torch
 from nsysan._analysis.fixes.fix import Unfit
 from nsysan._capture.hook.facts import Facts, Line, ModelFacts, OptimizerFacts, Region, Upload
 from nsysan._tune import helpers
@@ -398,6 +399,14 @@ def test_fused_attention_has_the_same_outputs_and_gradients(body, given):
 def test_attention_that_does_more_is_left_alone(body):
     with pytest.raises(Unfit, match="No line"):
         patched(layer(body), "fused_attention")
+
+
+def test_no_two_helpers_define_one_name():
+    tree = ast.parse(helpers.as_one_file(nsysan.torch.__all__))
+    names = [each.name for each in tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+    targets = (each.targets[0] for each in tree.body if isinstance(each, ast.Assign))
+    names += [name.id for each in targets for name in ast.walk(each) if isinstance(name, ast.Name)]
+    assert [name for name in names if names.count(name) > 1] == []
 
 
 def test_the_helpers_come_as_one_file_that_an_old_python_reads():

@@ -128,6 +128,29 @@ def test_gains_that_only_come_together_are_found_and_what_adds_nothing_goes(tmp_
     assert idle == {"mixed_precision", "channels_last"}
 
 
+def test_with_time_for_one_fix_it_runs_without_the_one_that_may_lose(tmp_path):
+    gains = {"tf32": 3, "mixed_precision": 0.8, "channels_last": 1.2}
+
+    def step(choice):
+        machine.is_late |= len(ids(choice)) == 2
+        return 40 / prod(map(gains.get, ids(choice))), 0
+
+    machine = fed(Machine(tmp_path, step, set()))
+    assert ids(tuned(machine, gains).best) == {"tf32", "channels_last"}
+
+
+@pytest.mark.parametrize(("fetch_ms", "is_kept"), [(100, False), (2000, True)])
+def test_images_are_decoded_once_only_where_all_workers_are_too_few(tmp_path, fetch_ms, is_kept):
+    def step(choice):
+        each = fetch_ms / (5 if "decoded_images" in ids(choice) else 1)
+        return 20, max(each / choice.count - 20, 0) if choice.count else each
+
+    machine = fed(Machine(tmp_path, step, set()))
+    vars(machine.facts.loader).update(image_folder=True, samples=400, batch_size=8)
+    assert (["decoded_images"] in kept(tuned(machine))) == is_kept
+    assert any("decoded_images" in ids(each) for each in machine.timed) == is_kept
+
+
 @pytest.mark.parametrize(
     ("repeat", "stated"), [(1.01, {"tf32", "channels_last"}), (1.25, {"tf32"})]
 )

@@ -27,12 +27,12 @@ def climb(search: Search) -> float | None:
 
 
 def _trim(search: Search) -> None:
-    """Run without each fix that came in a bundle, the boldest first, while there is time."""
+    """Run without each fix that came in a bundle, while there is time."""
     bundled = {fix for each in _kept(search) if each.bundled for fix in each.added.fixes}
     bundled = {fix for fix in bundled if fix.id not in search.parts}
     # Each against the fastest, so that small losses cannot add up.
     fastest = search.rate(search.best)
-    for fix in reversed(search.best.fixes):
+    for fix in sorted(search.best.fixes, key=lambda fix: fix.slow_start or fix.may_lose)[::-1]:
         if fix not in bundled or _is_vouched_for(search, fix) or len(search.best.items) == 1:
             continue
         whole, lean = search.best, search.best.minus(fix.id)

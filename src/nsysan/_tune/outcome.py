@@ -109,6 +109,7 @@ def warnings(
 ) -> list[Notice]:
     last, apply = search.runs[search.best][-1], ["git", "-C", root, "apply", patch.resolve()]
     ending = record.ending if record else "was interrupted."
+    idle = ", ".join(record.idle_gradients()) if record else ""
     messages = {
         "no_gpu": not last.facts.cuda and "The job used no GPU, so it was timed but not profiled.",
         "too_few_steps": last.short
@@ -119,6 +120,9 @@ def warnings(
         "compared. The program may seed itself from the clock.",
         "not_rehearsed": bool(search.best.items and ending)
         and f"The fixes were not checked to the end. With its loops cut short, the job {ending}",
+        "idle_gradients": idle
+        and f"At {idle} a model in eval mode ran with gradients on, and no backward pass followed. "
+        "Unless an option needs them, `with torch.no_grad():` there saves time and memory.",
         "patch_folder": root != Path.cwd().resolve()
         and f"The patch edits files outside this folder: {shlex.join(map(str, apply))}",
     }

@@ -141,6 +141,8 @@ class Patch:
                 self._insert(edit)
             case routes.Enclose():
                 self._enclose(edit)
+            case routes.Wrap(of="dataset"):
+                self._wrap_dataset(edit.name)
             case routes.Wrap():
                 self._wrap(edit)
             case routes.Through():
@@ -262,3 +264,15 @@ class Patch:
             rewrite = self._draft.at(line, f"Iterate over {name}.")
             self._draft.need_helper(line.path, name)
             rewrite.replace(batches, f"{name}({{}}{f', {device}' if device else ''})")
+
+    def _wrap_dataset(self, name: str) -> None:
+        if not ((loader := self._facts.loader) and loader.direct and (line := loader.line)):
+            raise Unfit("No DataLoader that the program makes feeds the loop.")
+        source = self._sources[line.path]
+        call = places.loader_call(source, loader, line.number)
+        if call and call.args and not call.args[0].star:
+            dataset = keyword(call, "dataset") or call.args[0].value
+            self._draft.at(line, f"Read the data set through {name}().").replace(
+                dataset, name + "({})"
+            )
+            self._draft.need_helper(line.path, name)

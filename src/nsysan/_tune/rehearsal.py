@@ -59,6 +59,11 @@ class RunRecord:
                 )
         return found
 
+    def idle_gradients(self) -> list[str]:
+        """Where a model in eval mode kept a graph that no backward pass followed."""
+        found = (key.rpartition(":") for key, idle in self._noted["idle gradients"].items() if idle)
+        return [location(Line(path, int(number))) for path, _, number in found]
+
     def unreached(self, sources: Sources, paths: list[str]) -> list[str]:
         return [each for path in paths for each in self._unreached(sources[path])]
 

@@ -1,6 +1,7 @@
 """Helpers for training code. Needs torch; nothing else in nsysan imports this package."""
 
 from nsysan.torch._background_saver import BackgroundSaver
+from nsysan.torch._decoded import decoded
 from nsysan.torch._graphed_on_gpu import graphed_on_gpu
 from nsysan.torch._graphed_step import GraphedStep
 from nsysan.torch._kept_cache import KeptCache
@@ -14,6 +15,7 @@ __all__ = [
     "GraphedStep",
     "KeptCache",
     "LateDownload",
+    "decoded",
     "graphed_on_gpu",
     "on_device",
 ]

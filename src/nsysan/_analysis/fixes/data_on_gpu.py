@@ -1,29 +1,23 @@
 """Read a small data set once, and make each batch by indexing it on the GPU."""
 
-from nsysan._analysis.fixes.fix import CHANGED, NO_GPU, Fix, Obstacle, Unfit
+from nsysan._analysis.fixes.fix import CHANGED, NO_GPU, Fix, Obstacle, refuse_long_reading
 from nsysan._analysis.fixes.routes import Edits, Wrap
 from nsysan._analysis.fixes.standing import Standing
 from nsysan._capture.hook.facts import Facts
 
 _MOST_MEMORY, _MOST_BYTES = 0.1, 4 * 2**30  # The host holds it twice while it is read.
-_LONGEST_READING_S = 20
 
 
 def _is_large(facts: Facts) -> bool:
-    loader = facts.loader
-    if not (loader and loader.samples and loader.batch_size):
-        return True
-    size = loader.batch_bytes * loader.samples / loader.batch_size
-    return size > min(_MOST_MEMORY * facts.memory_bytes, _MOST_BYTES)
+    most = min(_MOST_MEMORY * facts.memory_bytes, _MOST_BYTES)
+    return not facts.loader or facts.loader.epoch_bytes > most
 
 
 def _wanted(job: Standing) -> bool:
-    loader, run = job.facts.loader, job.run
+    loader = job.facts.loader
     if not (loader and loader.samples and loader.batch_size and (job.waits or job.has_few_kernels)):
         return False
-    step_s = job.workers / run.supply if run.supply else run.waiting / run.rate
-    if (seconds := step_s * loader.samples / loader.batch_size) > _LONGEST_READING_S:
-        raise Unfit(f"To read the whole data set would add some {seconds:.0f} s to each start.")
+    refuse_long_reading(job)
     return True
 
 
@@ -49,5 +43,11 @@ FIX = Fix(
     ),
     wanted=_wanted,
     relieves="loader",
-    replaces=("loader_workers", "persistent_workers", "pinned_async_copy", "copy_stream"),
+    replaces=(
+        "loader_workers",
+        "persistent_workers",
+        "decoded_images",
+        "pinned_async_copy",
+        "copy_stream",
+    ),
 )

@@ -13,6 +13,8 @@ from nsysan._capture.hook.facts import Facts
 from nsysan._model.events import Notice
 from nsysan._results.advice import Advice
 
+_LONGEST_READING_S = 20
+
 
 class Unfit(Exception):
     """The fix cannot be made, or not safely. The message says why."""
@@ -26,6 +28,15 @@ class Obstacle(NamedTuple):
 def why_not(obstacles: Iterable[Obstacle], facts: Facts | None) -> str | None:
     found = ((each.reason, facts and each.holds(facts)) for each in obstacles)
     return next((reason.format(what) for reason, what in found if what), None)
+
+
+def refuse_long_reading(job: Standing, threads: int = 1) -> None:
+    loader, run = job.facts.loader, job.run
+    step_s = job.workers / run.supply if run.supply else run.waiting / run.rate
+    if not (loader and loader.samples and loader.batch_size):
+        raise Unfit("The size of its data set is unknown.")
+    if (seconds := step_s * loader.samples / loader.batch_size / threads) > _LONGEST_READING_S:
+        raise Unfit(f"To read the whole data set would add some {seconds:.0f} s to each start.")
 
 
 NO_GPU = Obstacle(lambda facts: not facts.cuda, "The job uses no GPU.")
@@ -94,6 +105,8 @@ class Fix(Modelled):
     fails_with: str = "(?!)"
     #: It seldom loses, so the first bundle has it though no profile names it.
     likely: Callable[[Facts], bool] = lambda _: False
+    #: It slows some jobs, so a bundle is timed without it before the others.
+    may_lose: bool = False
     #: It only rewrites the arithmetic, so alone and without dropout it must give the same losses.
     is_exact: bool = False
     #: It trades memory for speed, and so must leave room for larger batches than a trial's.

@@ -114,6 +114,7 @@ FIX: KernelFix = KernelFix(
         OLD_GPU,
     ),
     relieves="kernels",
+    may_lose=True,  # Its casts outweigh the gain on small products.
     fails_with="(?i)autocast|bfloat16",
     partners=("channels_last",),
     changes_graphs=True,

@@ -12,6 +12,7 @@ _IDS = (
     "data_on_gpu",
     "loader_workers",
     "persistent_workers",
+    "decoded_images",
     "pinned_async_copy",
     "merge_copies",
     "keep_allocator_cache",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import NamedTuple, TypeGuard
+from typing import Literal, NamedTuple, TypeGuard
 
 from nsysan._analysis.frameworks.registry import FRAMEWORKS
 from nsysan._capture.hook.facts import Facts, Line, ModelFacts
@@ -70,9 +70,10 @@ class Enclose(NamedTuple):
 
 
 class Wrap(NamedTuple):
-    """A helper of nsysan.torch around what the loop iterates over."""
+    """A helper of nsysan.torch around what the loop iterates over, or around its data set."""
 
     name: str
+    of: Literal["loader", "dataset"] = "loader"
     #: Whether a part of the batch that the loop neither uploads nor names may go to the GPU too.
     takes_unused: bool = False
 
@@ -123,7 +124,7 @@ def example(edit: Edit, count: object = None, facts: Facts | None = None) -> str
                 "    out = model(inputs)\nloss = loss_fn(out.float(), targets)\nloss.backward()"
             )
             return f"with {edit.context.format(device='cuda')}:\n{forward}"
-        case Wrap():
+        case Wrap(of="loader"):
             loop = f"for batch in {edit.name}(loader, device):\n    ..."
             return f"from nsysan.torch import {edit.name}\n{loop}"
         case Through():

@@ -27,12 +27,20 @@ class LoaderFacts:
     batch_size: int | None = None
     #: Its batches are stacks of tensors, made by the stock `collate_fn`.
     stacks: bool = False
+    image_folder: bool = False  # Its samples are read by torchvision's own class.
     epochs: int = 0  # begun
     iterated_at: Line | None = None
     batch_bytes: int = 0
     holds: str | None = None  # in its data set: what workers would share, repeat or lose
     random: bool = False  # its samples draw random numbers
     changes: bool = False  # its data set is changed between epochs
+
+    @property
+    def epoch_bytes(self) -> float:
+        """Of all its batches. Infinite if unknown."""
+        if not (self.samples and self.batch_size):
+            return float("inf")
+        return self.batch_bytes * self.samples / self.batch_size
 
 
 class Upload(NamedTuple):

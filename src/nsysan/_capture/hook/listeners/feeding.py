@@ -88,6 +88,11 @@ class Feeding:
             loader.length, loader.samples = len(made), len(made.dataset)
             loader.batch_size = int(made.batch_sampler.batch_size)
             loader.stacks = made.collate_fn is self._data.default_collate
+        inner = made.dataset
+        while type(inner) is self._data.Subset:
+            inner = inner.dataset
+        home = getattr(getattr(type(inner), "__getitem__", None), "__module__", None)
+        loader.image_folder = home == "torchvision.datasets.folder"
         loader.changes |= hasattr(made.dataset, "set_epoch")
         loader.changes |= loader.epochs > 1 and state != feed.dataset_state
         feed.dataset_state = state

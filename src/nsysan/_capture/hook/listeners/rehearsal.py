@@ -16,6 +16,7 @@ from ..reached import record
 from ..runtime import Hook
 from ..steps import StepListener
 from .check import checksum, seed, seeded, turn_dropout_off
+from .validation import IdleGradients
 
 _VALIDATED = 3  # batches of each pass without gradients
 _MOST_EPOCHS = 20  # of a loop that could not be cut
@@ -42,6 +43,8 @@ class Rehearsal(StepListener):
         hook.on_backward.append(self._backward)
         hook.on_update.append(self._update)
         hook.wrap(torch.serialization, "save", self._save, torch)
+        if self._order.traced:
+            IdleGradients(hook).listen()
         if self._again:
             hook.wrap(torch.serialization, "load", self._load, torch)
             hook.wrap(torch.optim.Optimizer, "load_state_dict", self._load)
