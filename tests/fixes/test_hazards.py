@@ -175,7 +175,7 @@ def test_a_model_with_a_3d_convolution_keeps_its_layout(runner, tmp_path, monkey
 
 
 @pytest.mark.slow
-def test_the_line_that_is_advised_for_a_bare_container_gets_it_compiled(torch, monkeypatch):
+def test_the_line_that_is_advised_for_a_bare_container_gets_it_compiled(torch):
     def graphs():
         torch.compiler.reset()
         model, seen = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.ReLU()), []
@@ -184,10 +184,10 @@ def test_the_line_that_is_advised_for_a_bare_container_gets_it_compiled(torch, m
         return len(seen)
 
     torch.compiler.reset()
-    monkeypatch.setattr(torch._dynamo.config, "wrap_top_frame", False)
-    before = graphs()
-    exec(FIXES["compile"].advise(PYTORCH).detail.split("`")[1])
-    assert torch._dynamo.config.wrap_top_frame and graphs() == 1
+    with torch._dynamo.config.patch(wrap_top_frame=False):  # monkeypatch would delete it
+        before = graphs()
+        exec(FIXES["compile"].advise(PYTORCH).detail.split("`")[1])
+        assert torch._dynamo.config.wrap_top_frame and graphs() == 1
     assert before == 0 or torch.__version__ >= "2.12"  # 2.14 has no need of the line
 
 
