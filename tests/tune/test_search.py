@@ -151,6 +151,17 @@ def test_images_are_decoded_once_only_where_all_workers_are_too_few(tmp_path, fe
     assert any("decoded_images" in ids(each) for each in machine.timed) == is_kept
 
 
+def test_images_that_gain_nothing_do_not_ride_along_with_a_bundle(tmp_path):
+    def step(choice):
+        return 200 if "tf32" in ids(choice) else 400, 2000 / (choice.count or 1)
+
+    machine = fed(Machine(tmp_path, step, set()))
+    vars(machine.facts.loader).update(image_folder=True, samples=400, batch_size=8)
+    tried = [each.added for each in tuned(machine, ["tf32"]).attempts]
+    assert [ids(each) for each in tried if "decoded_images" in ids(each)] == [{"decoded_images"}]
+    assert {"tf32"} in map(ids, tried)
+
+
 @pytest.mark.parametrize(
     ("repeat", "stated"), [(1.01, {"tf32", "channels_last"}), (1.25, {"tf32"})]
 )

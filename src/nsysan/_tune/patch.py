@@ -23,6 +23,7 @@ from nsysan._tune.source import Sources, keyword, positional
 
 _LAST_POSITION = 5  # DataLoader's sixth argument is num_workers
 _NO_NAME = "The program has no name for the model where it makes its optimizer."
+_NO_LOADER = "No DataLoader that the program makes feeds the loop."
 _RESHAPERS = {
     Reshape.STEP: step.make,
     Reshape.ATTENTION: attention.make,
@@ -177,7 +178,7 @@ class Patch:
     def _set_on_loader(self, name: str, value: object) -> None:
         loader = self._facts.loader
         if loader is None or (line := loader.line) is None:
-            raise Unfit("No DataLoader that the program makes feeds the loop.")
+            raise Unfit(_NO_LOADER)
         if getattr(loader, name) == value:
             return
         if not (call := places.loader_call(self._sources[line.path], loader, line.number)):
@@ -267,12 +268,11 @@ class Patch:
 
     def _wrap_dataset(self, name: str) -> None:
         if not ((loader := self._facts.loader) and loader.direct and (line := loader.line)):
-            raise Unfit("No DataLoader that the program makes feeds the loop.")
+            raise Unfit(_NO_LOADER)
         source = self._sources[line.path]
         call = places.loader_call(source, loader, line.number)
         if call and call.args and not call.args[0].star:
             dataset = keyword(call, "dataset") or call.args[0].value
-            self._draft.at(line, f"Read the data set through {name}().").replace(
-                dataset, name + "({})"
-            )
+            rewrite = self._draft.at(line, f"Read the data set through {name}().")
             self._draft.need_helper(line.path, name)
+            rewrite.replace(dataset, f"{name}({{}})")

@@ -178,7 +178,7 @@ class Search:
         ahead = replace(job, named={*job.named, *likely}, pending=())
         choice = self.best
         for fix in self.allowed:
-            if fix.id not in failed and (slow_start or not fix.slow_start):
+            if fix.id not in failed and not fix.alone and (slow_start or not fix.slow_start):
                 # With the host out of the way, the kernels count, however few they are now.
                 share = None if fix.relieves == "kernels" else job.kernel_share
                 standing = replace(ahead, kept=choice.values, kernel_share=share)

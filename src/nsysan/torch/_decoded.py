@@ -20,9 +20,7 @@ def decoded(dataset: Any) -> Any:
 
     Gives back any `dataset` that is not torchvision's ImageFolder, or a Subset of one.
     """
-    folder, indices = dataset, None
-    while _is_subset(folder):
-        folder, indices = folder.dataset, [folder.indices[n] for n in indices or range(len(folder))]
+    folder, _ = _under_subsets(dataset, [])
     read = getattr(type(folder), "__getitem__", None), getattr(folder, "loader", None)
     if not all(_is_stock(each) for each in read) or not hasattr(folder, "samples"):
         return dataset
@@ -38,7 +36,8 @@ def decoded(dataset: Any) -> Any:
             return int(images[key, path].width * images[key, path].height)
         return 0
 
-    paths, pixels = [folder.samples[n][0] for n in indices or range(len(folder))], 0
+    _, indices = _under_subsets(dataset, [*range(len(dataset))])
+    paths, pixels = [folder.samples[n][0] for n in indices], 0
     with ThreadPoolExecutor() as pool:
         for start in range(0, len(paths), _AT_ONCE):
             if pixels < _MOST_PIXELS:
@@ -56,9 +55,7 @@ class _Decoded(Dataset[Any]):
         return len(self._viewed)
 
     def __getitem__(self, index: Any) -> Any:
-        folder = self._viewed
-        while _is_subset(folder):
-            folder, index = folder.dataset, folder.indices[index]
+        folder, (index,) = _under_subsets(self._viewed, [index])
         images = _IMAGES.get(folder)
         if images and folder.loader is self._loader:
             (path, target), (fixed, rest) = folder.samples[index], _steps(folder)
@@ -99,8 +96,11 @@ def _is_one_of(transform: Any, *names: str) -> bool:
     return kind.__name__ in names and kind.__module__.startswith("torchvision.")
 
 
-def _is_subset(dataset: Any) -> bool:
-    return type(dataset) is Subset  # A subclass may read in its own way.
+def _under_subsets(dataset: Any, indices: list[Any]) -> tuple[Any, list[Any]]:
+    """The data set that holds these samples, and their places in it."""
+    if type(dataset) is not Subset:  # A subclass may read in its own way.
+        return dataset, indices
+    return _under_subsets(dataset.dataset, [dataset.indices[n] for n in indices])
 
 
 def _is_stock(function: Any) -> bool:

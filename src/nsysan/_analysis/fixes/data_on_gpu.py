@@ -1,6 +1,13 @@
 """Read a small data set once, and make each batch by indexing it on the GPU."""
 
-from nsysan._analysis.fixes.fix import CHANGED, NO_GPU, Fix, Obstacle, refuse_long_reading
+from nsysan._analysis.fixes.fix import (
+    CHANGED,
+    NO_GPU,
+    READ_ONCE,
+    Fix,
+    Obstacle,
+    refuse_long_reading,
+)
 from nsysan._analysis.fixes.routes import Edits, Wrap
 from nsysan._analysis.fixes.standing import Standing
 from nsysan._capture.hook.facts import Facts
@@ -39,7 +46,7 @@ FIX = Fix(
         ),
         Obstacle(_is_large, "The data set would take over 4 GiB, or a tenth of the GPU's memory."),
         Obstacle(lambda facts: "accelerate" in facts.uses, "accelerate has a loader of its own."),
-        Obstacle(lambda facts: not facts.trains, "Each sample is read only once."),
+        READ_ONCE,
     ),
     wanted=_wanted,
     relieves="loader",

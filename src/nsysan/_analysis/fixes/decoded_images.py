@@ -1,6 +1,6 @@
 """Decode and resize each image once, and leave the workers only the random transforms."""
 
-from nsysan._analysis.fixes.fix import ONE_RANK, Fix, Obstacle, refuse_long_reading
+from nsysan._analysis.fixes.fix import ONE_RANK, READ_ONCE, Fix, Obstacle, refuse_long_reading
 from nsysan._analysis.fixes.routes import Edits, Wrap
 from nsysan._analysis.fixes.standing import Standing
 
@@ -8,16 +8,16 @@ _MOST_BYTES = 12 * 2**30  # as float32; the helper keeps a third of that for eac
 
 
 def _wanted(job: Standing) -> bool:
-    # It costs memory and time at each start, so it is tried after the workers, and by itself.
+    # It costs memory and time at each start, so it is tried after the workers.
     can_grow = job.workers < job.most_workers and "loader_workers" in {*job.pending, *job.kept}
     is_folder = job.facts.loader and job.facts.loader.image_folder
-    if can_grow or not (job.waits and is_folder and FIX.id in job.pending):
+    if can_grow or not (job.waits and is_folder):
         return False
     refuse_long_reading(job, job.most_workers)
     return True
 
 
-FIX: Fix = Fix(
+FIX = Fix(
     id="decoded_images",
     title="Decode each image once",
     label="images decoded once",
@@ -31,9 +31,10 @@ FIX: Fix = Fix(
             lambda facts: facts.loader and facts.loader.epoch_bytes > _MOST_BYTES,
             "Its images would take over 4 GiB.",
         ),
-        Obstacle(lambda facts: not facts.trains, "Each sample is read only once."),
+        READ_ONCE,
         ONE_RANK,
     ),
     wanted=_wanted,
     relieves="loader",
+    alone=True,
 )

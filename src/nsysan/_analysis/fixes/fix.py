@@ -44,6 +44,7 @@ OLD_GPU = Obstacle(lambda facts: facts.cuda and not facts.ampere, "The GPU is ol
 ONE_RANK = Obstacle(lambda facts: facts.ranks > 1, "The job has several ranks.")
 NO_DDP = Obstacle(lambda facts: facts.ranks == 1, "The job has a single rank.")
 TRAINS = Obstacle(lambda facts: facts.trains, "The job trains.")
+READ_ONCE = Obstacle(lambda facts: not facts.trains, "Each sample is read only once.")
 REUSED = Obstacle(
     lambda facts: facts.buffer_reused,
     "Batches share a buffer, so one that is made ahead would overwrite the one in use.",
@@ -105,6 +106,8 @@ class Fix(Modelled):
     fails_with: str = "(?!)"
     #: It seldom loses, so the first bundle has it though no profile names it.
     likely: Callable[[Facts], bool] = lambda _: False
+    #: It is in no bundle, so that it is kept only for a gain of its own.
+    alone: bool = False
     #: It slows some jobs, so a bundle is timed without it before the others.
     may_lose: bool = False
     #: It only rewrites the arithmetic, so alone and without dropout it must give the same losses.

@@ -18,7 +18,7 @@ class Standing:
     facts: Facts  # of the untouched job
     run: Report  # the latest
     kept: Collection[str]
-    pending: Collection[str]  # allowed, and neither tried nor refused; none, for a bundle
+    pending: Collection[str]  # allowed, and neither tried nor refused
     named: Collection[str]  # by the latest profile
     blind: bool  # No profile could be had.
     #: None if unknown. Too high once the kernels are faster than the profile's.

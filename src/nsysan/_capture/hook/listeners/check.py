@@ -43,8 +43,7 @@ class WorkNotes:
         hook.on_batch.append(self._batch)
         hook.on_backward.append(self._backward)
         hook.on_update.append(lambda optimizer: setattr(self, "_optimizer", optimizer))
-        if self._order.no_dropout:
-            hook.on_optimizer.append(lambda _: turn_dropout_off(torch))
+        heed_dropout(hook, self._order)
 
     def read(self, report: Report) -> None:
         report.losses = [float(loss) for loss in self._first]
@@ -135,7 +134,13 @@ def sample(torch: Any, tensor: Any) -> list[float]:
     return list(flat[:: len(flat) // _SAMPLED + 1].tolist())
 
 
-def turn_dropout_off(torch: Any) -> None:
+def heed_dropout(hook: Hook, order: Order) -> None:
+    """Turn it off if the order says so, once the models exist."""
+    if order.no_dropout:
+        hook.on_optimizer.append(lambda _: _turn_dropout_off(hook.torch))
+
+
+def _turn_dropout_off(torch: Any) -> None:
     """And have compiled code draw the other random numbers as eager code does."""
     config: Any = importlib.import_module("torch._inductor.config")
     config.fallback_random = True

@@ -15,7 +15,7 @@ from ..messages import Order, run_file
 from ..reached import record
 from ..runtime import Hook
 from ..steps import StepListener
-from .check import checksum, seed, seeded, turn_dropout_off
+from .check import checksum, heed_dropout, seed, seeded
 from .validation import IdleGradients
 
 _VALIDATED = 3  # batches of each pass without gradients
@@ -36,8 +36,7 @@ class Rehearsal(StepListener):
     def listen(self) -> None:
         hook, torch = self._hook, self._torch
         seed(torch, math.inf)
-        if self._order.no_dropout:
-            hook.on_optimizer.append(lambda _: turn_dropout_off(torch))
+        heed_dropout(hook, self._order)
         hook.on_epoch.append(self._epoch)
         hook.on_batch.append(self._batch)
         hook.on_backward.append(self._backward)
