@@ -11,6 +11,7 @@ from functools import partial
 from itertools import count
 
 import pytest
+from capture.running import heed_signals
 from ranks.cluster import Cluster
 from ranks.jobs import MS, Job, slow
 
@@ -46,11 +47,30 @@ def test_script_without_a_main_guard_gets_the_same_result_from_processes(
     assert (json.loads(done.stdout), done.stderr) == (expected.to_dict(), b"")
 
 
-def test_dead_local_worker_loses_only_its_file():
-    # The worker ignores SIGCHLD and dies of SIGKILL.
-    items = [signal.SIGCHLD, signal.SIGKILL, signal.SIGCHLD, signal.SIGCHLD]
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_dead_local_worker_loses_only_its_file(number):
+    items = [signal.SIGCHLD, number, signal.SIGCHLD, signal.SIGCHLD]  # it ignores SIGCHLD
     results = map_locally(signal.raise_signal, items, 1, lambda: None)
     assert [isinstance(result, Lost) for result in results] == [False, True, False, False]
+
+
+def test_ctrl_c_that_meets_a_starting_worker_prints_nothing(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import signal, sys\n"
+        "if '--process-name' in sys.orig_argv: signal.raise_signal(signal.SIGINT)"
+    )
+    script = (
+        "from nsysan._base import pool;"
+        "print(*(type(each).__name__ for each in pool.map_locally(abs, [1], 1, lambda: None)))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env={**os.environ, "PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        preexec_fn=heed_signals,
+    )
+    assert (done.stdout, done.stderr) == ("Lost\n", "")
 
 
 def test_what_a_worker_prints_stays_out_of_results_and_stdout(capfd):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from multiprocessing import resource_tracker
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -41,8 +41,8 @@ def map_locally(
     def run(item: _T) -> _R | Lost:
         pool = idle.get()
         try:
-            result: _R = pool.submit(work, item).result()
-        except loky.BrokenProcessPool:
+            result: _R = pool.submit(_interruptibly, work, item).result()
+        except (loky.BrokenProcessPool, SystemExit):
             pool = add_pool()
             return Lost("its worker process died, perhaps out of memory. Try fewer --jobs")
         finally:
@@ -52,8 +52,7 @@ def map_locally(
 
     for _ in range(jobs):
         idle.put(add_pool())
-    # Workers inherit the mask, so that Ctrl-C cannot reach one that is still starting.
-    with ThreadPoolExecutor(jobs, initializer=partial(_hold_interrupts, True)) as threads:
+    with ThreadPoolExecutor(jobs, initializer=_hold_interrupts) as threads:
         try:
             return list(threads.map(run, items))
         finally:
@@ -62,14 +61,22 @@ def map_locally(
                 pool.shutdown(kill_workers=True)
 
 
+def _hold_interrupts() -> None:
+    """Workers inherit the mask, so that Ctrl-C cannot reach one that is still starting."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # first, as its start lifts the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+
+
 def _settle_in() -> None:
     os.dup2(2, 1)  # stdout may be the result's
     progress.SHOWN.clear()
+
+
+def _interruptibly(work: Callable[[_T], _R], item: _T) -> _R:
+    """Not in the initializer, whose exceptions loky prints."""
     for number in (signal.SIGINT, signal.SIGTERM):  # an exception removes a half-made export
         signal.signal(number, lambda *_: sys.exit(1))
-    _hold_interrupts(False)
-
-
-def _hold_interrupts(hold: bool) -> None:
     if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_BLOCK if hold else signal.SIG_UNBLOCK, {signal.SIGINT})
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    return work(item)
