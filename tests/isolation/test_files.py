@@ -21,6 +21,13 @@ import torch
 torch.save({"step": 7}, "best.pt")
 print(torch.load("best.pt", mmap=True), sum(torch.utils.data.DataLoader(range(9), num_workers=2)))
 """
+IMPORTER = """
+import os, sys
+compiled = []
+sys.addaudithook(lambda event, more: event == "compile" and compiled.append(more[1]))
+import fresh, stale, installed
+print([os.path.basename(each) for each in compiled])
+"""
 
 
 def furnish(host):
@@ -80,6 +87,30 @@ def test_compile_caches_stay_warm_and_the_users_own_are_not_written(host, was_wa
     compiler = 'cd "${TRITON_CACHE_DIR:-$HOME/.triton/cache}" && ls && touch kernel'
     assert host.trial("sh", "-c", compiler, flags=["--twice"])["outputs"] == ["", "kernel"]
     assert host.snapshot() == before
+
+
+@pytest.mark.parametrize("unwritten", ["", "1"])
+def test_a_module_is_compiled_once_for_all_runs_and_not_at_all_if_it_came_so(host, unwritten):
+    host.env |= {"PYTHONDONTWRITEBYTECODE": unwritten, "PYTHONPYCACHEPREFIX": ""}
+    for name in ("fresh", "stale", "installed"):
+        (source := host.project / f"{name}.py").write_text("")
+        os.utime(source, (0, 1000))
+    compiler = [sys.executable, "-m", "py_compile", "stale.py", "installed.py"]
+    subprocess.run(compiler, cwd=host.project, env=host.env, check=True)
+    os.utime(host.project / "stale.py", (0, 2000))
+    before = host.snapshot()
+    assert host.python(IMPORTER, flags=["--twice"]) == ["['fresh.py', 'stale.py']", "[]"]
+    assert host.snapshot() == before
+
+
+def test_a_module_that_the_program_rewrites_is_read_anew(new_host):
+    code = (
+        "import importlib, pathlib\n"
+        "for n in range(5):\n"
+        "    pathlib.Path('made.py').write_text(f'print({n})'); importlib.invalidate_caches()\n"
+        "    importlib.reload(made) if n else (made := importlib.import_module('made'))"
+    )
+    assert new_host("as_it_is").python(code)[0].split() == list("01234")
 
 
 def test_data_staged_in_tmpdir_or_shared_memory_is_seen_and_kept(host):

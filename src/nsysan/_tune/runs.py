@@ -85,7 +85,8 @@ class Runner:
         path = os.pathsep.join(filter(None, (str(self._site), os.environ.get("PYTHONPATH"))))
         seed = os.environ.get("PYTHONHASHSEED", "0")
         environment = {"PYTHONHASHSEED": seed, "PYTHONPATH": path, **order.environment}
-        files = {"order": json.dumps(asdict(replace(order, libraries=list(PACKAGES)))).encode()}
+        order = replace(order, libraries=list(PACKAGES), bytecode=str(self.folder / "bytecode"))
+        files = {"order": json.dumps(asdict(order)).encode()}
         return self._sandbox.launch(RunSpec(order.command, environment, files))
 
 

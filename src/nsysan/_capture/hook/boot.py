@@ -70,9 +70,10 @@ def install() -> None:
     if any(isinstance(finder, _Watcher) for finder in sys.meta_path):
         return  # A trial under a profiler has the hook on its path twice.
     if run := os.environ.get("NSYSAN_RUN"):
-        from . import edited, messages, reached, redirect
+        from . import bytecode, edited, messages, reached, redirect
 
         if order := messages.own_order():
+            bytecode.keep_in(order.bytecode)
             edited.install(order.sources)
         if order and order.rehearsed:
             reached.install(order.traced)

@@ -44,6 +44,7 @@ class Order:
     command: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
+    bytecode: str = ""  # a folder that outlasts the run
 
 
 @dataclass
