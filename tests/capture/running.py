@@ -76,6 +76,7 @@ class Profile:
 
     def finish(self):
         self.process.wait(PATIENCE_S)
+        print(self.err, file=sys.stderr)  # pytest shows it if the test fails.
         return self
 
     def kill(self):

@@ -110,6 +110,7 @@ def test_file_that_cannot_be_executed_is_bad_usage(profile, tmp_path):
     run = profile("--", program)
     assert (run.code, run.files) == (2, [])
     assert f"Cannot run {program}" in run.err
+    assert "It is kept" not in run.err
 
 
 def test_no_report_is_an_error_and_the_earlier_run_is_neither_read_nor_lost(profile):

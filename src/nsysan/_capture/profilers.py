@@ -35,6 +35,10 @@ _FOR_NSYS = re.compile(r"PATH|HOME|USER|LOGNAME|LANG|(LC|LD|XDG|CUDA|CUPTI|NVIDI
 _PRIVILEGED = re.compile(r"--(gpu-metrics|gpuctxsw|nic-metrics|ftrace|event-sample|cpu-\w+-)")
 
 
+class NsysCrashed(NsysanError):
+    """Before the job was started."""
+
+
 class NsysRun:
     def __init__(self, command: list[str], shared: StateFile, job: list[str]) -> None:
         self._command, self._shared, self._folder = command, shared, Path(shared.folder)
@@ -73,13 +77,14 @@ class NsysRun:
         except OSError as error:
             raise NsysanError(f"Cannot run {self._command[0]}: {error.strerror}.") from error
         with stage("Starting nsys"):
-            while (environment := self._shared.read().environment) is None:
-                if self._has_ended(0.02):
-                    raise NsysanError(
-                        f"nsys could not start {self._shared.read().name}. "
-                        f"Try `nsysan doctor`.{self.said()}"
-                    )
-        return environment
+            while self._shared.read().environment is None and not self._has_ended(0.02):
+                pass
+        with self._shared.edit() as state:  # Waits for a launcher that is starting the job.
+            if state.environment is not None:
+                return state.environment
+            state.under_nsys = False  # A late launcher must not start it after all.
+        fault = NsysCrashed if b"Agent lost" in self._log.read_bytes() else NsysanError
+        raise fault(f"nsys could not start {state.name}. Try `nsysan doctor`.{self.said()}")
 
     def take(self) -> Files:
         """The closed capture, while the job runs. nsys itself imports only once that has ended."""

@@ -44,7 +44,8 @@ def run_folder(program: Program, options: RecordOptions, say: Say) -> Iterator[S
         yield shared
     finally:
         endings = (".nsys-rep", ".qdstrm", ".trace")
-        if left := [str(file) for file in folder.iterdir() if file.suffix in endings]:
+        left = [str(file) for file in folder.iterdir() if file.suffix in endings]
+        if left and shared.read().program:  # That of a job that never started is of no use.
             say(f"The recording could not be put in place. It is kept as {', '.join(left)}")
         else:
             shutil.rmtree(folder, ignore_errors=True)

@@ -13,10 +13,12 @@ from nsysan._capture.job import Job
 from nsysan._capture.keeper import Exporter, Keeper
 from nsysan._capture.names import Outputs
 from nsysan._capture.options import RecordOptions, profile_arguments
-from nsysan._capture.profilers import NsysRun, ProfilerRun, TorchRun, launcher
+from nsysan._capture.profilers import NsysCrashed, NsysRun, ProfilerRun, TorchRun, launcher
 from nsysan._capture.programs import Program
 from nsysan._capture.record import JobEnd, Say, record, run_folder
 from nsysan._capture.tool import nsys_flags, temp_space_fault
+
+_RESTARTS = 4  # On a busy host, nsys 2025.3 may crash as it begins to sample the CPU.
 
 
 @dataclass
@@ -42,6 +44,12 @@ class Recorder:
         """Write the trace, a failed run's too. Returns the stem that it got: `stem`, if free."""
         if fault := temp_space_fault():
             self.say(fault)
+        for _ in range(_RESTARTS):
+            with suppress(NsysCrashed):
+                return self._attempt(program, stem)
+        return self._attempt(program, stem)
+
+    def _attempt(self, program: Program, stem: Path) -> Path:
         how = self.nsys, self.export, program.command, self.options.keep_report
         keeper = Keeper(self.outputs, stem, *how, self.say)
 

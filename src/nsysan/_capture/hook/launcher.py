@@ -17,7 +17,7 @@ from contextlib import suppress
 from . import ranges
 from .marks import MarkWriter, event
 from .state import State, StateFile, is_alive, own_state_file
-from .switch import Switch
+from .switch import ProfilerGone, Switch
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGALRM)
 _WARNINGS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
@@ -72,6 +72,8 @@ def _start_recording(state: State, switch: Switch) -> MarkWriter | None:
         if not state.whole:
             switch.serve(marks, discard=state.discards)
             ranges.begin(state, switch, ranges.STARTUP)
+    except ProfilerGone:
+        sys.exit(1)  # nsys's library would end the job as it starts.
     except OSError as error:
         state.hook = False
         state.messages.append(f"The hook is off: {error}.")

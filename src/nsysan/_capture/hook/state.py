@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
+_EXITING = 0x4  # PF_EXITING. A process closes its sockets before it is a zombie.
+
 
 @dataclass
 class State:
@@ -99,9 +101,10 @@ def is_alive(pid: int | str) -> bool:
     """By a file that even a process under Landlock may read of another."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b") ")[2][:1] != b"Z"
-    except OSError:
+            status, *_, flags = file.read().rpartition(b") ")[2].split()[:7]
+    except (OSError, ValueError):
         return False
+    return status != b"Z" and not int(flags) & _EXITING
 
 
 def own_state_file() -> StateFile:

@@ -48,7 +48,14 @@ class Switch:
             server.bind(address)
         server.listen()
         streams = os.path.join(glob.escape(self._folder), "*.qdstrm") if discard else ""
-        threading.Thread(target=_obey, args=(server, marks, streams), daemon=True).start()
+        arguments = server, marks, streams, self._pids_of_nsys()
+        threading.Thread(target=_obey, args=arguments, daemon=True).start()
+
+    def _pids_of_nsys(self) -> list[str]:
+        """Its command, which the variable names, and its agent, which records."""
+        files = os.path.join(glob.escape(self._folder), "nvidia", "*", "NSys-agent-instance-*")
+        agents = (os.path.basename(file).split("-")[3] for file in glob.glob(files))
+        return [os.environ.get("QUADD_AGENT_PID", "self"), *filter(is_alive, agents)]
 
     @contextmanager
     def _address(self) -> Iterator[str]:
@@ -60,7 +67,7 @@ class Switch:
             os.close(folder)
 
 
-def _obey(server: socket.socket, marks: MarkWriter, streams: str) -> None:
+def _obey(server: socket.socket, marks: MarkWriter, streams: str, of_nsys: list[str]) -> None:
     trigger = None
     while True:
         with suppress(OSError), server.accept()[0] as connection:
@@ -74,6 +81,5 @@ def _obey(server: socket.socket, marks: MarkWriter, streams: str) -> None:
             elif wish == _OFF and trigger is not None:
                 marks.stop_recording(trigger)
                 trigger = None
-            agent = os.environ.get("QUADD_AGENT_PID", "self")  # nsys's part that records
-            if is_alive(agent):
+            if all(map(is_alive, of_nsys)):
                 connection.send(_DONE)
