@@ -148,6 +148,14 @@ def test_job_is_started_under_nsys_where_sampling_needs_that(profile):
     assert "No GPU activity" in run.err
 
 
+def test_log_of_a_job_under_nsys_is_not_written_over(nsys, tmp_path):
+    line = f"{sys.executable} -m nsysan profile --nsys {nsys} --nsys-arg=--sample=process-tree"
+    script = f"({line} -- sh -c 'seq 3; seq 4 5 >&2'; echo after) >log 2>&1"
+    subprocess.run(["sh", "-c", script], cwd=tmp_path, stdin=subprocess.DEVNULL)
+    first, *lines, last = (tmp_path / "log").read_text().splitlines()
+    assert (first.split()[0], lines[:5], last) == ("Recording", list("12345"), "after")
+
+
 def test_script_that_wipes_the_output_folder_loses_no_recording(profile):
     run = profile("-o", "out", "--", "sh", "-c", "rm -r out; sleep 0.1")
     assert run.files == ["out/sh.nsys-rep", "out/sh.sqlite"]

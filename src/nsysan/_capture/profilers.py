@@ -1,5 +1,6 @@
 """What nsysan does for each profiler around a job. Their files are written in the run's folder."""
 
+import fcntl
 import glob
 import json
 import os
@@ -56,6 +57,8 @@ class NsysRun:
             for name, value in os.environ.items()
             if _FOR_NSYS.fullmatch(name) and not may_be_secret(name, value)
         }
+        if state.under_nsys:
+            _append_to_own_logs()
         privileged = state.under_nsys or any(map(_PRIVILEGED.match, self._command))
         try:
             with self._log.open("wb") as log, blocked(_NOT_FOR_NSYS):
@@ -173,6 +176,12 @@ class TorchRun:
 
 
 ProfilerRun = NsysRun | TorchRun
+
+
+def _append_to_own_logs() -> None:
+    """The launcher opens them anew for the job. From our own offset we would write over it."""
+    for stream in filter(os.path.isfile, (1, 2)):
+        fcntl.fcntl(stream, fcntl.F_SETFL, fcntl.fcntl(stream, fcntl.F_GETFL) | os.O_APPEND)
 
 
 def _hide_environments() -> None:
