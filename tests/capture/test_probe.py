@@ -123,6 +123,7 @@ def test_job_cannot_tell_that_it_is_probed(run, name):
         ("profiles_inside", "runs PyTorch Profiler itself"),
         ("compiles", "torch.compile"),
         ("compiles_call", "torch.compile"),
+        ("compiles_slowly", "torch.compile"),
         ("lingers", "too many operators"),
         ("nests", "nested tensors"),
         ("recurs", "aten::lstm"),

@@ -97,6 +97,13 @@ def lingers(model, ids):
     return torch.autograd._profiler_enabled()
 
 
+def compiles_slowly(model, ids):
+    """As on a busy host, where the compiler's start outlasts the probe."""
+    compiled = torch.compile(model, backend="eager", fullgraph=True)
+    lingers(model, ids)
+    return compiled(ids).sum().item()
+
+
 def nests(model, ids):
     encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, batch_first=True), 1).eval()
     with torch.no_grad():
@@ -247,6 +254,7 @@ CASES = {
     **{each.__name__: each for each in (padded, tables, convolves, generates, whole_step, ranks)},
     **{act.__name__: partial(during, act) for act in (*ACTS, recurs, sparse, compiles_call)},
     "lingers": lambda: setattr(work, "_PATIENCE_S", 0.5) or during(lingers),
+    "compiles_slowly": lambda: setattr(work, "_PATIENCE_S", 2) or during(compiles_slowly),
 }
 
 
@@ -290,6 +298,7 @@ class Listener(StepListener):
 
 def patched():
     owners = nn.Module, torch._dynamo.eval_frame.OptimizedModule, torch._dynamo.convert_frame
+    owners += (SimpleNamespace(compile=torch.compile),)
     owners += torch.utils.checkpoint, torch.autograd.profiler, torch.profiler.record_function
     found = [
         name

@@ -44,6 +44,8 @@ class Watch:
             # Compiled code may guard on `Module.__call__`, and would be compiled again.
             self.compiled = bool(getattr(frames, "FRAME_COUNTER", True))
             owner = torch._dynamo.eval_frame.OptimizedModule if self.compiled else owner
+        if not self.compiled:  # Its first call imports so much that the watch may expire meanwhile.
+            self.patch(torch, "compile", lambda *_: self.spoil(COMPILING))
         self.patch(owner, "__call__", self._call)
         capturing = "A CUDA graph was captured in the step that was probed."
         self.patch(torch.cuda.CUDAGraph, "capture_begin", lambda *_: self.spoil(capturing))
