@@ -105,3 +105,4 @@ def test_steps_are_called_captured_only_if_nsys_lived_to_record_them(warming_up,
     else:
         assert "nsys was ended" in run.err
         assert "Captured" not in run.err
+        assert "Once the importer works" not in run.err

@@ -21,6 +21,7 @@ from nsysan._capture.profilers import Files
 #: From a report to an export without the job's secrets. Returns whether it had any.
 Exporter = Callable[[Path, Path, Path, Redactor], bool]
 _RAW = "It may hold secrets, so only you can read it."
+_CUT_SHORT = "If nsys crashed or was killed, the recording is cut short: profile the job again."
 _WITHHELD = (
     "The .nsys-rep is not kept, as nsys stored a secret of {} in it. The export has none. "
     "--keep-report keeps the report too, readable by you alone."
@@ -107,10 +108,11 @@ class Keeper:
                 new.write(self._redactor.known("".join(lines)))
 
     def _not_imported(self, kept: Path) -> str:
+        fault = self.nsys and importer_fault(self.nsys)
+        advice = "Once the importer works, convert it" if fault else "To try the import again"
         return (
-            "nsys recorded the run but could not import it. "
-            f"{(self.nsys and importer_fault(self.nsys)) or 'Its importer failed.'}\n"
-            f"The raw recording is kept as {kept}. {_RAW} Once the importer works, convert it:\n"
+            f"nsys recorded the run but could not import it. {fault or _CUT_SHORT}\n"
+            f"The raw recording is kept as {kept}. {_RAW} {advice}:\n"
             f"  {import_command(kept, self.nsys)}"
         )
 
