@@ -77,7 +77,10 @@ class Rewrite(cst.CSTTransformer):
             AddImportsVisitor.add_needed_import(self._imports, module, name, None, relative)
 
     def result(self) -> bytes:
-        return self.source.module.visit(self).visit(AddImportsVisitor(self._imports)).bytes
+        module = self.source.module.visit(self)
+        if self._imports.scratch:  # That pass takes a second on a long script.
+            module = module.visit(AddImportsVisitor(self._imports))
+        return module.bytes
 
     def _fitted(self, old: cst.Call, new: Any) -> Any:
         """With a line for each argument, if the edit has made one too long."""

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,10 +25,17 @@ class SourceFile:
             self.module = cst.parse_module(content)
         except (cst.ParserSyntaxError, SyntaxError, ValueError) as error:
             raise Unfit(f"{self.name} cannot be read as Python.") from error
-        tree = metadata.MetadataWrapper(self.module, unsafe_skip_copy=True)
-        self._spans = tree.resolve(metadata.PositionProvider)
-        self._parents = tree.resolve(metadata.ParentNodeProvider)
-        self._names: Any = tree.resolve(metadata.QualifiedNameProvider)
+        self._tree = metadata.MetadataWrapper(self.module, unsafe_skip_copy=True)
+        self._spans = self._tree.resolve(metadata.PositionProvider)
+        self._nodes: dict[type, list[Any]] = {}
+
+    @cached_property
+    def _parents(self) -> Mapping[cst.CSTNode, cst.CSTNode]:
+        return self._tree.resolve(metadata.ParentNodeProvider)
+
+    @cached_property
+    def _names(self) -> Any:
+        return self._tree.resolve(metadata.QualifiedNameProvider)
 
     def lines(self, node: cst.CSTNode) -> range:
         return range(self._spans[node].start.line, self._spans[node].end.line + 1)
@@ -36,7 +44,9 @@ class SourceFile:
         return self.module.code_for_node(node)
 
     def nodes(self, kind: type[_N]) -> list[_N]:
-        return [node for node in self._spans if isinstance(node, kind)]
+        if kind not in self._nodes:
+            self._nodes[kind] = [node for node in self._spans if isinstance(node, kind)]
+        return [*self._nodes[kind]]
 
     def around(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         while parent := self._parents.get(node):
