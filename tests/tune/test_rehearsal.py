@@ -80,6 +80,12 @@ def test_a_program_that_does_not_resume_by_itself_starts_once_with_the_fixes(tmp
 
 
 @pytest.mark.slow
+def test_a_second_start_that_has_not_resumed_ends_at_its_first_update(tmp_path):
+    result = tune(tmp_path, "open('ran', 'x')", saved="elsewhere.pt")
+    assert "ran to its end" in result["check"]
+
+
+@pytest.mark.slow
 def test_validation_that_keeps_gradients_for_nothing_is_named(tmp_path):
     passes = [
         "model(x).sum().backward()",

@@ -27,6 +27,7 @@ class Rehearsal(StepListener):
     def __init__(self, hook: Hook, order: Order) -> None:
         self._hook, self._torch, self._order = hook, hook.torch, order
         self._again = " on a second start" * os.path.exists(run_file("again"))
+        self._has_loaded = False
         self._counts: Counter[object] = Counter()
         self._before: dict[int, Any] = {}
         self._loaders: dict[Tracked, int] = {}
@@ -82,6 +83,8 @@ class Rehearsal(StepListener):
             self._note("losses", "loss", float(root.detach()))
 
     def _update(self, optimizer: Any) -> None:
+        if self._again and not (self._has_loaded or self._hook.has_ranks()):
+            os._exit(0)  # It has not resumed, and would only repeat itself.
         groups = optimizer.param_groups
         self._note("rates", "update", [f"{float(each.get('lr') or 0):.5g}" for each in groups])
         weights = islice((each for group in groups for each in group["params"]), _WEIGHTS)
@@ -95,6 +98,7 @@ class Rehearsal(StepListener):
         self._note("saves", "save", sorted(self._layout("", saved)))
 
     def _load(self, *_: object) -> None:
+        self._has_loaded = True
         record("end", "resumed", True)
 
     def _layout(self, name: str, value: Any) -> Iterator[str]:
