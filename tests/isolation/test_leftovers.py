@@ -122,6 +122,24 @@ def test_nothing_outlives_a_tune_that_is_killed(host, number):
     assert key not in Path("/proc/sysvipc/shm").read_text()
 
 
+def test_a_standby_is_frozen_and_does_not_outlive_nsysan(host):
+    word, before = f"waits-{os.urandom(4).hex()}", host.snapshot()
+
+    def jobs():
+        return [
+            p for p in psutil.process_iter(["cmdline"]) if [word] == (p.info["cmdline"] or [])[3:]
+        ]
+
+    command = host.command(Path(__file__).parent / "programs/standbys.py", word)
+    with subprocess.Popen(command, cwd=host.project, env=host.env, stdout=subprocess.PIPE) as tune:
+        assert tune.stdout.readline().decode().strip() == host.level
+        until(lambda: sum(each.status() == psutil.STATUS_STOPPED for each in jobs()) == 2)
+        assert len(jobs()) == 3
+        tune.kill()
+    until(lambda: not list(host.temp.iterdir()))
+    assert not jobs() and host.snapshot() == before
+
+
 def test_nsys_records_inside_a_trial(host):
     before = host.snapshot()
     failure = host.trial(sys.executable, "-m", "nsysan", "profile", "--", "sleep", "0.1")["failure"]

@@ -8,18 +8,19 @@ from types import SimpleNamespace
 
 import pytest
 
+from nsysan._analysis.causes.loader import WORKER_SLOWDOWN
 from nsysan._analysis.fixes.registry import FIXES
 from nsysan._analysis.fixes.standing import Standing
 from nsysan._capture.hook.facts import Facts, Line, LoaderFacts, ModelFacts, Region, Upload
 from nsysan._capture.hook.messages import Report
 from nsysan._tune import finishing, outcome
 from nsysan._tune.choice import Choice, allowed_fixes
+from nsysan._tune.pace import OutOfBudget
 from nsysan._tune.patch import Patch
 from nsysan._tune.profiles import Profile
 from nsysan._tune.runs import RunFailed
 from nsysan._tune.search import Search
 from nsysan._tune.source import Sources
-from nsysan._tune.trials import OutOfBudget
 
 SCRIPT = """\
 import torch
@@ -34,7 +35,8 @@ FEEDING = {"loader_workers", "pinned_async_copy", "copy_stream"}
 class Machine:
     """Stands in for Trials. `step` gives the ms of work and of waiting for a batch."""
 
-    ceiling, is_late = None, False
+    ceiling, is_late, is_overdue = None, False, False
+    pace = property(lambda self: self)
 
     def __init__(self, folder, step, named=FEEDING, noise=lambda run: 1, budget=50):
         (folder / "train.py").write_text(SCRIPT)
@@ -514,3 +516,40 @@ def test_what_is_not_allowed_is_predicted_from_a_real_profile(tmp_path):
     assert "--allow mixed_precision" in untried["mixed_precision"].reason
     both = max(untried[fix].predicted for fix in ("mixed_precision", "channels_last"))
     assert both == pytest.approx(16.75, rel=0.25)  # as recorded with both
+
+
+@pytest.mark.parametrize(("bundle_ms", "is_split"), [(96, False), (130, True)])
+def test_when_late_only_a_bundle_that_lost_is_tried_in_parts(tmp_path, bundle_ms, is_split):
+    def noise(run):
+        return 1.04 if run % 4 < 2 else 0.96
+
+    machine = fed(Machine(tmp_path, lambda c: (bundle_ms if c.items else 100, 0), set(), noise))
+    machine.is_late = True
+    machine.profile = lambda *_: SimpleNamespace(
+        named=set(), planned=set(), ceiling=None, predict=lambda _: None
+    )
+    assert not tuned(machine, ["tf32", "channels_last"]).best.items
+    assert ({"tf32"} in map(ids, machine.timed)) == is_split
+
+
+@pytest.mark.parametrize(("is_overdue", "runs"), [(False, 2), (True, 1)])
+def test_a_plain_gain_is_timed_again_only_while_there_is_time(tmp_path, is_overdue, runs):
+    machine = fed(Machine(tmp_path, lambda choice: (40 if choice.items else 100, 0), set()))
+    machine.is_late, machine.is_overdue = True, is_overdue
+    search = tuned(machine, ["tf32"])
+    assert ids(search.best) == {"tf32"} and len(search.runs[search.best]) == runs
+    assert len(search.runs[Choice()]) == 2
+
+
+@pytest.mark.parametrize(
+    ("is_late", "most", "is_raised"), [(False, 16, True), (True, 16, False), (True, 32, True)]
+)
+def test_when_late_a_few_more_workers_wait_for_the_profile(tmp_path, is_late, most, is_raised):
+    def step(choice):
+        return (100, 60) if choice.count else (100, 1400 / 2 / WORKER_SLOWDOWN[1] - 1)
+
+    machine = fed(Machine(tmp_path, step, {"loader_workers"}))
+    machine.is_late, machine.most_workers = is_late, lambda: most
+    Search(machine, allowed_fixes([])).begin()
+    counts = [each.count for each in machine.timed if each.count]
+    assert counts[0] == 14 and (max(counts) > 14) == is_raised

@@ -44,6 +44,7 @@ def _renice(value: int) -> None:
 def install(folder: Path) -> None:
     from nsysan._capture.launch import IsolatedRun
     from nsysan._tune.runs import Runner
+    from nsysan._tune.trials import Trials
 
     start, has_ended, timed, held = Runner._start, IsolatedRun.has_ended, Runner.time, ExitStack()
 
@@ -73,6 +74,7 @@ def install(folder: Path) -> None:
         return report
 
     Runner._start, Runner.time, IsolatedRun.has_ended = _start, _time, _has_ended
+    Trials._room = lambda *_: 0  # The other searches have the spare cores.
     time.monotonic = lambda: _monotonic() - _waited - stopped_for(folder)
     os.environ["PYTHONPATH"] = os.pathsep.join([str(SITE), os.environ.get("PYTHONPATH", "")])
 

@@ -11,7 +11,10 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
+
+import psutil
 
 from nsysan._base.errors import NsysanError
 from nsysan._base.redact import Redactor
@@ -64,6 +67,8 @@ class RunSpec:
     environment: Mapping[str, str] = field(default_factory=dict)
     #: For the run's folder, which NSYSAN_RUN names.
     files: Mapping[str, bytes] = field(default_factory=dict)
+    #: What it adds to a compile cache may then be lost.
+    beside_others: bool = False
 
 
 class IsolatedRun:
@@ -72,6 +77,7 @@ class IsolatedRun:
     def __init__(self, warden: subprocess.Popen[bytes], folder: Path, terms: Terms) -> None:
         self._warden, self.folder, self._terms = warden, folder, terms
         self.ending, self._over = RunEnd(), False
+        self._frozen: list[psutil.Process] = []
 
     def has_ended(self, wait_s: float) -> bool:
         assert self._warden.stdout
@@ -84,6 +90,19 @@ class IsolatedRun:
         assert self._warden.stdout
         if line := self._warden.stdout.readline():
             self.ending = RunEnd(**json.loads(line))
+
+    def freeze(self) -> None:
+        """The job alone. Its warden must still be able to end it."""
+        for process in psutil.Process(self._warden.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if process.environ().get("NSYSAN_RUN") == str(self.folder):
+                    process.suspend()
+                    self._frozen.append(process)
+
+    def thaw(self) -> None:
+        while self._frozen:
+            with suppress(psutil.Error):
+                self._frozen.pop().resume()
 
     def end(self) -> None:
         """Returns once no process of it is left."""
@@ -169,7 +188,8 @@ class Sandbox(ExitStack):
     def _start(self, spec: RunSpec, means: Means) -> Iterator[IsolatedRun]:
         assert self._janitor.stdin
         # The same path each time, and a short one: that of a socket in it is limited.
-        (folder := self.folder.with_name("run")).mkdir()
+        free = (f"r{n}" for n in count() if not self.folder.with_name(f"r{n}").exists())
+        (folder := self.folder.with_name(next(free) if spec.beside_others else "run")).mkdir()
         try:
             for name, content in spec.files.items():
                 (folder / name).write_bytes(content)
@@ -205,8 +225,8 @@ class Sandbox(ExitStack):
         switches = _TRACKERS_OFF | ({} if network else _DOWNLOADS_OFF)
         environment = {name: value.format(folder=folder) for name, value in switches.items()}
         environment = {**os.environ, **environment, **spec.environment, "NSYSAN_RUN": str(folder)}
-        kept = str(self.folder)
-        return Terms(spec.command, environment, means, network, str(folder), kept, _caches())
+        places = str(folder), str(self.folder), _caches()
+        return Terms(spec.command, environment, means, network, *places, spec.beside_others)
 
 
 def _caches() -> dict[str, str]:

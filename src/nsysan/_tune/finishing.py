@@ -6,9 +6,10 @@ from dataclasses import replace
 from nsysan._analysis.fixes.fix import Fix, Unfit
 from nsysan._tune.choice import Choice
 from nsysan._tune.judge import PROMISING
+from nsysan._tune.pace import OutOfBudget
 from nsysan._tune.runs import RunFailed
 from nsysan._tune.search import Attempt, Search, Unsteady
-from nsysan._tune.trials import PAUSES_S, OutOfBudget
+from nsysan._tune.trials import PAUSES_S
 
 _NEEDED = 1.1  # One run is enough to show so much.
 _LONG = 0.1  # of the steps' time
@@ -36,7 +37,7 @@ def _trim(search: Search) -> None:
         if fix not in bundled or _is_vouched_for(search, fix) or len(search.best.items) == 1:
             continue
         whole, lean = search.best, search.best.minus(fix.id)
-        if search.trials.is_late and not (fix.slow_start and search.runs[lean]):
+        if search.trials.pace.is_late and not (fix.slow_start and search.runs[lean]):
             continue
         with suppress(RunFailed, Unfit):
             while len(runs := search.runs[lean]) < 2 and (

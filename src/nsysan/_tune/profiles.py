@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nsysan._analysis.diagnose.predict import Request
 from nsysan._base.errors import NsysanError
-from nsysan._capture.hook.messages import Report
+from nsysan._capture.hook.messages import Order, Report
 from nsysan._capture.locate import find_nsys
 from nsysan._model.options import Options
 from nsysan._session.session import Session
@@ -17,15 +17,19 @@ from nsysan._tune.judge import LEAST_GAIN
 _WARMUP, _STEPS, _QUEUES = 20, 40, 3
 
 
-def recorder(folder: Path, nsys: str | None, timed: Report) -> list[str]:
-    """To go before the command. It captures the steps that were timed, or outlasts the queue."""
+def recorded(order: Order, nsys: str | None, timed: Report) -> Order:
+    """It captures the steps that were timed, or outlasts the queue."""
     found, loader = "", timed.facts.loader
     with suppress(NsysanError):
         found = str(find_nsys(nsys))
     queue = loader.num_workers * loader.prefetch_factor if loader and not timed.ended else 0
-    counts = min(timed.skipped, _WARMUP), max(min(timed.steps, _STEPS), _QUEUES * queue)
-    module = f"{__package__}.recording"
-    return [sys.executable, "-P", "-m", module, str(folder), found, *map(str, counts)]
+    return replace(
+        order,
+        timed=False,
+        warmup=min(timed.skipped, _WARMUP),
+        steps=max(min(timed.steps, _STEPS), _QUEUES * queue),
+        command=[sys.executable, "-P", "-m", f"{__package__}.recording", found, *order.command],
+    )
 
 
 class Profile:

@@ -1,4 +1,4 @@
-"""Record a trial: `python -m nsysan._tune.recording FOLDER NSYS WARMUP STEPS COMMAND...`.
+"""Record a trial: `python -m nsysan._tune.recording NSYS COMMAND...`.
 
 It is a process of its own, as nsys has to run inside the trial's isolation.
 """
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from nsysan._analysis.frameworks.registry import PACKAGES
+from nsysan._capture.hook.messages import TRACES, own_order, run_file
 from nsysan._capture.names import RECORDING, Outputs
 from nsysan._capture.options import RecordOptions
 from nsysan._capture.programs import Program
@@ -14,10 +15,12 @@ from nsysan._capture.recorder import Recorder
 from nsysan._formats.nsys.cleaning import export_report
 
 if __name__ == "__main__":
-    folder, nsys, warmup, steps, *command = sys.argv[1:]
+    nsys, *command = sys.argv[1:]
+    folder, order = run_file(TRACES), own_order()
+    assert order
     options = RecordOptions(
-        warmup=int(warmup),
-        steps=int(steps),
+        warmup=order.warmup,
+        steps=order.steps,
         stop_after_capture=True,
         profiler="nsys" if nsys else "torch",
         libraries=PACKAGES,

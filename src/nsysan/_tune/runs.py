@@ -3,22 +3,27 @@
 import json
 import os
 import re
+import shutil
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from nsysan._analysis.frameworks.registry import PACKAGES
-from nsysan._capture.hook.messages import Order, Report
-from nsysan._capture.launch import IsolatedRun, RunSpec, Sandbox
+from nsysan._capture.hook.messages import TRACES, Order, Report
+from nsysan._capture.launch import IsolatedRun, Permissions, RunSpec, Sandbox
 from nsysan._capture.site import install_hook
+from nsysan._tune.standbys import Standbys, Unready
 
+_T = TypeVar("_T")
 _POLL_S = 0.05
 _ERROR = re.compile(r"^(?:error:|[\w.]*(?:Error|Exception|Unsupported)\b).*", re.MULTILINE)
+_NO_MEMORY = re.compile("Killed|MemoryError|allocate memory|shared memory")
 # The first rank to fail is the cause, and the launcher speaks last.
 _OF_A_RANK = re.compile(r"^\[rank\d+\]: [\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 
@@ -26,9 +31,10 @@ _OF_A_RANK = re.compile(r"^\[rank\d+\]: [\w.]*(?:Error|Exception)\b.*", re.MULTI
 class RunFailed(Exception):
     """The message continues a sentence about the run: "crashed: ..."."""
 
-    def __init__(self, message: str, output: str = "") -> None:
+    def __init__(self, message: str, output: str = "", *, is_own: bool = False) -> None:
+        """`is_own`: the program raised an error, and not for want of the host's memory."""
         super().__init__(message)
-        self.output = output
+        self.output, self.is_own = output, is_own
 
 
 class TimedOut(RunFailed):
@@ -40,46 +46,81 @@ class Runner:
     def __init__(self, sandbox: Sandbox) -> None:
         self.folder, self._sandbox = sandbox.folder, sandbox
         self._site = install_hook(self.folder)
+        self.standbys = Standbys(self._start)
+        sandbox.callback(self.standbys.dismiss)
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether a start that is never used goes unnoticed, as it can neither write nor upload."""
+        return self._sandbox.permissions == Permissions()
 
     def time(self, order: Order, limit_s: float) -> Report:
-        began = time.perf_counter()
-        with self._start(order) as run:
+        def read(run: IsolatedRun, began: float) -> Report:
             ranks = [_report(run, 0, limit_s)]
             if not ranks[0].refusal:
                 ranks += [_report(run, rank, limit_s) for rank in range(1, ranks[0].facts.ranks)]
             if any(each.ended for each in ranks):  # on the way out, maybe after an exception
-                _wait(run, limit_s)
-                if run.ending.code != 0:
-                    raise _failure(run)
-        for each in ranks:
-            if each.refusal:
-                raise RunFailed(f"cannot be timed. {each.refusal}")
-            if each.steps < 1 or each.seconds <= 0:
-                raise RunFailed("ended before any step could be timed. Run it for longer.")
-        report = _as_one(ranks)
-        report.start_up_s -= began + report.skipped / report.rate
+                _see_out(run, limit_s)
+            for each in ranks:
+                if each.refusal:
+                    raise RunFailed(f"cannot be timed. {each.refusal}")
+                if each.steps < 1 or each.seconds <= 0:
+                    raise RunFailed("ended before any step could be timed. Run it for longer.")
+            report = _as_one(ranks)
+            report.start_up_s -= began + report.skipped / report.rate
+            return report
+
+        report = self._run(order, read)
         if missed := order.sources.keys() - set(report.edited):
             raise RunFailed(f"did not load {Path(min(missed)).name} in a way that takes an edit.")
         return report
 
-    def complete(self, order: Order, limit_s: float) -> str:
+    def complete(self, order: Order, limit_s: float, traces: Path | None = None) -> str:
         """Run a command that starts the job, such as a profiler, to its end. Returns its output."""
-        with self._start(order) as run:
-            _wait(run, limit_s)
-            if run.ending.code != 0:
-                raise _failure(run)
+
+        def read(run: IsolatedRun, _: float) -> str:
+            _see_out(run, limit_s)
+            if traces:
+                shutil.move(run.folder / TRACES, traces)
             return run.output()
+
+        return self._run(order, read)
 
     def rehearse(self, order: Order, limit_s: float) -> tuple[str | None, list[str]]:
         """How it failed, if it did; and what it noted until then."""
-        with self._start(order) as run:
+        notes: list[str] = []
+
+        def read(run: IsolatedRun, _: float) -> None:
             try:
-                _wait(run, limit_s)
-                failure = None if run.ending.code == 0 else str(_failure(run))
-            except TimedOut as error:
-                failure = str(error)
-            notes = run.folder / "rehearsal"
-            return failure, notes.read_text().split("\n")[:-1] if notes.exists() else []
+                _see_out(run, limit_s)
+            finally:
+                file = run.folder / "rehearsal"
+                notes[:] = file.read_text().split("\n")[:-1] if file.exists() else []
+
+        try:
+            self._run(order, read)
+        except RunFailed as failure:
+            return str(failure), notes
+        return None, notes
+
+    def _run(self, order: Order, read: Callable[[IsolatedRun, float], _T]) -> _T:
+        """A standby may fail for its wait or its neighbours, so a run by itself then decides."""
+        if is_doubted := self.standbys.serves(order):
+            is_blameless = self.standbys.is_blameless(order)
+            with suppress(Unready):
+                try:
+                    with self.standbys.turn(order) as turn:
+                        return read(*turn)
+                except RunFailed as failure:
+                    if isinstance(failure, TimedOut) or (is_blameless and failure.is_own):
+                        raise
+        self.standbys.dismiss()
+        began = time.perf_counter()
+        with self._start(order) as run:
+            result = read(run, began)
+        if is_doubted:
+            self.standbys.room = 0
+        return result
 
     def _start(self, order: Order) -> AbstractContextManager[IsolatedRun]:
         path = os.pathsep.join(filter(None, (str(self._site), os.environ.get("PYTHONPATH"))))
@@ -87,7 +128,7 @@ class Runner:
         environment = {"PYTHONHASHSEED": seed, "PYTHONPATH": path, **order.environment}
         order = replace(order, libraries=list(PACKAGES), bytecode=str(self.folder / "bytecode"))
         files = {"order": json.dumps(asdict(order)).encode()}
-        return self._sandbox.launch(RunSpec(order.command, environment, files))
+        return self._sandbox.launch(RunSpec(order.command, environment, files, order.standby))
 
 
 @contextmanager
@@ -136,6 +177,12 @@ def _wait(run: IsolatedRun, limit_s: float, file: Path | None = None) -> None:
             raise failure
 
 
+def _see_out(run: IsolatedRun, limit_s: float) -> None:
+    _wait(run, limit_s)
+    if run.ending.code != 0:
+        raise _failure(run)
+
+
 def _failure(run: IsolatedRun) -> RunFailed:
     output = run.output()
     if run.filled_disk():
@@ -146,7 +193,7 @@ def _failure(run: IsolatedRun) -> RunFailed:
     how = _how_it_ended(run.ending.code, output)
     if hindrance := run.hindrance():
         how = f"{how.rstrip('.')}. {hindrance}"
-    return RunFailed(how, output)
+    return RunFailed(how, output, is_own=run.ending.code == 1 and not _NO_MEMORY.search(output))
 
 
 def _how_it_ended(code: int | None, output: str) -> str:

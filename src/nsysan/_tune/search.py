@@ -20,6 +20,7 @@ from nsysan._tune.trials import Trials
 
 _ROUNDS, _TURNS, _LATE_TURNS, _RAISES = 3, 4, 3, 2
 _HOPELESS, _WORTH_WAITING = 0.6, 1.1
+_MANY_MORE = 1.25
 _HUNGRIER = 0.15  # of the time, spent on fetching
 
 
@@ -90,12 +91,13 @@ class Search:
                 if not (change := next((c for c in changes if c.keys() not in done), None)):
                     break
                 done.append(set(change))
-                if not self.trials.is_late or self._is_worth_the_wait(change):
+                if not self.trials.pace.is_late or self._is_worth_the_wait(change):
                     self._try(change)
             if self.best == before:
                 break
             self.look()  # the bottleneck has moved
-        if len(self.runs[self.best]) < 2:
+        # A gain that was kept after one run is plain.
+        if len(self.runs[self.best]) < 2 and not (self.best.items and self.trials.pace.is_overdue):
             self._time_best()
 
     def try_together(self, change: dict[str, int]) -> None:
@@ -117,7 +119,7 @@ class Search:
             del self.runs[choice]
 
     def keep(self, choice: Choice) -> None:
-        self.best, self.obstacles = choice, {}
+        self.best, self.obstacles, self.trials.best = choice, {}, choice
         self._on_best(self)
 
     def rate(self, choice: Choice) -> float:
@@ -194,7 +196,10 @@ class Search:
             return True
         if predicted := self.profile and self.profile.predict(self.best.plus(change)):
             return predicted >= _WORTH_WAITING * self.rate(self.best)
-        return not self.best.items or not change.keys() <= self.tried
+        # A part of a gain that was lost in the noise would be lost in it too.
+        hopeful = (each.added.values for each in self.attempts if (each.gain or 0) >= PROMISING)
+        is_faint = any(change.keys() <= each.keys() for each in hopeful)
+        return not (self.best.items or is_faint) or not change.keys() <= self.tried
 
     def _spent(self) -> set[tuple[str, int]]:
         """A profile cannot show all that a fix gains, so each gets one trial, and more if named."""
@@ -268,7 +273,11 @@ class Search:
             job, gains = now()
             hungrier = job.run.waiting > before.run.waiting + _HUNGRIER and not gains
             wanted = fix in attempt.added.fixes or hungrier
-            if not (wanted and self._improve(attempt, self.want(fix, job, attempt.choice))):
+            change = self.want(fix, job, attempt.choice) if wanted else {}
+            are_few = change.get(fix.id, 0) < _MANY_MORE * job.workers
+            if gains and are_few and self.trials.pace.is_late:
+                break  # The next profile shows whether they are needed.
+            if not self._improve(attempt, change):
                 break
         job, gains = now()
         fixes = attempt.added.fixes
@@ -303,7 +312,7 @@ class Search:
             if adjacent and len(new) >= least and len(self.runs[best]) > 1:
                 noise = min(1 + gain.noise * (len(new) > 1), _WORTH_WAITING)
                 doubtful = gain.expected < max(PROMISING, noise)
-            turns = _LATE_TURNS if self.trials.is_late else _TURNS
+            turns = _LATE_TURNS if self.trials.pace.is_late else _TURNS
             is_spent = len(old) > 1 if self._is_hurried else len(new) >= turns
             if gain.is_clear or doubtful or is_spent:
                 break

@@ -2,15 +2,17 @@
 
 import math
 import shutil
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from loky import cpu_count
 
 from nsysan._analysis.fixes.fix import Unfit
+from nsysan._base import memory
 from nsysan._base.errors import NsysanError, ProgramError
 from nsysan._base.progress import stage
 from nsysan._base.units import figure, percent
@@ -20,14 +22,14 @@ from nsysan._capture.tool import last_words
 from nsysan._model.events import Notice
 from nsysan._tune.choice import Choice
 from nsysan._tune.judge import WorkCheck
+from nsysan._tune.pace import OutOfBudget, Pace
 from nsysan._tune.patch import Guess, Patch
-from nsysan._tune.profiles import Profile, recorder
+from nsysan._tune.profiles import Profile, recorded
 from nsysan._tune.rehearsal import RunRecord
 from nsysan._tune.runs import RunFailed, Runner, TimedOut
 from nsysan._tune.source import Sources
 
 MOST_RUNS = 50
-_AIM_S = {False: 180, True: 420}  # by whether a run compiles
 _FIRST_S, _LATER_S, _WARMUP_S = 2.5, 1.5, 0.5  # the least that is timed, and skipped
 PAUSES_S = 15
 # Of the GPU's memory, with batches of one shape and of many.
@@ -35,11 +37,9 @@ _MOST_MEMORY = {True: 0.6, False: 0.25}
 _OWN_LOOP_BATCHES, _LIBRARY_BATCHES = 64, 4  # of an epoch; a loop that was cut may call next()
 _TWICE = '"$@" && touch "$NSYSAN_RUN/again" && "$@"'
 _LEAST_STEPS, _MOST_WARMUP = 5, 100
+_MOST_STANDBYS, _STANDBYS_MEMORY = 8, 1 / 3  # of what is free
+_PAIR_MEMORY = 0.4  # of the GPU, for two rehearsals at once
 _PATIENCE, _SLACK_S, _COMPILE_S = 4, 60, 900
-
-
-class OutOfBudget(Exception):
-    pass
 
 
 class Trials:
@@ -54,17 +54,18 @@ class Trials:
         say: Callable[[str], None],
     ) -> None:
         self._runner, self._nsys, self._say = runner, nsys, say
-        self._began = time.monotonic()
-        self._deadline = self._began + budget_s
+        self.pace = Pace(budget_s)
         self._window = self._base = Order(command=command)
         self.sources = Sources()
         self._right: set[Guess] = set()
         self._wrong: set[Guess] = set()
         self._untouched: list[Report] = []
         self._undropped: dict[Choice, Report] = {}
-        self._untouched_s = self._latest_s = 0.0  # how long the slowest and the latest run took
-        self._longest_s, self._has_compiled = 0.0, False
         self._records: dict[tuple[Choice, int], RunRecord] = {}
+        self._profiled: set[Choice] = set()
+        self._peaks: dict[Choice, int] = {}  # of the GPU's memory
+        #: The search's best so far, and the choice that is held against it.
+        self.best = self._rival = Choice()
         self.count = 0
         self.warnings: list[Notice] = []
 
@@ -87,6 +88,9 @@ class Trials:
             if not first.facts.trains:
                 first = self._look(False)
             self._untouched.append(first)
+            self.facts, standbys = first.facts, self._runner.standbys
+            standbys.room, self.pace.compiles = self._room(first), first.facts.compiled
+            standbys.patience_s = 2 * self.pace.untouched_s + _SLACK_S
             warmup = min(max(Order.warmup, round(_WARMUP_S * first.rate)), _MOST_WARMUP)
             self._window = replace(self._base, warmup=warmup, steps=_LEAST_STEPS, seconds=_FIRST_S)
             report = self._run("as it is", self._window, math.inf)
@@ -106,17 +110,28 @@ class Trials:
             "first look" if trains is None else "a look at its outputs", order, math.inf
         )
 
-    @property
-    def seconds_left(self) -> float:
-        return max(self._deadline - time.monotonic(), 0)
+    def _room(self, first: Report) -> int:
+        """For standbys. Ranks wait for each other, and a compiler has to fill the shared caches."""
+        facts = first.facts
+        if not (facts.cuda and self._runner.is_sealed) or facts.ranks > 1 or facts.compiled:
+            return 0
+        fit = int(_STANDBYS_MEMORY * memory.available() / (first.host_bytes or math.inf))
+        return min(_MOST_STANDBYS, int(cpu_count()) // 2, fit)
 
-    @property
-    def is_late(self) -> bool:
-        """Whether one more run would leave too little for a last profile and the rehearsal."""
-        # The rehearsal compiles anew, and a profile takes about as long as two runs.
-        needed = 2 * self._longest_s + self._untouched_s + 2 * self._latest_s
-        aim = _AIM_S[self._has_compiled or self.facts.compiled]
-        return time.monotonic() + needed > min(self._began + aim, self._deadline)
+    def _likely(self) -> Iterator[Order]:
+        """The runs that follow if the rival is kept, or it is not."""
+        both = dict.fromkeys([self._rival, self.best])
+        with suppress(Unfit):
+            yield from (timings := [self.patch(each).order(self._window) for each in both])
+            unseen = (each for each in both if each not in self._profiled and self.facts.cuda)
+            yield from (self._profiling(each, self._untouched[-1]) for each in unseen)
+            yield from self._rehearsals(both)
+            yield from timings
+
+    def _rehearsals(self, choices: Iterable[Choice]) -> Iterator[Order]:
+        if fixed := [each for each in choices if each.items]:
+            due = (each for each in (*fixed, Choice()) if (each, 1) not in self._records)
+            yield from map(self._rehearsal, due)
 
     def patch(self, choice: Choice) -> Patch:
         return Patch(self.facts, self.sources, choice, self._wrong)
@@ -125,7 +140,10 @@ class Trials:
         """Raises RunFailed if the run fails, or does other work than the untouched job."""
         patch = self.patch(choice)
         guesses = patch.guesses - self._right
-        self._has_compiled |= choice.starts_slowly
+        self._rival = self._rival if choice == self.best else choice
+        self.pace.compiles |= choice.starts_slowly
+        if any(fix.slow_start or fix.loads_first for fix in choice.fixes):
+            self._runner.standbys.room = 0
         try:
             report = self._run(choice.title(), patch.order(self._window), self._patience(choice))
             self._judge(report, choice, patch.loader_settings if guesses else {})
@@ -140,6 +158,7 @@ class Trials:
                 self._wrong -= guesses
                 raise failure from None
         self._right |= guesses
+        self._peaks[choice] = report.peak_bytes or 0
         return report
 
     def pauses(self, choice: Choice, count: int) -> list[tuple[int, float]]:
@@ -152,26 +171,32 @@ class Trials:
         """None if there is nothing to profile, or it fails: the search then goes by its timings."""
         if not self.facts.cuda:
             return None
-        folder = Path(tempfile.mkdtemp(dir=self._runner.folder))
-        order = self.patch(choice).order(replace(self._base, timed=False))
-        order.command = recorder(folder, self._nsys, timed) + order.command
         limit, began = self._start(2 * self._patience(choice)), time.monotonic()
+        order, folder = self._profiling(choice, timed), self._runner.folder / f"run-{self.count}"
+        self._profiled.add(choice)
+        self._runner.standbys.expect(order, self._rehearsals([choice]))
         try:
             with stage(f"Run {self.count}: profiling"):
-                self._runner.complete(order, limit)
+                self._runner.complete(order, limit, folder)
                 trace = min([*folder.glob("*.sqlite"), *folder.glob("*.json*")])
                 profile = Profile(trace, choice, steps_per_s)
         except (RunFailed, NsysanError, ValueError) as failure:
-            self._heed_deadline()
+            self.pace.heed_budget()
             message = f"A profile failed, so predictions are missing: it {failure}"
             self.warnings.append(Notice("no_profile", message))
             return None
+        self.pace.profile_s = time.monotonic() - began
         self._tell("profile", profile.diagnosis.verdict, began)
         return profile
 
+    def _profiling(self, choice: Choice, timed: Report) -> Order:
+        return recorded(self.patch(choice).order(self._base), self._nsys, timed)
+
     def rehearse(self, choice: Choice) -> str | None:
         """How the whole program differs with it, beyond what two untouched runs do."""
-        untouched = self.record(Choice())
+        peaks = [self._untouched[0].peak_bytes or 0, self._peaks.get(choice, math.inf)]
+        both_fit = sum(peaks) <= _PAIR_MEMORY * self.facts.memory_bytes  # Neither is timed.
+        untouched = self.record(Choice(), beside=choice if both_fit else None)
         faults = self.record(choice).faults(untouched)
         unsteady = self.record(Choice(), 2).faults(untouched) if faults.keys() - {"end"} else {}
         return next((fault for aspect, fault in faults.items() if aspect not in unsteady), None)
@@ -188,25 +213,32 @@ class Trials:
             self._records = {k: v for k, v in self._records.items() if fix not in k[0].values}
         return bool(guesses)
 
-    def record(self, choice: Choice, number: int = 1) -> RunRecord:
+    def record(self, choice: Choice, number: int = 1, beside: Choice | None = None) -> RunRecord:
         """It may pass the budget, as no patch is written without it."""
         if (choice, number) not in self._records:
             self.sources.check()
-            patch, began = self.patch(choice), time.monotonic()
-            batches = _OWN_LOOP_BATCHES if patch.cut_loops() else _LIBRARY_BATCHES
-            traced = [] if choice.items else self.traced
-            order = patch.order(replace(self._base, rehearsed=batches, traced=traced))
-            order.no_dropout = self.facts.draws  # Not without need, as all is then compiled anew.
-            order.awaits_optimizer = self.facts.trains and bool(self.facts.optimizers)
-            # Most programs resume only when told to, and so would only repeat themselves.
-            if self.record(Choice()).resumed if choice.items else "resumes" in self.facts.uses:
-                order.command = ["sh", "-c", _TWICE, "sh", *order.command]
+            order, began = self._rehearsal(choice), time.monotonic()
+            later = islice(self._rehearsals([] if choice.items else [self.best]), 1)
+            self._runner.standbys.expect(order, later, self._rehearsal(beside) if beside else None)
             self.count, label = self.count + 1, f"{choice.title()}, to its end"
             with stage(f"Run {self.count}: {label}"):
                 record = RunRecord(*self._runner.rehearse(order, 2 * self._patience(choice)))
             self._tell(label, "cut off" if record.ending else "done", began)
             self._records[choice, number] = record
         return self._records[choice, number]
+
+    def _rehearsal(self, choice: Choice) -> Order:
+        patch = self.patch(choice)
+        batches = _OWN_LOOP_BATCHES if patch.cut_loops() else _LIBRARY_BATCHES
+        traced = [] if choice.items else self.traced
+        order = patch.order(replace(self._base, rehearsed=batches, traced=traced))
+        order.no_dropout = self.facts.draws  # Not without need, as all is then compiled anew.
+        order.awaits_optimizer = self.facts.trains and bool(self.facts.optimizers)
+        # Most programs resume only when told to, and so would only repeat themselves.
+        untouched = self._records.get((Choice(), 1))
+        if untouched and untouched.resumed if choice.items else "resumes" in self.facts.uses:
+            order.command = ["sh", "-c", _TWICE, "sh", *order.command]
+        return order
 
     def most_workers(self) -> int:
         """Each worker needs a core, and shared memory for the batches that it holds."""
@@ -241,53 +273,43 @@ class Trials:
                 raise RunFailed(f"takes {percent(share)} of the GPU's memory, which is too close.")
 
     def _fault_without_dropout(self, choice: Choice, *, numerics: bool) -> str | None:
-        plain, changed = map(self._without_dropout, (Choice(), choice))
-        return WorkCheck([plain]).fault(changed, numerics=numerics)
+        base, known = replace(self._base, no_dropout=True), self._undropped
+        due = {e: self.patch(e).order(base) for e in (Choice(), choice) if e not in known}
+        for each in [*due]:
+            label, order = f"{each.title()}, without dropout", due.pop(each)
+            known[each] = self._run(label, order, self._patience(each), *due.values())
+        return WorkCheck([known[Choice()]]).fault(known[choice], numerics=numerics)
 
-    def _without_dropout(self, choice: Choice) -> Report:
-        if choice not in self._undropped:
-            order = self.patch(choice).order(replace(self._base, no_dropout=True))
-            label = f"{choice.title()}, without dropout"
-            self._undropped[choice] = self._run(label, order, self._patience(choice))
-        return self._undropped[choice]
-
-    def _run(self, label: str, order: Order, patience: float) -> Report:
+    def _run(self, label: str, order: Order, patience: float, *then: Order) -> Report:
         limit, began = self._start(patience), time.monotonic()
+        self._runner.standbys.expect(order, chain(then, self._likely()))
         try:
             with stage(f"Run {self.count}: {label}"):
                 report = self._runner.time(order, limit)
         except RunFailed as failure:
             if isinstance(failure, TimedOut) and (self._untouched or not failure.hindered):
-                self._heed_deadline()
-            self._tell(label, "failed", began)
+                self.pace.heed_budget()
+            self._tell(label, f"it {failure}" if self._untouched[1:] else "failed", began)
             self.sources.check()
             raise
         self.sources.read(report.facts.files)
-        self._latest_s = time.monotonic() - began
-        if math.isinf(patience):
-            self._untouched_s = max(self._untouched_s, self._latest_s)
-        else:
-            self._longest_s = max(self._longest_s, self._latest_s)
+        self.pace.note(time.monotonic() - began, is_trial=math.isfinite(patience))
         self._tell(label, f"{figure(report.rate)} steps/s" if order.seconds else "done", began)
         return report
 
     def _start(self, patience: float) -> float:
         """The time that the next run may take."""
         self.sources.check()
-        left = self._deadline - time.monotonic()
-        if self.count >= MOST_RUNS or left < min(self._latest_s, self._untouched_s):
+        self.pace.heed_budget(for_a_run=True)
+        if self.count >= MOST_RUNS:
             raise OutOfBudget
         self.count += 1
-        return min(patience, left)
-
-    def _heed_deadline(self) -> None:
-        if time.monotonic() >= self._deadline:
-            raise OutOfBudget
+        return min(patience, self.pace.seconds_left)
 
     def _patience(self, choice: Choice) -> float:
         queue_s = 6 * (choice.count or 0) / self._untouched[-1].rate
         compiles = choice.starts_slowly or self.facts.compiled
-        return _PATIENCE * (self._untouched_s + queue_s) + _SLACK_S + _COMPILE_S * compiles
+        return _PATIENCE * (self.pace.untouched_s + queue_s) + _SLACK_S + _COMPILE_S * compiles
 
     def _tell(self, label: str, outcome: str, began: float) -> None:
         self._say(f"{self.count:>3}. {label}: {outcome} ({time.monotonic() - began:.0f} s)")

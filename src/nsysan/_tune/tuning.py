@@ -19,9 +19,10 @@ from nsysan._results.tuning import Tuning
 from nsysan._session.session import Session
 from nsysan._tune import finishing, outcome
 from nsysan._tune.choice import Choice
+from nsysan._tune.pace import OutOfBudget
 from nsysan._tune.runs import Runner, ending_as_interrupt
 from nsysan._tune.search import Search, Unsteady
-from nsysan._tune.trials import OutOfBudget, Trials
+from nsysan._tune.trials import Trials
 
 _REHEARSED = (
     " With its loops cut short, the program also ran to its end with and without the fixes."
@@ -127,7 +128,7 @@ class _SoFar:
             self._files, where = [file], [str(file), *where]
         if where:
             gain = search.rate(search.best) / search.rate(Choice())
-            left = f"{search.trials.seconds_left / 60:.0f} min left"
+            left = f"{search.trials.pace.seconds_left / 60:.0f} min left"
             self._say(
                 f"     Best so far, not yet rehearsed: {gain:.2f}×, {' with '.join(where)}; {left}."
             )

@@ -37,4 +37,5 @@ FIX = Fix(
     wanted=_wanted,
     relieves="loader",
     alone=True,
+    loads_first=True,
 )

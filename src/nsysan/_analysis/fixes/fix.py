@@ -115,6 +115,8 @@ class Fix(Modelled):
     #: It trades memory for speed, and so must leave room for larger batches than a trial's.
     takes_memory: bool = False
     slow_start: bool = False
+    #: It fills memory before the GPU is in use, so no other run may start up beside it.
+    loads_first: bool = False
     #: PyTorch 2.11 caches compiled graphs without their autocast type, so trials keep them apart.
     changes_graphs: bool = False
     #: For whoever applies the patch.

@@ -18,6 +18,7 @@ from .messages import own_order
 from .places import Places
 from .runtime import Hook
 from .sampler import Sampler
+from .standby import await_turn
 from .state import own_state_file
 
 _hook: Hook | None = None
@@ -69,6 +70,8 @@ def _patch(hook: Hook, module: ModuleType) -> None:
             program.patch(_capture)
         if order := own_order():
             obey(hook, order)
+        if order and order.standby:
+            await_turn(hook, order, _capture.count if _capture else None)
     elif module.__name__ == "torch._dynamo":
         dynamo.hide_hook(module)
         if _capture:

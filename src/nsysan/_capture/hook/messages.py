@@ -12,11 +12,17 @@ from typing import Any
 
 from .facts import Facts, Line
 
+#: Files of a standby: it has started up; it may go on.
+READY, TURN = "standby", "turn"
+TRACES = "traces"  # the folder of a profile
+
 
 @dataclass
 class Order:
     #: False under a profiler, which then counts the steps.
     timed: bool = True
+    #: It starts up beside others, and then waits for its turn.
+    standby: bool = False
     #: Seed the job, and note its first batches and losses.
     checked: bool = True
     #: This is slow and intrusive, so the speed of such a run is never used.
@@ -62,6 +68,7 @@ class Report:
     #: Each pass of validation or sampling: the step after it, and its seconds.
     pauses: list[tuple[int, float]] = field(default_factory=list)
     peak_bytes: int | None = None
+    host_bytes: int = 0  # the peak of the loop's own process
     #: The steps/s that the loader's workers can keep up, from how long their batches took.
     supply: float | None = None
     #: The program ended by itself; and did so before enough steps were timed.

@@ -30,6 +30,8 @@ class Terms:
     kept: str
     #: The folder of each compile cache, by the variable that would move it.
     caches: dict[str, str]
+    #: Whether other runs may be going on.
+    beside_others: bool
 
 
 @dataclass

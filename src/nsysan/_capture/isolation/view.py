@@ -168,6 +168,9 @@ class View:
         """The user's cache, under a layer that all the runs share."""
         if lower and self._on_disk:
             os.makedirs(layer := os.path.join(self._terms.kept, f"over-{variable}"), exist_ok=True)
+            if self._terms.beside_others:  # A layer takes the writes of one overlay at a time.
+                shared, layer = layer, tempfile.mkdtemp(dir=self._terms.folder)
+                shutil.copytree(f"{shared}/upper", f"{layer}/upper", symlinks=True)
             self._overlay(path, lower, layer)
             self.warm.add(variable)
 

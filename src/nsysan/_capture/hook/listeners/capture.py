@@ -59,6 +59,11 @@ class CaptureControl(StepListener):
         hook.on_iterator.append(workers.note_iterator)
         hook.on_batch.append(lambda loader, _: self.length.fetched(loader.queue))
 
+    def count(self, warmup: int, steps: int) -> None:
+        """Other numbers of steps, before the first."""
+        self._settings.warmup = self.work.warmup = warmup
+        self._settings.steps, self.length = steps, Length(warmup, steps, exact=True)
+
     def restart(self) -> None:
         """Training has begun, which outranks the batches counted until now, or seemed to have."""
         self._close_range()

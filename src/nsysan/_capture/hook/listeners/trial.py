@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import resource
 import sys
 import time
 from dataclasses import asdict
@@ -98,6 +99,7 @@ class Trial:
             facts.cuda, facts.ampere = True, cuda.get_device_capability() >= (8, 0)
             report.device, report.peak_bytes = cuda.get_device_name(), cuda.max_memory_allocated()
             facts.memory_bytes = cuda.get_device_properties(cuda.current_device()).total_memory
+        report.host_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         if not _ends_with_own_arguments(self._order.command):
             facts.switches, facts.counts, facts.words = [], [], {}
         for module in [getattr(each, "__dict__", {}) for each in [*sys.modules.values()]]:

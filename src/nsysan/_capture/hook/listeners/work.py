@@ -35,8 +35,7 @@ _COMPILED = "The program uses torch.compile, which marks in its modules would se
 class WorkFinder:
     def __init__(self, hook: Hook, warmup: int) -> None:
         """A `warmup` of 0 leaves only the allocator's totals."""
-        self._hook, self._torch, self._warmup = hook, hook.torch, warmup
-        self._census_step = min(CENSUS_STEP, warmup - 1)
+        self._hook, self._torch, self.warmup = hook, hook.torch, warmup
         self._history = allocator.History(hook)
         self._optimizers: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._watch: Watch | None = None
@@ -51,6 +50,10 @@ class WorkFinder:
             after_in_parent=lambda: self._tell_census(Census.resume),
             after_in_child=lambda: self._watch.close() if self._watch else None,
         )
+
+    @property
+    def _census_step(self) -> int:
+        return min(CENSUS_STEP, self.warmup - 1)
 
     def restart(self) -> None:
         self._try(self._close)
@@ -67,7 +70,7 @@ class WorkFinder:
     def begin(self, n: int, *, recorded: bool) -> None:
         """Of the warm-up, or the first step after it."""
         self._try(self._read, n)
-        if n >= self._warmup:
+        if n >= self.warmup:
             self.stop()
         if not self._stopped:
             self._try(self._begin, n, recorded)
