@@ -15,6 +15,7 @@ from nsysan._capture.launch import Permissions, RunSpec, Sandbox
 from nsysan._capture.locate import find_nsys
 from nsysan._tune import finishing, trials
 from nsysan._tune.choice import Choice, allowed_fixes
+from nsysan._tune.pace import OutOfBudget, Pace
 from nsysan._tune.profiles import recorded
 from nsysan._tune.runs import RunFailed, Runner, TimedOut
 from nsysan._tune.search import Search
@@ -122,6 +123,32 @@ def test_a_run_that_fails_for_its_wait_is_not_blamed(runner, job):
     assert runner.standbys.room == 0
 
 
+@pytest.mark.parametrize("of", ["memory", "disk"])
+def test_they_give_way_when_their_start_takes_half_of_what_was_free(runner, job, monkeypatch, of):
+    def free(*_):
+        return 100 - 30 * len([*runner.folder.parent.glob("r*/taken")])
+
+    if of == "memory":
+        monkeypatch.setattr("nsysan._base.memory.available", free)
+    else:
+        monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free()))
+    order = job("open(os.environ['NSYSAN_RUN'] + '/taken', 'w')")
+    assert run_with_others(runner, order, order).steps
+    assert {run for word, run in log(runner) if word == "steps"} == {"run"}
+    assert starts(runner) == ["r0", "r1", "run"] and runner.standbys.room == 0
+
+
+def test_the_budget_ends_the_wait_for_their_start(runner, job, monkeypatch):
+    order = job("time.sleep(30); tell('goes-on')")
+    tried = Trials(runner, order.command, 0, None, print)
+    monkeypatch.setattr(tried, "_likely", lambda: [order])
+    (runner.folder / "log").touch()
+    tried.pace = Pace(3)
+    with pytest.raises(OutOfBudget):
+        tried._run("as it is", order, 200)
+    assert "goes-on" not in dict(log(runner))
+
+
 def test_a_job_that_fails_alone_too_says_why_and_leaves_no_standby(runner, job):
     order = job("iter(torch.utils.data.DataLoader([1])); raise KeyError('mine')")
     with pytest.raises(RunFailed, match="crashed: KeyError: 'mine'"):
@@ -201,7 +228,7 @@ def test_a_whole_search_waits_for_three_starts(runner, tmp_path, monkeypatch):
     monkeypatch.setattr(Trials, "_room", lambda *_: 6)
     monkeypatch.setattr(Trials, "most_workers", lambda _: 2)
     starts, start_up = [], runner.standbys._start_up
-    monkeypatch.setattr(runner.standbys, "_start_up", lambda: starts.append(start_up()))
+    monkeypatch.setattr(runner.standbys, "_start_up", lambda at: starts.append(start_up(at)))
     Path("train.py").write_text((Path(__file__).parent / "programs/train.py").read_text())
     search = Search(Trials(runner, [sys.executable, "train.py"], 900, None, print), WORKERS)
     finishing.climb(search)

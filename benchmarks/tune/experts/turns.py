@@ -67,9 +67,9 @@ def install(folder: Path) -> None:
             held.close()
         return has_ended(run, wait_s)
 
-    def _time(self, order, limit_s):
+    def _time(self, *arguments):
         before = _monotonic() - time.monotonic()
-        report = timed(self, order, limit_s)
+        report = timed(self, *arguments)
         report.start_up_s -= _monotonic() - time.monotonic() - before
         return report
 

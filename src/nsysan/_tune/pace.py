@@ -12,7 +12,7 @@ class OutOfBudget(Exception):
 class Pace:
     def __init__(self, budget_s: float) -> None:
         self._began = time.monotonic()
-        self._deadline = self._began + budget_s
+        self.deadline = self._began + budget_s
         self.compiles = False
         #: Of the slowest run of `Trials.begin`, and of the latest profile.
         self.untouched_s = self.profile_s = 0.0
@@ -27,7 +27,7 @@ class Pace:
 
     @property
     def seconds_left(self) -> float:
-        return max(self._deadline - time.monotonic(), 0)
+        return max(self.deadline - time.monotonic(), 0)
 
     @property
     def is_late(self) -> bool:
@@ -46,4 +46,4 @@ class Pace:
             raise OutOfBudget
 
     def _lacks(self, needed: float) -> bool:
-        return time.monotonic() + needed > min(self._began + _AIM_S[self.compiles], self._deadline)
+        return time.monotonic() + needed > min(self._began + _AIM_S[self.compiles], self.deadline)

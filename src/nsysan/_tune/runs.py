@@ -1,6 +1,7 @@
 """Run the job once, under an order."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -46,7 +47,7 @@ class Runner:
     def __init__(self, sandbox: Sandbox) -> None:
         self.folder, self._sandbox = sandbox.folder, sandbox
         self._site = install_hook(self.folder)
-        self.standbys = Standbys(self._start)
+        self.standbys = Standbys(self._start, self.folder)
         sandbox.callback(self.standbys.dismiss)
 
     @property
@@ -54,8 +55,8 @@ class Runner:
         """Whether a start that is never used goes unnoticed, as it can neither write nor upload."""
         return self._sandbox.permissions == Permissions()
 
-    def time(self, order: Order, limit_s: float) -> Report:
-        def read(run: IsolatedRun, began: float) -> Report:
+    def time(self, order: Order, limit_s: float, deadline: float = math.inf) -> Report:
+        def read(run: IsolatedRun, began: float, limit_s: float) -> Report:
             ranks = [_report(run, 0, limit_s)]
             if not ranks[0].refusal:
                 ranks += [_report(run, rank, limit_s) for rank in range(1, ranks[0].facts.ranks)]
@@ -70,27 +71,29 @@ class Runner:
             report.start_up_s -= began + report.skipped / report.rate
             return report
 
-        report = self._run(order, read)
+        report = self._run(order, read, limit_s, deadline)
         if missed := order.sources.keys() - set(report.edited):
             raise RunFailed(f"did not load {Path(min(missed)).name} in a way that takes an edit.")
         return report
 
-    def complete(self, order: Order, limit_s: float, traces: Path | None = None) -> str:
+    def complete(
+        self, order: Order, limit_s: float, traces: Path | None = None, deadline: float = math.inf
+    ) -> str:
         """Run a command that starts the job, such as a profiler, to its end. Returns its output."""
 
-        def read(run: IsolatedRun, _: float) -> str:
+        def read(run: IsolatedRun, _: float, limit_s: float) -> str:
             _see_out(run, limit_s)
             if traces:
                 shutil.move(run.folder / TRACES, traces)
             return run.output()
 
-        return self._run(order, read)
+        return self._run(order, read, limit_s, deadline)
 
     def rehearse(self, order: Order, limit_s: float) -> tuple[str | None, list[str]]:
         """How it failed, if it did; and what it noted until then."""
         notes: list[str] = []
 
-        def read(run: IsolatedRun, _: float) -> None:
+        def read(run: IsolatedRun, _: float, limit_s: float) -> None:
             try:
                 _see_out(run, limit_s)
             finally:
@@ -98,26 +101,39 @@ class Runner:
                 notes[:] = file.read_text().split("\n")[:-1] if file.exists() else []
 
         try:
-            self._run(order, read)
+            self._run(order, read, limit_s, math.inf)
         except RunFailed as failure:
             return str(failure), notes
         return None, notes
 
-    def _run(self, order: Order, read: Callable[[IsolatedRun, float], _T]) -> _T:
-        """A standby may fail for its wait or its neighbours, so a run by itself then decides."""
+    def _run(
+        self,
+        order: Order,
+        read: Callable[[IsolatedRun, float, float], _T],
+        limit_s: float,
+        deadline: float,
+    ) -> _T:
+        """A standby may fail for its wait or its neighbours, so a run by itself then decides.
+
+        The limit is for each try; the deadline, by `monotonic`, is for all and their waits.
+        """
+
+        def left_s() -> float:
+            return min(limit_s, max(deadline - time.monotonic(), 0))
+
         if is_doubted := self.standbys.serves(order):
             is_blameless = self.standbys.is_blameless(order)
             with suppress(Unready):
                 try:
-                    with self.standbys.turn(order) as turn:
-                        return read(*turn)
+                    with self.standbys.turn(order, deadline) as turn:
+                        return read(*turn, left_s())
                 except RunFailed as failure:
                     if isinstance(failure, TimedOut) or (is_blameless and failure.is_own):
                         raise
         self.standbys.dismiss()
         began = time.perf_counter()
         with self._start(order) as run:
-            result = read(run, began)
+            result = read(run, began, left_s())
         if is_doubted:
             self.standbys.room = 0
         return result

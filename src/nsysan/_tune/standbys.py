@@ -6,12 +6,16 @@ run 3  ▒▒▒▒▒▒··········██       █ its turn
 """
 
 import json
+import math
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from pathlib import Path
 
+from nsysan._base import memory
 from nsysan._base.files import atomic
 from nsysan._capture.hook.messages import READY, TURN, Order
 from nsysan._capture.launch import IsolatedRun
@@ -21,7 +25,7 @@ _COUNTS = ("warmup", "steps", "seconds")
 
 
 class Unready(Exception):
-    """A run ended or hung before its turn, maybe over a port or a lock that another holds."""
+    """Before their turn, one ended or hung, maybe over another's lock, or all took too much."""
 
 
 @dataclass(eq=False)
@@ -40,8 +44,12 @@ class _Standby:
 
 
 class Standbys:
-    def __init__(self, start: Callable[[Order], AbstractContextManager[IsolatedRun]]) -> None:
-        self._start = start
+    def __init__(
+        self, start: Callable[[Order], AbstractContextManager[IsolatedRun]], folder: Path
+    ) -> None:
+        """`folder` is on the disk that takes their writes."""
+        self._start, self._folder = start, folder
+        self._free_before: tuple[int, int] | None = None
         self._scopes = ExitStack()
         self._waiting: list[_Standby] = []
         self._likely: list[Order] = []
@@ -65,10 +73,10 @@ class Standbys:
         return self._has_served and not (self._find(order) or self._beside)
 
     @contextmanager
-    def turn(self, order: Order) -> Iterator[tuple[IsolatedRun, float]]:
+    def turn(self, order: Order, deadline: float = math.inf) -> Iterator[tuple[IsolatedRun, float]]:
         """The run, and when it would have begun by `perf_counter`, had it not waited."""
         if not self._find(order):
-            self._start_up()
+            self._start_up(min(time.monotonic() + self.patience_s, deadline))
         standby = self._find(order)
         assert standby
         self._waiting.remove(standby)
@@ -92,7 +100,16 @@ class Standbys:
             self._waiting.remove(each)
             each.scope.close()
 
-    def _start_up(self) -> None:
+    def _free(self) -> tuple[int, int]:
+        return memory.available(), shutil.disk_usage(self._folder).free
+
+    def _crowd_the_host(self) -> bool:
+        """What a start writes, or puts in shared memory, is not known beforehand."""
+        free, before = self._free(), self._free_before or ()
+        return any(now < then / 2 for now, then in zip(free, before, strict=True))
+
+    def _start_up(self, deadline: float) -> None:
+        self._free_before = self._free_before or self._free()
         missing, self._likely = self._likely, []
         for each in [*self._waiting]:
             if each.order in missing:
@@ -104,9 +121,11 @@ class Standbys:
             scope = self._scopes.enter_context(ExitStack())
             self._waiting.append(_Standby(order, scope.enter_context(self._start(order)), scope))
         while starting := [each for each in self._waiting if not each.is_ready]:
+            if time.monotonic() > deadline or self._crowd_the_host():
+                raise Unready
             for each in starting:
                 took = time.perf_counter() - began
-                if each.run.has_ended(_POLL_S) or took > self.patience_s:
+                if each.run.has_ended(_POLL_S):
                     raise Unready
                 if (each.run.folder / READY).exists():
                     # The first stands for all: they do the same, and differ by their neighbours.

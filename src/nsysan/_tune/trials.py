@@ -171,13 +171,13 @@ class Trials:
         """None if there is nothing to profile, or it fails: the search then goes by its timings."""
         if not self.facts.cuda:
             return None
-        limit, began = self._start(2 * self._patience(choice)), time.monotonic()
+        began, limit_s = self._start(), 2 * self._patience(choice)
         order, folder = self._profiling(choice, timed), self._runner.folder / f"run-{self.count}"
         self._profiled.add(choice)
         self._runner.standbys.expect(order, self._rehearsals([choice]))
         try:
             with stage(f"Run {self.count}: profiling"):
-                self._runner.complete(order, limit, folder)
+                self._runner.complete(order, limit_s, folder, self.pace.deadline)
                 trace = min([*folder.glob("*.sqlite"), *folder.glob("*.json*")])
                 profile = Profile(trace, choice, steps_per_s)
         except (RunFailed, NsysanError, ValueError) as failure:
@@ -281,11 +281,11 @@ class Trials:
         return WorkCheck([known[Choice()]]).fault(known[choice], numerics=numerics)
 
     def _run(self, label: str, order: Order, patience: float, *then: Order) -> Report:
-        limit, began = self._start(patience), time.monotonic()
+        began = self._start()
         self._runner.standbys.expect(order, chain(then, self._likely()))
         try:
             with stage(f"Run {self.count}: {label}"):
-                report = self._runner.time(order, limit)
+                report = self._runner.time(order, patience, self.pace.deadline)
         except RunFailed as failure:
             if isinstance(failure, TimedOut) and (self._untouched or not failure.hindered):
                 self.pace.heed_budget()
@@ -297,14 +297,14 @@ class Trials:
         self._tell(label, f"{figure(report.rate)} steps/s" if order.seconds else "done", began)
         return report
 
-    def _start(self, patience: float) -> float:
-        """The time that the next run may take."""
+    def _start(self) -> float:
+        """Count a run, if there may be one more. Returns when it began."""
         self.sources.check()
         self.pace.heed_budget(for_a_run=True)
         if self.count >= MOST_RUNS:
             raise OutOfBudget
         self.count += 1
-        return min(patience, self.pace.seconds_left)
+        return time.monotonic()
 
     def _patience(self, choice: Choice) -> float:
         queue_s = 6 * (choice.count or 0) / self._untouched[-1].rate

@@ -62,7 +62,8 @@ class CaptureControl(StepListener):
     def count(self, warmup: int, steps: int) -> None:
         """Other numbers of steps, before the first."""
         self._settings.warmup = self.work.warmup = warmup
-        self._settings.steps, self.length = steps, Length(warmup, steps, exact=True)
+        self._settings.steps = steps
+        self.length = Length(warmup, steps, exact=self._settings.exact)
 
     def restart(self) -> None:
         """Training has begun, which outranks the batches counted until now, or seemed to have."""
