@@ -1,9 +1,11 @@
 """Tune programs, and time each patch beside an expert's edit. Needs a GPU and git.
 
     python benchmarks/tune/experts/run.py OUT [--cases FILE...] [--only NAME...]
+        [--alone] [--no-compiler] [--turns N]
 
-All run at once, and take turns on the GPU. A program with a `seed` also trains with its patch,
-and without it from three seeds.
+All run at once, and take turns on the GPU. With `--alone` one follows the other, as users run
+tune, and so with standbys. A program with a `seed` also trains with its patch, and without it
+from three seeds. `--turns 0` stops after the search.
 """
 
 import argparse
@@ -27,8 +29,11 @@ from statistics import fmean, median
 import psutil
 from turns import turn
 
+from nsysan._analysis.fixes.registry import PERMITS, TUNABLE
+
 HERE = Path(__file__).resolve().parent
 TRAINED, LAST, SEEDS = 500, 100, 3
+NO_COMPILER = [each for each in PERMITS if not TUNABLE[each].slow_start]
 
 
 class Case:
@@ -61,13 +66,15 @@ class Case:
         self.found |= found
         (self.out / f"{self.name}.json").write_text(json.dumps(self.found, indent=1))
 
-    def tune(self, script: str = str(HERE / "turns.py")) -> None:
-        root, allow = self.copy("tune"), self.spec.get("allow", ["--allow", "all"])
-        command = [sys.executable, script, self.work, "tune", *allow, "--yes", "--json"]
+    def tune(self, permits: list[str], *, alone: bool) -> None:
+        root, allow = self.copy("tune"), self.spec.get("allow", [f"--allow={p}" for p in permits])
+        nsysan = ["-m", "nsysan"] if alone else [HERE / "turns.py", self.work]
+        command, began = [sys.executable, *nsysan, "tune", *allow, "--yes", "--json"], time.time()
         said = subprocess.check_output(
             [*command, "--", *self.command([])], **self.options(root, "tune")
         )
-        self.note(tune=json.loads(said))
+        tuned = json.loads(said)  # Its own figure leaves out its waits for a turn, and its report.
+        self.note(tune=tuned, seconds=time.time() - began if alone else tuned["seconds"])
 
     def patched(self, kind: str) -> tuple[Path, list[str]]:
         root, tuned = self.copy(kind), self.found["tune"]
@@ -125,8 +132,7 @@ class Case:
         root, flags = self.copy("expert", self.spec.get("expert")), self.spec.get("flags", "")
         return self.clocked("expert", root, shlex.split(flags))
 
-    def run(self, turns: int) -> None:
-        self.tune()
+    def compare(self, turns: int) -> None:
         with self.clocked("patched", *self.patched("patched")) as ours, self.expert() as theirs:
             self.race(turns, patched=ours, expert=theirs)
         for seed in [None, *range(SEEDS)] if "seed" in self.spec else []:
@@ -134,12 +140,18 @@ class Case:
 
     def row(self) -> str:
         found, tuned = self.found, self.found["tune"]
-        ours, theirs = median(found["patched"]), median(found["expert"])
-        text = (
-            f"{self.name}: {tuned['rungs'][0]['steps_per_s']:.3g} steps/s as it is; ticks/s "
-            f"{ours:.4g} patched, {theirs:.4g} by the expert ({ours / theirs:.0%}); "
-            f"{tuned['seconds']:.0f} s, {tuned['runs']} runs"
+        before, after = (
+            [r for r in tuned["rungs"] if r["kept"]][n]["steps_per_s"] for n in (0, -1)
         )
+        text = (
+            f"{self.name}: {before:.3g} steps/s as it is, {after / before:.2f}x by tune's clock; "
+            f"{found['seconds']:.0f} s, {tuned['runs']} runs"
+        )
+        if "expert" in found:
+            ours, theirs = median(found["patched"]), median(found["expert"])
+            text += (
+                f"; ticks/s {ours:.4g} patched, {theirs:.4g} by the expert ({ours / theirs:.0%})"
+            )
         kinds = [each for each in found if each == "trained" or each.startswith("seed")]
         return text + "".join(f"; {each} {fmean(found[each][-LAST:]):.5g}" for each in kinds)
 
@@ -194,11 +206,15 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, nargs="+", default=[HERE / "cases.toml"])
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--alone", action="store_true")
+    parser.add_argument("--no-compiler", action="store_true")
     flags = parser.parse_args()
 
     def run(case: Case) -> bool:
         try:
-            case.run(flags.turns)
+            case.tune(NO_COMPILER if flags.no_compiler else ["all"], alone=flags.alone)
+            if flags.turns:
+                case.compare(flags.turns)
             print(case.row(), flush=True)
         except Exception:
             traceback.print_exc()
@@ -207,7 +223,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as work:
         cases = load(flags.cases, Path(work), flags.out)
-        with ThreadPoolExecutor(len(cases)) as pool:
+        with ThreadPoolExecutor(1 if flags.alone else len(cases)) as pool:
             ran = list(pool.map(run, (cases[name] for name in flags.only or cases)))
     raise SystemExit(not all(ran))
 
