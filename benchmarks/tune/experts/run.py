@@ -140,9 +140,8 @@ class Case:
 
     def row(self) -> str:
         found, tuned = self.found, self.found["tune"]
-        before, after = (
-            [r for r in tuned["rungs"] if r["kept"]][n]["steps_per_s"] for n in (0, -1)
-        )
+        rates = [each["steps_per_s"] for each in tuned["rungs"] if each["kept"]]
+        before, after = rates[0], rates[-1]
         text = (
             f"{self.name}: {before:.3g} steps/s as it is, {after / before:.2f}x by tune's clock; "
             f"{found['seconds']:.0f} s, {tuned['runs']} runs"

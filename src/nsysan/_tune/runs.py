@@ -8,7 +8,7 @@ import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TypeVar
@@ -123,13 +123,14 @@ class Runner:
 
         if is_doubted := self.standbys.serves(order):
             is_blameless = self.standbys.is_blameless(order)
-            with suppress(Unready):
-                try:
-                    with self.standbys.turn(order, deadline) as turn:
-                        return read(*turn, left_s())
-                except RunFailed as failure:
-                    if isinstance(failure, TimedOut) or (is_blameless and failure.is_own):
-                        raise
+            try:
+                with self.standbys.turn(order, deadline) as turn:
+                    return read(*turn, left_s())
+            except Unready:
+                pass
+            except RunFailed as failure:
+                if isinstance(failure, TimedOut) or (is_blameless and failure.is_own):
+                    raise
         self.standbys.dismiss()
         began = time.perf_counter()
         with self._start(order) as run:

@@ -130,6 +130,10 @@ class Search:
         return {id_ for attempt in self.attempts for id_ in attempt.added.values}
 
     @property
+    def _hopeful(self) -> list[Choice]:
+        return [each.added for each in self.attempts if (each.gain or 0) >= PROMISING]
+
+    @property
     def standing(self) -> Standing:
         trials, ceiling = self.trials, self.profile and self.profile.ceiling
         return Standing(
@@ -197,8 +201,7 @@ class Search:
         if predicted := self.profile and self.profile.predict(self.best.plus(change)):
             return predicted >= _WORTH_WAITING * self.rate(self.best)
         # A part of a gain that was lost in the noise would be lost in it too.
-        hopeful = (each.added.values for each in self.attempts if (each.gain or 0) >= PROMISING)
-        is_faint = any(change.keys() <= each.keys() for each in hopeful)
+        is_faint = any(change.keys() <= each.values.keys() for each in self._hopeful)
         return not (self.best.items or is_faint) or not change.keys() <= self.tried
 
     def _spent(self) -> set[tuple[str, int]]:
@@ -225,8 +228,7 @@ class Search:
                     yield change | wanted(id_) if fix.id in FIXES[id_].partners else {}
                 yield change
         # Gains that were each lost in the noise may show together.
-        hopeful = (each.added for each in self.attempts if (each.gain or 0) >= PROMISING)
-        rest = {f.id for each in hopeful for f in each.fixes if not f.counted} - set(job.kept)
+        rest = {f.id for each in self._hopeful for f in each.fixes if not f.counted} - set(job.kept)
         yield dict.fromkeys(rest, 1) if len(rest) > 1 else {}
 
     def _helpers(self, ids: Collection[str], job: Standing, base: Choice) -> dict[str, int]:

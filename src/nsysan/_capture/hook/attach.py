@@ -70,8 +70,8 @@ def _patch(hook: Hook, module: ModuleType) -> None:
             program.patch(_capture)
         if order := own_order():
             obey(hook, order)
-        if order and order.standby:
-            await_turn(hook, order, _capture.count if _capture else None)
+            if order.standby:
+                await_turn(hook, order, _capture.count if _capture else None)
     elif module.__name__ == "torch._dynamo":
         dynamo.hide_hook(module)
         if _capture:
