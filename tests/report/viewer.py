@@ -109,6 +109,7 @@ class Viewer:
     def click_bar(self, index):
         bar = self.shown(".step-chart .barlayer .point").nth(index)
         bar.scroll_into_view_if_needed()
+        self.settle()
         box = bar.bounding_box()
         self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         self.settle()
@@ -116,6 +117,7 @@ class Viewer:
     def click_cell(self, row, column):
         """Of the heat map."""
         self.shown(".heat-map").scroll_into_view_if_needed()
+        self.settle()  # a click in the frame of a scroll can be lost
         box = self.shown(".heat-map image").bounding_box()
         cells = self.shown(".heat-map").evaluate("plot => plot.data[0].z")
         x = box["x"] + box["width"] * (column + 0.5) / len(cells[0])
