@@ -28,6 +28,7 @@ def train(rank=None, store=None):
         if n % 4 == 3:
             optimizer.step()
             optimizer.zero_grad()
+    dist.barrier()  # PyTorch can abort if Python exits right after a hooked reduction.
     dist.destroy_process_group()
 
 
