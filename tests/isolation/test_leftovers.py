@@ -83,6 +83,17 @@ def test_a_job_that_fails_for_want_of_the_network_is_told_the_flag(host):
     assert "network" not in host.trial(sys.executable, "-c", "exit('no data')")["failure"]
 
 
+def test_a_rank_that_connects_too_early_is_not_said_to_have_used_the_network(host):
+    code = (
+        "import os, socket\n"
+        "store = socket.socket(); store.bind(('127.0.0.1', 0))\n"
+        "assert socket.socket().connect_ex(store.getsockname())\n"
+        "os.abort()"
+    )
+    failure = host.trial(sys.executable, "-c", code)["failure"]
+    assert "signal 6" in failure and "tried to use the network" not in failure
+
+
 @pytest.mark.parametrize("kind", ["as_it_is", "user", "old"])
 def test_a_job_cannot_kill_the_users_real_run(new_host, kind):
     host = new_host(kind)

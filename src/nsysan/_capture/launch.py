@@ -124,7 +124,7 @@ class IsolatedRun:
     def hindrance(self) -> str | None:
         """What of its isolation may have made it fail."""
         output, isolated = self.output(), self._terms.means != Means.NONE
-        if not self._terms.network and (self.ending.wanted_network or _OFFLINE.search(output)):
+        if not self._terms.network and _OFFLINE.search(output):
             return "It tried to use the network, which a trial may not: --allow-network lets it."
         if isolated and _REFUSED.search(output):
             return (
@@ -132,6 +132,9 @@ class IsolatedRun:
                 "Python and of a few libraries go to a throwaway folder. Have the program write "
                 "in $TMPDIR, or give --no-isolation to let trials change your files."
             )
+        if not self._terms.network and self.ending.wanted_network:
+            # Weak evidence: a rank that calls before its peer listens is refused too.
+            return "A connection was refused. If the job needs the network, give --allow-network."
         return None
 
 
