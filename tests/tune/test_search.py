@@ -223,6 +223,20 @@ def test_small_losses_do_not_add_up_as_fixes_are_dropped(tmp_path):
     assert len(ids(search.best)) == 3
 
 
+@pytest.mark.parametrize(("bfloat16", "stays"), [(1.08, True), (0.8, False)])
+def test_no_fix_goes_because_the_host_has_become_faster(tmp_path, bfloat16, stays):
+    gains = {"tf32": 3, "mixed_precision": bfloat16, "channels_last": 1.08}
+
+    def step(choice):
+        has_drifted = sum(len(ids(each)) in (1, 2) for each in machine.timed) > 1
+        return (40 if has_drifted else 60) / prod(map(gains.get, ids(choice))), 0
+
+    machine = fed(Machine(tmp_path, step, set()))
+    best = ids(tuned(machine, gains).best)
+    assert ("mixed_precision" in best) == stays
+    assert not stays or best == set(gains)
+
+
 @pytest.mark.parametrize(("pause_s", "gain"), [(2, (50 + 2) / (10 + 2)), (30, None)])
 def test_a_compiled_model_is_charged_for_its_sampling(tmp_path, pause_s, gain):
     def step(choice):
@@ -245,6 +259,21 @@ def test_long_validation_is_counted_in_the_gain(tmp_path, seen):
     machine.pauses = lambda *asked: runs.append(asked) or [(500, 5), (1000, 5)]
     gain = finishing.climb(Search(machine, allowed_fixes([])))
     assert (gain, len(runs)) == (pytest.approx((50 + 5) / (5 + 5)), 2 - seen)
+
+
+def test_validation_is_still_counted_once_it_has_cost_the_compiler_its_place(tmp_path):
+    def step(choice):
+        return 8 if "compile" in ids(choice) else 10 if ids(choice) else 100, 0
+
+    def passes(choice):
+        return [(steps, 9 if "compile" in ids(choice) else 5) for steps in (500, 1000)]
+
+    machine = Machine(tmp_path, step, set())
+    time, machine.facts.uses = machine.time, ["evaluates"]
+    machine.time = lambda choice: replace(time(choice), pauses=passes(choice))
+    gain = finishing.climb(search := Search(machine, allowed_fixes(["compile"])))
+    assert "compile" in search.tried - ids(search.best)
+    assert gain == pytest.approx((50 + 5) / (5 + 5))
 
 
 def test_a_job_is_not_run_for_a_validation_that_it_would_not_reach(tmp_path):

@@ -346,6 +346,16 @@ def test_long_validation_shortens_the_time_that_is_timed(runner):
 
 
 @pytest.mark.slow
+def test_a_validation_is_timed_once_however_often_it_is_asked_for(runner):
+    Path("job.py").write_text(SLOW_TO_VALIDATE)
+    trials = Trials(runner, [sys.executable, "job.py"], 600, None, print)
+    trials.begin()
+    first, count = trials.pauses(Choice(), 1), trials.count
+    assert first[0][1] >= 1
+    assert (trials.pauses(Choice(), 1), trials.count) == (first, count)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0, 0.5])
 def test_a_run_shows_whether_its_steps_draw_random_numbers(runner, rate):
     Path("job.py").write_text(UPLOADS.replace("model(x)", f"torch.dropout(model(x), {rate}, True)"))

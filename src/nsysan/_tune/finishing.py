@@ -44,13 +44,23 @@ def _trim(search: Search) -> None:
                 not runs or fastest / search.rate(lean) < _NEEDED
             ):
                 search.time(lean)
+            is_idle = fastest / search.rate(lean) < PROMISING
+            if is_idle and _drift_may_decide(search, whole, lean):
+                return  # No later run would compare with the earlier ones either.
             search.parts[fix.id], gain = whole, search.rate(whole) / search.rate(lean)
-            if fastest / search.rate(lean) < PROMISING:
+            if is_idle:
                 fastest = max(fastest, search.rate(lean))
                 _as_one_rung(search, lean)
                 reason = f"It adds nothing to the others: {gain - 1:+.1%}."
                 added = Choice().plus({fix.id: whole.values[fix.id]})
                 search.attempts.append(Attempt(whole, added, reason=reason, gain=gain))
+
+
+def _drift_may_decide(search: Search, whole: Choice, lean: Choice) -> bool:
+    """Runs of one choice lie far apart, and the fix gains in some pair of runs."""
+    with_it, without = ([run.rate for run in search.runs[each]] for each in (whole, lean))
+    drifts = any(max(rates) / min(rates) > _NEEDED for rates in (with_it, without))
+    return drifts and max(with_it) / min(without) >= PROMISING
 
 
 def _count_pauses(search: Search) -> float | None:
@@ -82,7 +92,7 @@ def _count_pauses(search: Search) -> float | None:
     if period(search.best, after[1][1]) >= period(kept[at - 1].choice, before[0][1]):
         took = f"{after[1][1]:.2g} s in place of {before[0][1]:.2g} s"
         _drop(search, at, f"Its validation or sampling, every {steps} steps, takes {took}.")
-        return None
+        return _count_pauses(search)
     return period(Choice(), before[0][1]) / period(search.best, after[1][1])
 
 

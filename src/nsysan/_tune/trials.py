@@ -62,6 +62,7 @@ class Trials:
         self._untouched: list[Report] = []
         self._undropped: dict[Choice, Report] = {}
         self._records: dict[tuple[Choice, int], RunRecord] = {}
+        self._pauses: dict[tuple[Choice, int], list[tuple[int, float]]] = {}
         self._profiled: set[Choice] = set()
         self._peaks: dict[Choice, int] = {}  # of the GPU's memory
         #: The search's best so far, and the choice that is held against it.
@@ -163,9 +164,11 @@ class Trials:
 
     def pauses(self, choice: Choice, count: int) -> list[tuple[int, float]]:
         """Its first passes of validation or sampling, if they come soon."""
-        order = replace(self._window, pauses=count, seconds=PAUSES_S)
-        label = f"{choice.title()}, with its validation"
-        return self._run(label, self.patch(choice).order(order), self._patience(choice)).pauses
+        if (choice, count) not in self._pauses:
+            order = self.patch(choice).order(replace(self._window, pauses=count, seconds=PAUSES_S))
+            label = f"{choice.title()}, with its validation"
+            self._pauses[choice, count] = self._run(label, order, self._patience(choice)).pauses
+        return self._pauses[choice, count]
 
     def profile(self, choice: Choice, timed: Report, steps_per_s: float) -> Profile | None:
         """None if there is nothing to profile, or it fails: the search then goes by its timings."""
