@@ -190,7 +190,7 @@ class Sandbox(ExitStack):
     @contextmanager
     def _start(self, spec: RunSpec, means: Means) -> Iterator[IsolatedRun]:
         assert self._janitor.stdin
-        # The same path each time, and a short one: that of a socket in it is limited.
+        # The same path for each lone run, and a short one: that of a socket in it is limited.
         free = (f"r{n}" for n in count() if not self.folder.with_name(f"r{n}").exists())
         (folder := self.folder.with_name(next(free) if spec.beside_others else "run")).mkdir()
         try:

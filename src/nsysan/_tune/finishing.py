@@ -58,9 +58,8 @@ def _trim(search: Search) -> None:
 
 def _drift_may_decide(search: Search, whole: Choice, lean: Choice) -> bool:
     """Runs of one choice lie far apart, and the fix gains in some pair of runs."""
-    with_it, without = ([run.rate for run in search.runs[each]] for each in (whole, lean))
-    drifts = any(max(rates) / min(rates) > _NEEDED for rates in (with_it, without))
-    return drifts and max(with_it) / min(without) >= PROMISING
+    most_gain = max(search.rates(whole)) / min(search.rates(lean))
+    return search.spread(whole, lean) > _NEEDED and most_gain >= PROMISING
 
 
 def _count_pauses(search: Search) -> float | None:

@@ -42,10 +42,10 @@ def _rung(search: Search, attempt: Attempt) -> Rung:
 def _parts(search: Search, added: Choice) -> Iterator[tuple[str, float]]:
     """What each adds to the others, unless runs of one kind lie as far apart."""
     for id_, whole in search.parts.items():
-        sides = [[run.rate for run in search.runs[each]] for each in (whole, whole.minus(id_))]
-        if id_ in added.values and all(sides):
-            gain = search.rate(whole) / search.rate(whole.minus(id_))
-            if gain > max(max(rates) / min(rates) for rates in sides):
+        lean = whole.minus(id_)
+        if id_ in added.values and search.runs[whole] and search.runs[lean]:
+            gain = search.rate(whole) / search.rate(lean)
+            if gain > search.spread(whole, lean):
                 yield id_, gain
 
 

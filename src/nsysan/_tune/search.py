@@ -123,7 +123,14 @@ class Search:
         self._on_best(self)
 
     def rate(self, choice: Choice) -> float:
-        return geometric_mean(run.rate for run in self.runs[choice])
+        return geometric_mean(self.rates(choice))
+
+    def rates(self, choice: Choice) -> list[float]:
+        return [run.rate for run in self.runs[choice]]
+
+    def spread(self, *choices: Choice) -> float:
+        """The widest ratio between two runs of one of these."""
+        return max(max(rates) / min(rates) for rates in map(self.rates, choices))
 
     @property
     def tried(self) -> set[str]:
