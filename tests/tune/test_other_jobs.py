@@ -37,7 +37,7 @@ def tuned(*command):
     assert done.returncode == 0, done.stderr
     assert "Best so far" in done.stderr and not list(Path().glob("*so-far*"))
     result = json.loads(done.stdout)
-    assert "ran to its end" in result["check"]
+    assert "ran to its end" in result["check"], (done.stderr, result["rungs"], result["warnings"])
     return result, {fix for rung in result["rungs"] if rung["kept"] for fix in rung["fixes"]}
 
 

@@ -1,5 +1,6 @@
 """Two ranks whose reductions are slow, and that reduce after each of four micro-batches."""
 
+import os
 import sys
 import tempfile
 import time
@@ -28,8 +29,8 @@ def train(rank=None, store=None):
         if n % 4 == 3:
             optimizer.step()
             optimizer.zero_grad()
-    dist.barrier()  # PyTorch can abort if Python exits right after a hooked reduction.
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # Gloo's threads outlive destroy_process_group(), and can abort Python's shutdown.
 
 
 if __name__ == "__main__" and "spawn" in sys.argv:
