@@ -7,11 +7,14 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from functools import partial
 from itertools import count
 
 import pytest
 from capture.running import heed_signals
+from loky.backend.queues import Queue
 from ranks.cluster import Cluster
 from ranks.jobs import MS, Job, slow
 
@@ -71,6 +74,19 @@ def test_ctrl_c_that_meets_a_starting_worker_prints_nothing(tmp_path):
         preexec_fn=heed_signals,
     )
     assert (done.stdout, done.stderr) == ("Lost\n", "")
+
+
+def test_no_thread_of_a_pool_is_left_for_the_exit_to_cut_off(monkeypatch):
+    feed, feeders = Queue._feed, []
+
+    def linger(*args):
+        feeders.append(threading.current_thread())
+        feed(*args)
+        time.sleep(0.2)
+
+    monkeypatch.setattr(Queue, "_feed", staticmethod(linger))
+    assert map_locally(abs, [-1], 1, lambda: None) == [1]
+    assert [each.is_alive() for each in feeders] == [False]
 
 
 def test_what_a_worker_prints_stays_out_of_results_and_stdout(capfd):

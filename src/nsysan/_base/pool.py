@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from nsysan._base import progress
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _IDLE_S = 10  # then a worker leaves, so that none outlives a coordinator that was killed
+_FEEDER_S = 2  # One may be stuck, writing to a dead worker.
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def map_locally(
 
     # A pool for each process, since a death breaks its whole pool.
     idle: SimpleQueue[Any] = SimpleQueue()
-    pools = []
+    pools, other_feeders = [], _feeders()
 
     def add_pool() -> Any:
         pools.append(loky.ProcessPoolExecutor(1, initializer=_settle_in, timeout=_IDLE_S))
@@ -59,6 +61,13 @@ def map_locally(
             threads.shutdown(wait=False, cancel_futures=True)
             for pool in pools:
                 pool.shutdown(kill_workers=True)
+            for feeder in _feeders() - other_feeders:
+                feeder.join(_FEEDER_S)
+
+
+def _feeders() -> set[threading.Thread]:
+    """loky does not join them, and warns of a leak if the exit cuts one off as it frees a lock."""
+    return {each for each in threading.enumerate() if each.name == "QueueFeederThread"}
 
 
 def _hold_interrupts() -> None:
