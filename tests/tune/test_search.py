@@ -404,6 +404,24 @@ def test_nothing_is_tried_on_the_model_while_all_workers_are_busy(tmp_path):
     assert "loader" in search.obstacles["compile"]
 
 
+@pytest.mark.parametrize(("most", "compiles"), [(15, False), (17, True)])
+def test_busy_workers_count_as_all_if_few_more_would_fit(tmp_path, most, compiles):
+    def step(choice):
+        return (100, 60) if choice.count else (100, 1400 / 2 / WORKER_SLOWDOWN[1] - 1)
+
+    machine = fed(Machine(tmp_path, step, {"loader_workers"}))
+    time, machine.is_late, machine.most_workers = machine.time, True, lambda: most
+    machine.time = lambda choice: replace(time(choice), supply=choice.count and 1000 / 160)
+    machine.profile = lambda *_: SimpleNamespace(
+        named=set(), planned=set(), ceiling=None, predict=lambda _: None
+    )
+    vars(machine.facts.loader).update(image_folder=True, samples=400, batch_size=8)
+    search = tuned(machine, ["compile"])
+    assert search.best.count == 14
+    assert any(each.starts_slowly for each in machine.timed) == compiles
+    assert ("decoded_images" in search.tried) != compiles
+
+
 def test_a_job_that_its_host_holds_back_gets_graphs_with_faster_kernels(tmp_path):
     def step(choice):
         kernels = 1 if "mixed_precision" in ids(choice) else 2

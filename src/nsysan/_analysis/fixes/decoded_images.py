@@ -9,7 +9,7 @@ _MOST_BYTES = 12 * 2**30  # as float32; the helper keeps a third of that for eac
 
 def _wanted(job: Standing) -> bool:
     # It costs memory and time at each start, so it is tried after the workers.
-    can_grow = job.workers < job.most_workers and "loader_workers" in {*job.pending, *job.kept}
+    can_grow = job.has_spare_cores and "loader_workers" in {*job.pending, *job.kept}
     is_folder = job.facts.loader and job.facts.loader.image_folder
     if can_grow or not (job.waits and is_folder):
         return False

@@ -8,6 +8,7 @@ from nsysan._capture.hook.messages import Report
 
 _STARVED = 0.05  # of the time, spent on fetching
 _BUSY, _SATURATED = 0.6, 0.95  # of the speed that the workers can keep up
+_FEW_MORE = 1.1  # times the workers
 # Of a step, spent in kernels: under the first, faster ones gain little; under the second, the
 # host may be what holds the GPU back.
 _FEW_KERNELS, _GAPS = 0.3, 0.8
@@ -53,6 +54,11 @@ class Standing:
         return bool(supply and self.run.rate < _BUSY * supply and not self.restarts_workers)
 
     @property
+    def has_spare_cores(self) -> bool:
+        """For enough new workers to feed a faster step."""
+        return self.most_workers > _FEW_MORE * self.workers
+
+    @property
     def is_saturated(self) -> bool:
-        supply, no_more = self.run.supply, self.workers >= self.most_workers
-        return bool(no_more and supply and self.run.rate >= _SATURATED * supply)
+        supply = self.run.supply
+        return bool(supply and self.run.rate >= _SATURATED * supply and not self.has_spare_cores)
