@@ -205,13 +205,14 @@ def test_what_adds_nothing_to_a_busy_gpu_goes_before_the_compiler_comes(tmp_path
     assert compiled == {search.best} and ids(search.best) == {"mixed_precision", "compile"}
 
 
-def test_workers_that_lose_keep_no_other_fix_from_its_trial(tmp_path):
+@pytest.mark.parametrize("supply", [100, 6])
+def test_workers_that_lose_keep_no_other_fix_from_its_trial(tmp_path, supply):
     def step(choice):
         return 60 if "tf32" in ids(choice) else 90, 80 if choice.count else 10
 
     machine = fed(Machine(tmp_path, step, set()))
     time, machine.most_workers = machine.time, lambda: 1
-    machine.time = lambda choice: replace(time(choice), supply=choice.count and 100)
+    machine.time = lambda choice: replace(time(choice), supply=choice.count and supply)
     assert kept(tuned(machine, ["tf32"])) == [[], ["tf32"]]
 
 
@@ -420,6 +421,16 @@ def test_busy_workers_count_as_all_if_few_more_would_fit(tmp_path, most, compile
     assert search.best.count == 14
     assert any(each.starts_slowly for each in machine.timed) == compiles
     assert ("decoded_images" in search.tried) != compiles
+
+
+@pytest.mark.parametrize(("supply", "compiles_again"), [(10, False), (20, True)])
+def test_a_lost_trial_that_kept_all_workers_busy_spares_the_next(tmp_path, supply, compiles_again):
+    machine = fed(Machine(tmp_path, lambda choice: (40, 60 if choice.count else 220), set()))
+    time, machine.ceiling = machine.time, 25
+    machine.time = lambda choice: replace(time(choice), supply=choice.count and supply)
+    search = tuned(machine, ["compile"])
+    assert search.best.count < 15 and "model_graphs" in search.tried
+    assert ("compile" in search.tried) == compiles_again
 
 
 def test_a_job_that_its_host_holds_back_gets_graphs_with_faster_kernels(tmp_path):

@@ -45,7 +45,7 @@ class Search:
     ) -> None:
         self.trials, self.allowed, self._on_best = trials, allowed, on_best
         self._order: list[Choice] = []  # of the timed runs
-        self._underfed: Choice | None = None  # a faster model than this one's ran out of batches
+        self._underfed: Choice | None = None  # a trial on top of this one ran out of batches
         self._looked: Choice | None = None
         self._is_hurried = False
         self.best = Choice()
@@ -258,11 +258,7 @@ class Search:
             self._support(attempt, job)
             attempt.predicted = self.profile.predict(attempt.choice) if self.profile else None
             self._take_turns(attempt)
-            run = self.runs[attempt.choice][-1]
-            # New workers may themselves be what it waits for.
-            is_model = not any(FIXES[id_].relieves == "loader" for id_ in change)
-            is_hungrier = run.supply and run.waiting > job.run.waiting + _HUNGRIER
-            if is_model and is_hungrier and not attempt.kept:
+            if not attempt.kept and _ran_dry(job, change, self.runs[attempt.choice][-1]):
                 self._underfed = self.best
         except (RunFailed, Unfit) as failure:
             attempt.failed = True
@@ -345,6 +341,15 @@ class Search:
             return self.time(self.best)
         except RunFailed as failure:
             raise Unsteady(f"A configuration that had run before {failure}") from failure
+
+
+def _ran_dry(before: Standing, change: Collection[str], run: Report) -> bool:
+    """Whether the loader held a trial back, and so would hold back any faster model."""
+    if before.workers and replace(before, run=run).is_saturated:
+        return True
+    # New workers may themselves be what it waits for.
+    is_model = not any(FIXES[id_].relieves == "loader" for id_ in change)
+    return bool(is_model and run.supply and run.waiting > before.run.waiting + _HUNGRIER)
 
 
 class Unsteady(Exception):
