@@ -423,14 +423,42 @@ def test_busy_workers_count_as_all_if_few_more_would_fit(tmp_path, most, compile
     assert ("decoded_images" in search.tried) != compiles
 
 
-@pytest.mark.parametrize(("supply", "compiles_again"), [(10, False), (20, True)])
-def test_a_lost_trial_that_kept_all_workers_busy_spares_the_next(tmp_path, supply, compiles_again):
-    machine = fed(Machine(tmp_path, lambda choice: (40, 60 if choice.count else 220), set()))
-    time, machine.ceiling = machine.time, 25
-    machine.time = lambda choice: replace(time(choice), supply=choice.count and supply)
+@pytest.mark.parametrize(
+    ("is_late", "graphed_ms", "compiles_again"),
+    [(True, 40, False), (True, 44, False), (True, 60, True), (True, None, True), (False, 40, True)],
+)
+def test_when_late_graphs_that_change_little_stand_for_their_compiler(
+    tmp_path, is_late, graphed_ms, compiles_again
+):
+    def step(choice):
+        if "model_graphs" in ids(choice) and not graphed_ms:
+            raise RunFailed("crashed.")
+        return graphed_ms if "model_graphs" in ids(choice) else 40, 0
+
+    machine = fed(Machine(tmp_path, step, {"compile"}))
+    machine.is_late, machine.ceiling = is_late, 50
     search = tuned(machine, ["compile"])
-    assert search.best.count < 15 and "model_graphs" in search.tried
-    assert ("compile" in search.tried) == compiles_again
+    assert "model_graphs" in search.tried and ("compile" in search.tried) == compiles_again
+    assert ("CUDA graphs of the model" in search.obstacles.get("compile", "")) != compiles_again
+
+
+@pytest.mark.parametrize(
+    ("fix", "is_late", "gain", "is_kept"),
+    [
+        ("compile", True, 1.06, False),
+        ("compile", True, 1.15, True),
+        ("compile", False, 1.06, True),
+        ("tf32", True, 1.06, True),
+    ],
+)
+def test_when_late_a_compiler_gets_more_turns_only_for_a_tenth(
+    tmp_path, fix, is_late, gain, is_kept
+):
+    machine = fed(Machine(tmp_path, lambda c: (40 / gain if fix in ids(c) else 40, 0), set()))
+    machine.is_late, machine.ceiling = is_late, 25
+    search = tuned(machine, [fix])
+    assert ids(search.best) == ({fix} if is_kept else set())
+    assert is_kept or sum(each.starts_slowly for each in machine.timed) == 1
 
 
 def test_a_job_that_its_host_holds_back_gets_graphs_with_faster_kernels(tmp_path):

@@ -19,7 +19,7 @@ from nsysan._tune.runs import RunFailed
 from nsysan._tune.trials import Trials
 
 _ROUNDS, _TURNS, _LATE_TURNS, _RAISES = 3, 4, 3, 2
-_HOPELESS, _WORTH_WAITING = 0.6, 1.1
+_HOPELESS, _HARMFUL, _WORTH_WAITING = 0.6, 0.85, 1.1
 _MANY_MORE = 1.25
 _HUNGRIER = 0.15  # of the time, spent on fetching
 
@@ -45,7 +45,7 @@ class Search:
     ) -> None:
         self.trials, self.allowed, self._on_best = trials, allowed, on_best
         self._order: list[Choice] = []  # of the timed runs
-        self._underfed: Choice | None = None  # a trial on top of this one ran out of batches
+        self._underfed: Choice | None = None  # a faster model than this one's ran out of batches
         self._looked: Choice | None = None
         self._is_hurried = False
         self.best = Choice()
@@ -167,6 +167,8 @@ class Search:
             if fix.relieves == "kernels" and job.has_few_kernels:
                 share = percent(job.kernel_share or 0)
                 raise Unfit(f"It shortens kernels, which take {share} of a step.")
+            if self.trials.pace.is_late and (larger := self._lost_within(fix, base)):
+                raise Unfit(f"Time was short, and it gained too little as part of {larger.label}.")
             self.trials.patch(base.plus({fix.id: value}))
         except Unfit as obstacle:
             if fix in self.allowed:
@@ -200,6 +202,12 @@ class Search:
         if slow_start and not any(FIXES[id_].slow_start for id_ in new):
             return {}
         return {id_: new[id_] for id_ in choice.values if id_ in new}
+
+    def _lost_within(self, fix: Fix, base: Choice) -> Fix | None:
+        """A fix that includes it and changed little on `base`. That outweighs a prediction."""
+        lost = (e for e in self.attempts if not (e.kept or e.failed) and (e.gain or 0) > _HARMFUL)
+        added = (f for e in lost if e.choice == base.plus(e.added.values) for f in e.added.fixes)
+        return next((each for each in added if each.includes == fix.id), None)
 
     def _is_worth_the_wait(self, change: dict[str, int]) -> bool:
         """What is planned, or else promises much, and has not lost in a trial."""
@@ -258,7 +266,11 @@ class Search:
             self._support(attempt, job)
             attempt.predicted = self.profile.predict(attempt.choice) if self.profile else None
             self._take_turns(attempt)
-            if not attempt.kept and _ran_dry(job, change, self.runs[attempt.choice][-1]):
+            run = self.runs[attempt.choice][-1]
+            # New workers may themselves be what it waits for.
+            is_model = not any(FIXES[id_].relieves == "loader" for id_ in change)
+            is_hungrier = run.supply and run.waiting > job.run.waiting + _HUNGRIER
+            if is_model and is_hungrier and not attempt.kept:
                 self._underfed = self.best
         except (RunFailed, Unfit) as failure:
             attempt.failed = True
@@ -311,13 +323,15 @@ class Search:
         adjacent = self._order[-2:] == [best, choice]
         least = 2 if self.profile and attempt.added.values.keys() & self.profile.planned else 1
         while True:
-            gain = find_gain(old, new, warm=bool(best.items))
+            gain, is_late = find_gain(old, new, warm=bool(best.items)), self.trials.pace.is_late
             attempt.gain = gain.expected
             doubtful = gain.expected < _HOPELESS
             if adjacent and len(new) >= least and len(self.runs[best]) > 1:
                 noise = min(1 + gain.noise * (len(new) > 1), _WORTH_WAITING)
-                doubtful = gain.expected < max(PROMISING, noise)
-            turns = _LATE_TURNS if self.trials.pace.is_late else _TURNS
+                # To keep a compiler costs a profile, a run with validation and a slow rehearsal.
+                bar = _WORTH_WAITING if is_late and attempt.added.starts_slowly else PROMISING
+                doubtful = gain.expected < max(bar, noise)
+            turns = _LATE_TURNS if is_late else _TURNS
             is_spent = len(old) > 1 if self._is_hurried else len(new) >= turns
             if gain.is_clear or doubtful or is_spent:
                 break
@@ -341,15 +355,6 @@ class Search:
             return self.time(self.best)
         except RunFailed as failure:
             raise Unsteady(f"A configuration that had run before {failure}") from failure
-
-
-def _ran_dry(before: Standing, change: Collection[str], run: Report) -> bool:
-    """Whether the loader held a trial back, and so would hold back any faster model."""
-    if before.workers and replace(before, run=run).is_saturated:
-        return True
-    # New workers may themselves be what it waits for.
-    is_model = not any(FIXES[id_].relieves == "loader" for id_ in change)
-    return bool(is_model and run.supply and run.waiting > before.run.waiting + _HUNGRIER)
 
 
 class Unsteady(Exception):
