@@ -1,6 +1,7 @@
 """The search, on jobs whose speed under any choice of fixes is a formula."""
 
 import random
+import re
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -403,6 +404,21 @@ def test_nothing_is_tried_on_the_model_while_all_workers_are_busy(tmp_path):
     assert {fix for choice in machine.timed for fix in choice.values} == {"loader_workers"}
     assert search.best == Choice().plus({"loader_workers": 16})
     assert "loader" in search.obstacles["compile"]
+
+
+@pytest.mark.parametrize(("wait_with_all", "count", "said"), [(90, 14, []), (25, 16, ["20%"])])
+def test_the_wait_that_is_told_is_that_of_the_kept_workers(tmp_path, wait_with_all, count, said):
+    waits = {14: 60, 16: wait_with_all}
+
+    def step(choice):
+        return 100, waits[choice.count] if choice.count else 1400 / 2 / WORKER_SLOWDOWN[1] - 1
+
+    machine = fed(Machine(tmp_path, step))
+    machine.profile = lambda *_: None
+    search = tuned(machine)
+    assert search.best.count == count and 16 in {choice.count for choice in machine.timed}
+    reasons = [each.reason for each in outcome.untried(search) if each.fix == "loader_workers"]
+    assert re.findall(r"\d+%", "".join(reasons)) == said
 
 
 @pytest.mark.parametrize(("most", "compiles"), [(15, False), (17, True)])

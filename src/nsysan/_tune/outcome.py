@@ -85,6 +85,10 @@ def summary(search: Search, stopped: str | None) -> str:
 
 def untried(search: Search) -> list[Untried]:
     job, profile, choice = search.standing, search.profile, search.best
+    for fix in search.allowed:
+        # A count's obstacle may be that of a trial which was not kept.
+        if fix.counted and search.obstacles.pop(fix.id, ""):
+            search.want(fix, job, choice)
     found = [
         Untried(fix.id, search.obstacles[fix.id], None)
         for fix in search.allowed
